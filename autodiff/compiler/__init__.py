@@ -1,0 +1,1 @@
+"""`jit`: recording, passes, fusion, one loop form, and code for LLVM or CUDA."""

@@ -1,0 +1,1 @@
+"""Recording: tracers, the tape, the registry and the backward pass."""

@@ -1,0 +1,232 @@
+"""The backward pass: a reversed loop over records.
+
+Gradients here are the complex conjugates of those that users see, so rules are plain transposes.
+A gradient may have a mask of the entries that the target reached; elsewhere it is exactly zero.
+"""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradients.arrays import Array, filled, namespace
+from gradients.indexing import index, scatter_add, update
+from gradients.selection import keep
+
+from .fitting import fit_gradient, fit_mask
+from .ownership import Box, write_to
+from .record import ForwardOperation, Slot
+from .registry import GradientRegistry, missing_rule
+from .rules import builtin_gradients, user_gradients
+from .tracer import is_batched, peek
+
+Parents = Sequence[Slot | None]
+
+
+class BackwardPass:
+    """Carries the gradients of seeded slots back to `sources`."""
+
+    def __init__(self, registry: GradientRegistry, sources: Collection[Slot]) -> None:
+        self.user_rules = registry.user_rules
+        self.sources = set(sources)
+        self.gradients: dict[Slot, Array] = {}
+        self.masks: dict[Slot, Array] = {}
+        self.found: dict[Slot, Array] = {}
+        self._targets: list[tuple[Array, Array | None]] = []
+
+    def seed(self, slot: Slot, value: Array, g: Array, mask: Array | None = None) -> None:
+        self._targets.append((value, mask))
+        self._add(slot, g, mask)
+
+    def run(self, records: list[ForwardOperation], free: bool, prune: bool) -> dict[Slot, Array]:
+        """The gradient of each source that is reached. `prune` skips what leads to no source."""
+        gradients, masks, sources = self.gradients, self.masks, self.sources
+        user_rules = self.user_rules
+        useful = _descendants(records, sources) if prune else None
+        with np.errstate(all="ignore"):  # discarded entries are computed too
+            for record in reversed(records):
+                op, parents = record.op, record.parents
+                if useful is not None:
+                    parents = [parent if parent in useful else None for parent in parents]
+                if record.ports is not None:
+                    self._step_several(record, parents)
+                elif record in gradients:
+                    if record in sources:
+                        self.found[record] = gradients[record]
+                    if (
+                        op.kind != "elementwise"
+                        or op.selects
+                        or op.overflows
+                        or (masks and record in masks)
+                        or (user_rules and op.name in user_rules)
+                    ):
+                        self._step(record, parents)
+                    else:  # the common case, inlined
+                        g = gradients.pop(record)
+                        for rule, parent in zip(op.vjps, parents):
+                            if parent is not None and rule is not None:
+                                d = rule(record.saved, record.result, record.attrs, g, parent)
+                                if d.shape != parent.shape or d.dtype != parent.dtype:
+                                    d = fit_gradient(d, parent)
+                                if parent in gradients:
+                                    d = gradients.pop(parent) + d
+                                    if masks:
+                                        masks.pop(parent, None)
+                                gradients[parent] = d
+                        g = d = None
+                if free:
+                    record.saved = record.parents = ()
+                    record.result = None
+        return self.found | gradients
+
+    def _add(self, slot: Slot, g: Array, mask: Array | None) -> None:
+        g = fit_gradient(g, slot)
+        if mask is not None and self._wants_mask(slot):
+            mask = fit_mask(mask, slot.shape)
+            self.masks[slot] = self.masks[slot] | mask if slot in self.masks else mask
+        else:
+            self.masks.pop(slot, None)
+        self.gradients[slot] = self.gradients.pop(slot) + g if slot in self.gradients else g
+
+    def _wants_mask(self, slot: Slot) -> bool:
+        """Not if no rule ahead can use one, nor if every entry has been reached already."""
+        return slot.hazard and (slot in self.masks or slot not in self.gradients)
+
+    def _user_rule(self, record: ForwardOperation) -> Callable[..., Any] | None:
+        if record.op.kind != "opaque":
+            return self.user_rules.get(record.op.name)
+        rule = record.op.joint_vjp or self.user_rules.get(record.op.name)
+        if rule is None:
+            raise missing_rule(record.name, record.line)
+        return rule
+
+    def _step_several(self, record: ForwardOperation, parents: Parents) -> None:
+        g = tuple(self.gradients.pop(port, None) if port else None for port in record.slots)
+        for port, x in zip(record.slots, g):
+            if port in self.sources and x is not None:
+                self.found[port] = x
+        if any(x is not None for x in g) and any(parents):
+            self._step_unmasked(record, parents, g)
+
+    def _step_unmasked(self, record: ForwardOperation, parents: Parents, g: Array) -> None:
+        rule = self._user_rule(record)
+        if rule is None:
+            found = builtin_gradients(record.op, record, g, parents)
+        else:
+            found = user_gradients(rule, record, g)
+        for parent, d in zip(parents, found):
+            if parent is not None and d is not None:
+                self._add(parent, d, None)
+
+    def _step(self, record: ForwardOperation, parents: Parents) -> None:
+        op = record.op
+        g, mask = Box(self.gradients.pop(record)), Box(self.masks.pop(record, None))
+        if not any(parents):
+            return
+        if not op.reach or op.name in self.user_rules:
+            self._step_unmasked(record, parents, g.value)
+        elif op.kind == "elementwise":
+            self._step_elementwise(record, parents, g.value, mask.value)
+        elif op is index:
+            self._step_index(record, parents, g.value, mask.value)
+        elif op is update:
+            self._step_update(record, parents, g, mask)
+        else:
+            self._step_masked(record, parents, g.value, mask.value)
+
+    def _step_elementwise(
+        self, record: ForwardOperation, parents: Parents, g: Array, mask: Array | None
+    ) -> None:
+        op, arguments = record.op, (record.saved, record.result, record.attrs, g)
+        for rule, pick, parent in zip(op.vjps, op.reach, parents):
+            if parent is None or rule is None:
+                continue
+            d, reached = rule(*arguments, parent), mask
+            if op.overflows:
+                d = self._without_harmless_overflow(d, g, rule, record)
+            if pick is not None:
+                picked = pick(*arguments, parent)
+                d = keep(picked, d)
+                reached = picked if mask is None else mask & picked
+            elif mask is not None and op.hazardous:
+                d = keep(mask, d)
+            self._add(parent, d, reached)
+
+    def _without_harmless_overflow(
+        self, d: Array, g: Array, rule: Callable[..., Array], record: ForwardOperation
+    ) -> Array:
+        """Zero times an overflow is zero if the target is finite, as in 1 / (1 + exp(800))."""
+        numbers = peek(d)
+        if numbers is not None and not np.isnan(numbers).any():
+            return d
+        finite = self._targets_are_finite
+        if finite is False:
+            return d
+        overflowed = (g == 0) & np.isinf(rule(record.saved, record.result, record.attrs, 1, None))
+        return np.where(overflowed if finite is True else overflowed & finite, 0, d)
+
+    @functools.cached_property
+    def _targets_are_finite(self) -> Array:
+        finite: Array = True
+        for value, mask in self._targets:
+            fine = np.isfinite(value) if mask is None else np.isfinite(value) | ~mask
+            finite = np.all(fine) & finite
+        # Under jit a Python bool becomes a check, and the kernels need not wait for the target.
+        return bool(finite) if namespace(finite) is np and not is_batched(finite) else finite
+
+    def _step_masked(
+        self, record: ForwardOperation, parents: Parents, g: Array, mask: Array | None
+    ) -> None:
+        op = record.op
+        found = builtin_gradients(op, record, g, parents)
+        reached: Sequence[Array | None] = [None] * len(parents)
+        needy = [p if p and (op.hazardous or self._wants_mask(p)) else None for p in parents]
+        if any(needy) and (mask is not None or op.selects):
+            mask = filled(True, record.shape, bool, g) if mask is None else mask
+            if op.kind == "linear":
+                reached = builtin_gradients(op, record, mask, needy)
+            elif op.reach[0] is not None and needy[0] is not None:
+                first = op.reach[0](record.saved, record.result, record.attrs, mask, needy[0])
+                reached = [first, *reached[1:]]
+        for parent, d, d_mask in zip(parents, found, reached):
+            if parent is not None and d is not None:
+                self._add(parent, d if d_mask is None or not op.hazardous else keep(d_mask, d), d_mask)
+
+    def _step_index(
+        self, record: ForwardOperation, parents: Parents, g: Array, mask: Array | None
+    ) -> None:
+        """Add to the parent's gradient in place, so that reading n elements costs O(n)."""
+        parent, indices = parents[0], record.saved[1:]
+        assert parent is not None
+
+        def scatter(table: dict[Slot, Array], part: Array) -> None:
+            total = Box(table.pop(parent, None))
+            if total.value is None:
+                total.value = filled(0, parent.shape, part.dtype, g)
+            table[parent] = write_to(total, scatter_add, (part, *indices), record.attrs)
+
+        if self._wants_mask(parent):
+            scatter(self.masks, np.True_ if mask is None else mask)
+        scatter(self.gradients, g)
+
+    def _step_update(self, record: ForwardOperation, parents: Parents, g: Box, mask: Box) -> None:
+        """Clear the written part of the gradient in place, so that n writes cost O(n)."""
+        base, value, indices = parents[0], parents[1], record.saved[2:]
+        if mask.value is None and any(p is not None and self._wants_mask(p) for p in parents):
+            mask.value = filled(True, record.shape, bool, g.value)
+        if value is not None:
+            self._step_masked(record, (None, *parents[1:]), g.value, mask.value)
+        if base is not None:
+            reached = None
+            if self._wants_mask(base):
+                reached = write_to(mask, update, (False, *indices), record.attrs)
+            self._add(base, write_to(g, update, (0, *indices), record.attrs), reached)
+
+
+def _descendants(records: Sequence[ForwardOperation], sources: set[Slot]) -> set[Slot | None]:
+    found: set[Slot | None] = set(sources)
+    for record in records:
+        if any(parent is not None and parent in found for parent in record.parents):
+            found.update(slot for slot in record.slots if slot is not None)
+    return found

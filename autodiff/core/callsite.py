@@ -1,0 +1,43 @@
+"""Finding the user's line among the frames of the engine and of NumPy."""
+
+import linecache
+import os
+import sys
+from types import CodeType, FrameType
+
+import numpy as np
+
+import gradients
+
+_ENGINE = os.path.dirname(os.path.dirname(__file__))
+_FOLDERS = (_ENGINE, os.path.dirname(gradients.__file__), os.path.dirname(np.__file__))
+_PREFIXES = (*(folder + os.sep for folder in _FOLDERS), sys.modules["contextlib"].__file__ or "")
+
+
+class _InternalFiles(dict[str, bool]):
+    def __missing__(self, filename: str) -> bool:
+        self[filename] = filename.startswith(_PREFIXES)
+        return self[filename]
+
+
+is_internal = _InternalFiles()
+
+
+def user_frame(depth: int = 1) -> FrameType:
+    """The innermost frame outside the engine, at least `depth` calls up."""
+    frame = sys._getframe(depth)
+    while is_internal[frame.f_code.co_filename] and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+def describe(code: CodeType, offset: int) -> str:
+    """`file:line: source` for a bytecode offset, which is cheaper to record than a line."""
+    line = next((n for start, end, n in code.co_lines() if start <= offset < end and n), 0)
+    source = linecache.getline(code.co_filename, line).strip()
+    return f"{code.co_filename}:{line}" + (f": {source}" if source else "")
+
+
+def user_line() -> str:
+    frame = user_frame()
+    return describe(frame.f_code, frame.f_lasti)

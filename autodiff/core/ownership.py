@@ -1,0 +1,53 @@
+"""Writing in place to arrays that only one holder can see, so element loops stay linear."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gradients import Op
+from gradients.arrays import Array
+from gradients.indexing import donated
+
+from .tracer import Tracer, bind
+
+
+class Box:
+    """Holds one value, so that references to it can be counted."""
+
+    __slots__ = ("value",)
+
+    def __init__(self, value: Array) -> None:
+        self.value = value
+
+
+def _references(holder: Any, name: str) -> int:
+    return sys.getrefcount(getattr(holder, name))
+
+
+_SOLE = _references(Box([]), "value")  # measured, since it varies with the interpreter
+
+
+def sole_arrays(holder: Any) -> list[int]:
+    """Ids of the arrays that can be reached only through `holder`, a tracer or a box."""
+    found = []
+    if isinstance(getattr(holder, "link", None), Box) and _references(holder, "link") == _SOLE:
+        found += sole_arrays(holder.link)  # a tangent
+    if _references(holder, "value") == _SOLE:
+        value = holder.value
+        if isinstance(value, Tracer):
+            found += sole_arrays(value) if value.view is None else []
+        elif getattr(value, "base", value) is None and not isinstance(value, np.generic):
+            found.append(id(value))
+    return found
+
+
+def write_to(holder: Any, op: Op, args: Sequence[Array], attrs: dict[str, Any]) -> Array:
+    """`op(target, *args)` for a tracer or a box's value, which the caller then replaces."""
+    ids = sole_arrays(holder)
+    donated.update(ids)
+    try:
+        return bind(op, (holder if isinstance(holder, Tracer) else holder.value, *args), attrs)
+    finally:
+        donated.difference_update(ids)

@@ -1,0 +1,92 @@
+"""What a tape stores: one record per operation."""
+
+from collections.abc import Sequence
+from types import CodeType
+from typing import Any
+
+from gradients import Op
+from gradients.arrays import Array, Spec
+
+from .callsite import describe
+from .errors import TapeError
+
+
+class Slot(Spec):
+    """A value that can receive a gradient: a watched one, or an operation's output."""
+
+    __slots__ = ("hazard",)
+    hazard: bool  # whether a zero gradient could become NaN between here and a source
+
+    def __init__(self, value: Array, hazard: bool = False) -> None:
+        self.shape, self.dtype, self.hazard = value.shape, value.dtype, hazard
+
+
+class ForwardOperation(Slot):
+    """One recorded operation: its `name`, `inputs`, `outputs` and `attrs`.
+
+    With one output, the record is that output's slot. With several, `ports` holds their slots.
+    `saved` has a value per input, or only its `Spec` where no rule reads it.
+    """
+
+    __slots__ = ("attrs", "code", "offset", "op", "parents", "ports", "result", "saved")
+    op: Op
+    attrs: dict[str, Any]
+    parents: Sequence[Slot | None]
+    ports: tuple[Slot | None, ...] | None
+    saved: Sequence[Any]
+    result: Any
+    code: CodeType
+    offset: int
+
+    def __init__(self) -> None:
+        """The tape fills in the fields, which is faster than passing them."""
+
+    @property
+    def name(self) -> str:
+        return self.op.name
+
+    @property
+    def inputs(self) -> Sequence[Array]:
+        return self._readable(self.saved, "input")
+
+    @property
+    def outputs(self) -> Sequence[Array]:
+        if self.result is None:
+            return self._readable([Spec(s.shape, s.dtype) for s in self.slots if s], "output")
+        return self.result if self.ports is not None else (self.result,)
+
+    @property
+    def slots(self) -> tuple[Slot | None, ...]:
+        return (self,) if self.ports is None else self.ports
+
+    @property
+    def line(self) -> str:
+        """The user's line that ran this operation."""
+        return describe(self.code, self.offset)
+
+    def _readable(self, values: Sequence[Any], role: str) -> Sequence[Array]:
+        if self.saved and not any(isinstance(value, Spec) for value in values):
+            return tuple(values)
+        return _PartlyKept(self, values, role)
+
+    def __repr__(self) -> str:
+        return f"<ForwardOperation {self.name}>"
+
+
+class _PartlyKept(Sequence[Array]):
+    def __init__(self, record: ForwardOperation, values: Sequence[Any], role: str) -> None:
+        self._record, self._values, self._role = record, values, role
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __getitem__(self, i: Any) -> Any:
+        if isinstance(i, slice):
+            return tuple(self[j] for j in range(len(self))[i])
+        if not self._record.saved or isinstance(self._values[i], Spec):
+            raise TapeError(
+                f"The tape does not hold {self._role} {i} of {self._record.name}. It keeps what "
+                "the built-in rule reads, and frees that when it answers.",
+                "register your rule before recording: a user's rule gets every value.",
+            )
+        return self._values[i]

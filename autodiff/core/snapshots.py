@@ -1,0 +1,65 @@
+"""Copies of plain arrays, which their owner may change after an op has read them."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from gradients.arrays import Array, namespace
+
+from .tracer import Tracer, live
+
+_frozen: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+
+
+def constant(a: Any) -> Array:
+    """A frozen copy of `a`, which tapes and `jit` neither copy nor check for changes."""
+    xp = namespace(a)
+    if xp is np:
+        source = np.asarray(live(a))
+        # Memory that belongs to a bytes object cannot be made writeable again.
+        owner = np.frombuffer(source.tobytes(), source.dtype)
+        frozen = owner.reshape(source.shape)
+    else:
+        owner = frozen = xp.array(a)
+    _frozen[id(owner)] = owner
+    return frozen
+
+
+def is_frozen(a: Array) -> bool:
+    return id(a if a.base is None else a.base) in _frozen
+
+
+def same_bits(a: np.ndarray, b: np.ndarray) -> bool:
+    """Equality that tells NaNs and signed zeros apart, for arrays of one shape and dtype."""
+    if a.nbytes <= 16384 or a.itemsize not in (1, 2, 4, 8):
+        return a.tobytes() == b.tobytes()
+    bits = f"u{a.itemsize}"
+    return bool((a.view(bits) == b.view(bits)).all())
+
+
+class Snapshots:
+    """Takes snapshots, and shares one among the uses of an array that has not changed."""
+
+    def __init__(self) -> None:
+        self._latest: dict[tuple[Any, ...], np.ndarray] = {}
+
+    def take(self, x: Any) -> Array:
+        if isinstance(x, Tracer):
+            return type(x)(x.trace, x.value, x.link)
+        if isinstance(x, np.generic) or not hasattr(x, "flags") or is_frozen(x):
+            return x
+        if 0 in x.strides and x.size > 1:
+            distinct = x[tuple(slice(None) if step else slice(1) for step in x.strides)]
+            if distinct.size < x.size:
+                return namespace(x).broadcast_to(self.take(distinct), x.shape)
+        if type(x) is not np.ndarray or x.nbytes <= 256:
+            return x.copy("K")  # comparing on a device would wait for it
+        place = (x.ctypes.data, x.shape, x.strides, x.dtype)
+        snapshot = self._latest.get(place)
+        if snapshot is None or not same_bits(snapshot, x):
+            snapshot = self._latest[place] = x.copy("K")
+        return snapshot
+
+    def clear(self) -> None:
+        self._latest.clear()

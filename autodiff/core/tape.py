@@ -1,0 +1,243 @@
+"""The tape: records operations on watched values, and answers with gradients."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from gradients import Op
+from gradients.arrays import Array, Spec, filled, is_complex, is_inexact
+from gradients.indexing import donated
+from gradients.op import EVERYTHING, OUTPUT
+
+from . import trees
+from .backward import BackwardPass
+from .callsite import user_frame
+from .errors import ArgumentError, TapeError, TracingError
+from .ownership import Box
+from .record import ForwardOperation, Slot
+from .registry import GradientRegistry, default_registry
+from .snapshots import Snapshots
+from .trace import Trace
+from .tracer import Tracer, bind, detached, layers
+from .values import differentiable, direction, fresh
+
+Unconnected = Literal["zero", "none", "raise"]
+
+
+class DifferentiatingTrace(Trace):
+    """Base of both modes: a value that carries a derivative hands out no numbers."""
+
+    differentiates = True
+
+    def release(self, tracer: Any, purpose: str) -> None:
+        if purpose not in ("bool", "int", "text"):
+            raise TracingError(
+                f"A traced value was converted to a plain {purpose}, which would lose its "
+                "derivative. The math module, compiled code, and writing into an array that "
+                "was made before the call all do this.",
+                "use np.exp for math.exp; make the buffer inside the function (np.zeros, or "
+                "np.array(a) for a.copy()); use a @ x for a.dot(x); wrap compiled code in "
+                "@ad.primitive; or pass ad.stop_gradient(x) if no derivative is wanted.",
+            )
+
+
+class Tape(DifferentiatingTrace):
+    """Records what happens to watched values inside a `with` block.
+
+    A tape answers one question and frees its values as it does, unless it is `persistent`.
+    """
+
+    def __init__(self, persistent: bool = False, registry: GradientRegistry | None = None) -> None:
+        super().__init__()
+        self.persistent = persistent
+        self.registry = default_registry if registry is None else registry
+        self.operations: list[ForwardOperation] = []
+        self.watched: list[Slot] = []
+        self._snapshots = Snapshots()
+        self._answering = threading.RLock()
+        self._spent = False
+
+    def __enter__(self) -> Self:
+        if self.is_open:
+            raise TapeError("This tape is already recording.", "nest a new ad.Tape() instead.")
+        self._require_unspent()
+        return super().__enter__()
+
+    def __exit__(self, *exception: Any) -> None:
+        self._snapshots.clear()
+        super().__exit__(*exception)
+
+    def watch(self, value: Any) -> Any:
+        """A traced copy of an array, a float or a nesting of them. Compute with the copy."""
+        if not self.is_open:
+            raise TapeError("This tape is not recording.", "call watch inside `with tape:`.")
+        leaves, structure = trees.flatten(value)
+        arrays = differentiable(leaves, structure, "value")
+        return structure.unflatten([self.follow(x) for x in arrays])
+
+    def follow(self, x: Array) -> Tracer:
+        """Watch one private array."""
+        if isinstance(x, Tracer) and x.trace is self:
+            return x
+        if isinstance(x, Tracer) and x.trace.level > self.level:
+            return Tracer(x.trace, self.follow(x.value), x.link)
+        self.watched.append(slot := Slot(x))
+        return Tracer(self, x, slot)
+
+    def stop_recording(self) -> AbstractContextManager[None]:
+        """Inside this block, watched values act as constants."""
+        return self.switched(False)
+
+    def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        values, parents = list(args), []
+        reads, needed, nested, hazard, i = op.reads, 0, False, False, 0
+        for x in args:
+            parent = None
+            if isinstance(x, Tracer):
+                if x.trace is self:
+                    parent, x = x.link, x.value
+                    values[i] = x
+                    needed |= reads[i] if i < len(reads) else reads[-1]
+                    hazard = hazard or parent.hazard
+                nested = nested or isinstance(x, Tracer)
+            parents.append(parent)
+            i += 1
+        if op.name in self.registry.user_rules:
+            needed = EVERYTHING
+            donated.clear()  # the rule may read an array that a write replaces
+        elif op.kind == "constant":
+            return bind(op, values, attrs)
+        y = bind(op, values, attrs) if nested and not op.transparent else op.impl(*values, **attrs)
+
+        record = ForwardOperation()
+        record.result = y if needed & OUTPUT else None
+        i = 0
+        for parent in parents:
+            needed >>= 1
+            if parent is not None:
+                if not needed & 1:
+                    values[i] = parent
+            elif type(x := values[i]) is not float and hasattr(x, "shape"):
+                values[i] = self._snapshots.take(x) if needed & 1 else Spec(x.shape, x.dtype)
+            i += 1
+        frame = user_frame(4)
+        record.code, record.offset = frame.f_code, frame.f_lasti
+        record.op, record.attrs, record.parents, record.saved = op, attrs, parents, values
+        record.hazard = op.hazardous or (hazard and len(op.reach) > 0)
+        if type(y) is tuple:
+            return self._record_several(record, y)
+        record.shape, record.dtype, record.ports = y.shape, y.dtype, None
+        if record.dtype.kind not in "fc":
+            return y
+        self.operations.append(record)
+        return Tracer(self, y, record)
+
+    def _record_several(self, record: ForwardOperation, ys: tuple[Array, ...]) -> tuple[Array, ...]:
+        record.shape, record.dtype = (), np.dtype(object)
+        record.ports = tuple(Slot(y) if is_inexact(y) else None for y in ys)
+        self.operations.append(record)
+        return tuple(Tracer(self, y, p) if p else detached(y) for y, p in zip(ys, record.ports))
+
+    def gradient(
+        self,
+        target: Any,
+        sources: Any,
+        output_gradients: Any = None,
+        unconnected: Unconnected = "zero",
+    ) -> Any:
+        """The gradient of the sum of `target` with respect to `sources`, nested as they are.
+
+        `output_gradients`, nested as `target` is, weights that sum. A source that the target
+        does not depend on gets zeros, None or an error, as `unconnected` says.
+        """
+        if unconnected not in ("zero", "none", "raise"):
+            raise ArgumentError(f"unconnected={unconnected!r}", 'use "zero", "none" or "raise".')
+        self._require_unspent()
+        leaves, structure = trees.flatten(sources)
+        watched = [self.source(x, structure, i) for i, x in enumerate(leaves)]
+        outputs, output_structure = trees.flatten(target)
+        weights = [None] * len(outputs)
+        if output_gradients is not None:
+            weights = trees.flatten_like(output_structure, output_gradients, "output_gradients")
+        seeds = []
+        for i, (y, weight) in enumerate(zip(outputs, weights)):
+            layer = self.target(y, output_structure, i)
+            if layer is not None and weight is None:
+                seeds.append((layer, filled(1, layer.shape, layer.dtype, layer), None))
+            elif layer is not None:
+                seeds.append((layer, direction(weight, layer, "An output gradient"), None))
+        found = self.pull_back(seeds, [x.link for x in watched], free=not self.persistent)
+        results = []
+        for i, (box, x) in enumerate(zip(found, watched)):
+            if box.value is None and unconnected == "raise":
+                raise TapeError(
+                    f"The target does not depend on {trees.place(structure, i, 'sources')}.",
+                    'compute with the value that watch returned, or pass unconnected="zero".',
+                )
+            if box.value is None and unconnected == "zero":
+                box.value = filled(0, x.shape, x.dtype, x)
+            results.append(None if box.value is None else fresh(box, x.concrete()))
+        return structure.unflatten(results)
+
+    def pull_back(
+        self,
+        seeds: Sequence[tuple[Tracer, Array, Array | None]],
+        sources: Sequence[Slot],
+        free: bool,
+    ) -> list[Box]:
+        """Each source's gradient or None, from `(target, its gradient, its mask or None)`."""
+        with self._answering, self.switched(False):
+            self._require_unspent()
+            self._spent = free
+            backward = BackwardPass(self.registry, sources)
+            for y, g, mask in seeds:
+                backward.seed(y.link, y.value, np.conj(g) if is_complex(g) else g, mask)
+            prune = not backward.sources.issuperset(self.watched)
+            found = backward.run(self.operations, free, prune)
+        gradients = (found.get(slot) for slot in sources)
+        return [Box(np.conj(g) if g is not None and is_complex(g) else g) for g in gradients]
+
+    def own_layer(self, x: Any) -> Tracer | None:
+        """The part of `x` that this tape follows."""
+        with self.switched(True):  # a view may have to read its base anew
+            return next((layer for layer in layers(x) if layer.trace is self), None)
+
+    def source(self, x: Any, structure: trees.Structure, i: int) -> Tracer:
+        """The recorded value that a gradient with respect to `x` refers to."""
+        if isinstance(x, Tracer) and x.history is not None:
+            for layer in x.history.watched:
+                if layer.trace is self:
+                    return layer
+        layer = self.own_layer(x)
+        if layer is not None and (x.view is None or x.view.base.history is None):
+            return layer
+        name = trees.place(structure, i, "sources")
+        if layer is None:
+            raise TapeError(
+                f"This tape never watched {name}.",
+                "write `x = tape.watch(x)`, and use that result both to compute and as the source.",
+            )
+        raise TapeError(
+            f"{name} is a view of an array that has been written.",
+            "compute with a .copy() of the view, and use the copy as the source.",
+        )
+
+    def target(self, y: Any, structure: trees.Structure, i: int) -> Tracer | None:
+        """The recorded value behind `y`, or None if it is a constant made while recording."""
+        layer = self.own_layer(y)
+        if layer is None and not (isinstance(y, Tracer) and y.trace is None):
+            raise TapeError(
+                f"This tape never recorded {trees.place(structure, i, 'target')}.",
+                "compute it inside `with tape:`, from the value that tape.watch returned.",
+            )
+        return layer
+
+    def _require_unspent(self) -> None:
+        if self._spent:
+            raise TapeError(
+                "This tape has already answered, and freed its values.",
+                "use ad.Tape(persistent=True) to ask more than once.",
+            )

@@ -1,0 +1,93 @@
+"""What the tape, forward mode, vmap and jit have in common: each is one level of tracing."""
+
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from types import TracebackType
+from typing import Any, Self
+
+from gradients import Op
+
+from .errors import AutodiffError
+
+
+class ThreadState(threading.local):
+    traces = 0  # how many are open in this thread
+    opaque = 0  # how many bodies of primitives are running, which get plain NumPy
+
+
+state = ThreadState()
+
+# Called with True when a thread opens its first trace, and with False when it closes its last.
+listeners: list[Callable[[bool], None]] = []
+
+_levels = itertools.count(1)
+
+
+@contextmanager
+def opaque() -> Iterator[None]:
+    """Run code that must see NumPy as it is."""
+    state.opaque += 1
+    try:
+        yield
+    finally:
+        state.opaque -= 1
+
+
+class Trace:
+    """A later trace has a higher `level`, and its tracers wrap those of earlier ones."""
+
+    differentiates = False
+    batches = False
+
+    def __init__(self) -> None:
+        self.level = 0
+        self.active = False  # while False, its tracers act as the values that they wrap
+        self.is_open = False
+
+    def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        """Apply `op` to arguments of which at least one is this trace's, and none is higher."""
+        raise NotImplementedError
+
+    def release(self, tracer: Any, purpose: str) -> None:
+        """Permit `tracer`'s numbers to be read, or raise. `purpose` names the reader."""
+
+    def __enter__(self) -> Self:
+        self.level = self.level or next(_levels)
+        self.active = self.is_open = True
+        state.traces += 1
+        if state.traces == 1:
+            for listener in listeners:
+                listener(True)
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.active = self.is_open = False
+        state.traces -= 1
+        if state.traces == 0:
+            for listener in listeners:
+                listener(False)
+        # NumPy hides a refused conversion behind "setting an array element with a sequence".
+        if type(error) is ValueError and isinstance(error.__cause__, AutodiffError):
+            raise error.__cause__.with_traceback(traceback) from None
+
+    @contextmanager
+    def switched(self, active: bool) -> Iterator[None]:
+        before, self.active = self.active, active
+        try:
+            yield
+        finally:
+            self.active = before
+
+    @contextmanager
+    def reopened(self) -> Iterator[None]:
+        """Make this trace active again, above every trace that has started since."""
+        level, self.level = self.level, next(_levels)
+        try:
+            with self.switched(True):
+                yield
+        finally:
+            self.level = level

@@ -1,0 +1,76 @@
+"""Values as they enter and leave a transform."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gradients.arrays import Array, dtype_of, is_inexact, namespace, shape_of
+from gradients.shapes import cast
+
+from .errors import ArgumentError
+from .ownership import Box, sole_arrays
+from .tracer import Tracer, detached, live
+from .trees import Structure, place
+
+
+def as_array(x: Any) -> Array:
+    """A tracer, a device array, or a host array or scalar in native byte order. Not a copy."""
+    x = live(x)
+    if isinstance(x, Tracer):
+        # Under jit a Python number is traced as it is.
+        return x if hasattr(x.concrete(), "dtype") else cast(x, dtype=x.dtype)
+    if isinstance(x, np.generic) or (namespace(x) is not np and hasattr(x, "flags")):
+        return x
+    if type(x).__name__ in ("MaskedArray", "matrix"):
+        raise ArgumentError(
+            f"A {type(x).__name__} follows other rules than an array, and they are not traced.",
+            "pass np.asarray(m) for a matrix, and m.filled(0) with its mask for a masked array.",
+        )
+    if isinstance(x, float | int | complex):
+        return np.asarray(x)[()]
+    array = np.asarray(x) if isinstance(x, np.ndarray) or hasattr(x, "__array__") else _foreign(x)
+    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
+
+
+def _foreign(x: Any) -> Array:
+    return np.from_dlpack(x) if hasattr(x, "__dlpack__") else np.asarray(x)
+
+
+def differentiable(leaves: Sequence[Any], structure: Structure, root: str) -> list[Array]:
+    """Private copies of the leaves, which must hold floating-point numbers."""
+    arrays = [as_array(leaf) for leaf in leaves]
+    for i, x in enumerate(arrays):
+        if not is_inexact(x):
+            held = x.dtype if x.dtype.kind in "biu" else type(leaves[i]).__name__
+            raise ArgumentError(
+                f"Cannot differentiate with respect to {place(structure, i, root)}: "
+                f"it holds {held}, not floating-point numbers.",
+                "write 2.0 for 2, convert with .astype(float), or pass it as another argument.",
+            )
+    return [detached(x) for x in arrays]
+
+
+def direction(given: Any, value: Array, role: str) -> Array:
+    """A user's tangent or output gradient for `value`, checked and converted."""
+    given = detached(as_array(given))
+    if shape_of(given) != value.shape:
+        raise ArgumentError(
+            f"{role} has shape {shape_of(given)}, but its value has shape {value.shape}.",
+            "give it the value's shape.",
+        )
+    if not isinstance(given, Tracer):
+        given = namespace(value).asarray(given)
+    return given if given.dtype == value.dtype else cast(given, dtype=value.dtype)
+
+
+def fresh(box: Box, like: Any) -> Array:
+    """A result that shares no memory, with the dtype of `like` and a scalar if that is one."""
+    if isinstance(box.value, Tracer):
+        return detached(box.value)
+    is_scalar = isinstance(like, np.generic | float | complex)
+    dtype = like.dtype if isinstance(like, np.ndarray) else dtype_of(box.value)
+    if sole_arrays(box) and dtype == box.value.dtype and not is_scalar:
+        return box.value
+    copy = namespace(box.value).array(box.value, dtype, order="C")
+    return copy[()] if is_scalar else copy

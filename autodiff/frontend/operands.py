@@ -1,0 +1,61 @@
+"""Turning what users pass into arrays, and plain results into buffers."""
+
+from typing import Any
+
+import numpy as np
+
+from gradients.arrays import Array, namespace, shape_of
+from gradients.shapes import concatenate, reshape
+
+from ..core.trace import state
+from ..core.tracer import Tracer, detached, live, released
+from ..core.values import as_array
+from ..storage import converted
+
+READY = {Tracer, np.ndarray, float, int, bool, complex, np.float64, np.float32}
+
+
+def holds_tracer(x: Any) -> bool:
+    """Whether `x` is a tracer, or nested lists and tuples with one inside."""
+    if isinstance(x, list | tuple):
+        return any(holds_tracer(item) for item in x if type(item) is not float)
+    return isinstance(x, Tracer)
+
+
+def operand(x: Any) -> Array:
+    """An op's input: like `array`, but a Python number stays one, so its dtype stays weak."""
+    return x if type(x) in READY or isinstance(x, Tracer) else array(x)
+
+
+def array(x: Any) -> Array:
+    """`x` as something with a shape and a dtype. A tracer is returned itself."""
+    if isinstance(x, Tracer):
+        return x if x.view is not None or hasattr(x.value, "dtype") else as_array(x)
+    if isinstance(x, list | tuple) and holds_tracer(x):
+        return _stacked([live(array(item)) for item in x])
+    return as_array(x)
+
+
+def _stacked(items: list[Array]) -> Array:
+    shape, xp = shape_of(items[0]), namespace(*items)
+    if any(shape_of(item) != shape for item in items):
+        raise ValueError("setting an array element with a sequence: the shapes are inhomogeneous")
+    dtype = np.result_type(*{item.dtype for item in items})
+    items = [item if isinstance(item, Tracer) else xp.asarray(item) for item in items]
+    return concatenate(*(reshape(converted(x, dtype), shape=(1, *shape)) for x in items), axis=0)
+
+
+def recordable(x: Any) -> Any:
+    """A new floating-point array as a buffer that can take traced values, while tracing."""
+    is_array = hasattr(x, "flags") and not isinstance(x, Tracer | np.generic)
+    if is_array and x.dtype.kind in "fc" and state.traces and not state.opaque:
+        return Tracer(None, x)
+    return x
+
+
+def exposed(x: Any, purpose: str = "array") -> Any:
+    """Numbers for plain code: a buffer's own memory, or a copy of what a trace may still hold."""
+    if not isinstance(x, Tracer):
+        return x
+    numbers = released(x, purpose)
+    return numbers if (x if x.view is None else x.view.base).trace is None else detached(numbers)

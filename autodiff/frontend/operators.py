@@ -1,0 +1,173 @@
+"""Python's operators, conversions and protocols on a tracer."""
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gradients import Op
+from gradients.arrays import Array
+from gradients.op import UFUNC_OPS
+
+from ..core.tracer import Tracer, bind, detached, is_batched, released
+from ..storage import is_scalar
+from . import functions, ufuncs
+from .assignment import getitem, setitem, store
+from .operands import READY, exposed, operand, recordable
+
+ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "matmul": np.matmul,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+}
+COMPARISONS = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+}
+UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+
+
+def define(name: str, member: Any) -> None:
+    setattr(Tracer, name, member)
+
+
+def _defers_to(other: Any) -> bool:
+    """Whether `other` is no array, or one that wants to handle the operator itself."""
+    if isinstance(other, Tracer | list | tuple | range | np.ndarray | np.generic | float | int):
+        return False
+    is_array = hasattr(other, "__array__") or hasattr(other, "__cuda_array_interface__")
+    return not is_array or getattr(other, "__array_ufunc__", True) is None
+
+
+def _binary(op: Op, reflected: bool) -> Callable[[Tracer, Any], Array]:
+    def method(self: Tracer, other: Any) -> Array:
+        if type(other) not in READY:
+            if _defers_to(other):
+                return NotImplemented
+            other = operand(other)
+        result = bind(op, (other, self) if reflected else (self, other))
+        return result if type(result) is Tracer else recordable(result)
+
+    return method
+
+
+def _in_place(op: Op) -> Callable[[Tracer, Any], Array]:
+    def method(self: Tracer, other: Any) -> Array:
+        if is_scalar(self):
+            return NotImplemented  # Python then rebinds the name, as for a NumPy scalar
+        return store(self, ufuncs.apply(op, self, other))
+
+    return method
+
+
+def _unary(op: Op) -> Callable[[Tracer], Array]:
+    return lambda self: ufuncs.apply(op, self)
+
+
+def _array_ufunc(self: Tracer, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    return ufuncs.call(ufunc, method, inputs, kwargs)
+
+
+def _array(self: Tracer, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    return np.array(exposed(self), dtype, copy=copy or None)
+
+
+def _length(self: Tracer) -> int:
+    if not self.shape:
+        raise TypeError("len() of unsized object")
+    return self.shape[0]
+
+
+def _iterate(self: Tracer) -> Iterator[Array]:
+    if not self.shape:
+        raise TypeError("iteration over a 0-d array")
+    return (getitem(self, i) for i in range(self.shape[0]))
+
+
+def _index(self: Tracer) -> int:
+    if self.dtype.kind not in "iu" or self.shape:
+        raise TypeError("only integer scalar arrays can be converted to a scalar index")
+    return operator.index(released(self, "int"))
+
+
+def _integer(rounding: Callable[[Any], Any]) -> Callable[[Tracer], int]:
+    """Rounds first, so that under jit the check is on the integer and not on the float."""
+    return lambda self: int(released(rounding(self) if self.dtype.kind == "f" else self, "int"))
+
+
+def _round(self: Tracer, ndigits: int | None = None) -> Any:
+    return _integer(np.rint)(self) if ndigits is None else np.round(self, ndigits)
+
+
+def _shown(self: Tracer) -> Array:
+    """Text carries no derivative, so any trace but a recording for jit may ignore it."""
+    return self.concrete() if is_batched(self) else released(self, "text")
+
+
+def _hash(self: Tracer) -> int:
+    if not is_scalar(self):
+        raise TypeError("unhashable type: 'numpy.ndarray'")
+    return hash(released(self, "dictionary key"))
+
+
+def _copy(self: Tracer, memo: Any = None) -> Array:
+    return recordable(detached(self))
+
+
+for _name, _ufunc in ARITHMETIC.items():
+    define(f"__{_name}__", _binary(UFUNC_OPS[_ufunc], False))
+    define(f"__r{_name}__", _binary(UFUNC_OPS[_ufunc], True))
+    define(f"__i{_name}__", _in_place(UFUNC_OPS[_ufunc]))
+for _name, _ufunc in COMPARISONS.items():
+    define(f"__{_name}__", _binary(UFUNC_OPS[_ufunc], False))
+for _name, _ufunc in UNARY.items():
+    define(f"__{_name}__", _unary(UFUNC_OPS[_ufunc]))
+for _name, _member in {
+    "array_ufunc": _array_ufunc,
+    "array_function": lambda self, function, _, args, kwargs: functions.call(function, args, kwargs),
+    "array": _array,
+    "array_priority": 1000.0,
+    "pandas_priority": 10_000,
+    "getitem": getitem,
+    "setitem": setitem,
+    "len": _length,
+    "iter": _iterate,
+    "contains": lambda self, item: bool(np.any(self == item)),
+    "divmod": lambda self, other: (self // other, self % other),
+    "rdivmod": lambda self, other: (other // self, other % self),
+    "bool": lambda self: bool(released(self if self.dtype == bool else self != 0, "bool")),
+    "index": _index,
+    "int": _integer(np.trunc),
+    "trunc": _integer(np.trunc),
+    "floor": _integer(np.floor),
+    "ceil": _integer(np.ceil),
+    "round": _round,
+    "float": lambda self: float(released(self, "float")),
+    "complex": lambda self: complex(released(self, "complex")),
+    "hash": _hash,
+    "copy": _copy,
+    "deepcopy": _copy,
+    "reduce_ex": lambda self, protocol: exposed(self, "pickle").__reduce_ex__(protocol),
+    "str": lambda self: str(_shown(self)),
+    "repr": lambda self: repr(_shown(self)),
+    "format": lambda self, spec: format(_shown(self), spec),
+}.items():
+    define(f"__{_name}__", _member)
+define("ndim", property(lambda self: len(self.shape)))
+define("size", property(lambda self: math.prod(self.shape)))

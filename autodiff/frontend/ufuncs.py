@@ -1,0 +1,80 @@
+"""`__array_ufunc__`: ufuncs with their keywords and methods."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gradients import Op
+from gradients.arrays import Array, dtype_of, is_complex
+from gradients.op import UFUNC_OPS
+from gradients.selection import where as select
+
+from ..core.errors import NoGradientError
+from ..core.tracer import Tracer, bind, is_live
+from ..storage import converted
+from . import functions
+from .assignment import store
+from .operands import READY, operand, recordable
+
+# By method name ("reduce", "at"): a function of the ufunc and the method's own arguments.
+METHODS: dict[str, Callable[..., Any]] = {}
+
+
+def apply(op: Op, *inputs: Any) -> Array:
+    result = bind(op, [x if type(x) in READY else operand(x) for x in inputs])
+    return result if type(result) is Tracer else recordable(result)
+
+
+def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if method == "__call__":
+        return _call_with_keywords(ufunc, inputs, **kwargs) if kwargs else _call(ufunc, inputs)
+    (out,) = kwargs.pop("out", (None,))
+    if method in METHODS and (method == "at" or any(map(is_live, (*inputs, *kwargs.values())))):
+        result = METHODS[method](ufunc, *inputs, **kwargs)
+    else:
+        result = functions.call(getattr(ufunc, method), inputs, kwargs)
+    return result if out is None else store(out, result)
+
+
+def _call(ufunc: np.ufunc, inputs: Any) -> Any:
+    op = UFUNC_OPS.get(ufunc)
+    if op is None or (ufunc is np.sign and is_complex(operand(inputs[0]))):
+        return functions.call(ufunc, tuple(inputs), {})
+    return apply(op, *inputs)
+
+
+def _call_with_keywords(
+    ufunc: np.ufunc,
+    inputs: Any,
+    out: tuple[Any, ...] | None = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    subok: bool = True,  # results are never of a subclass
+    **others: Any,
+) -> Any:
+    inputs = [operand(x) for x in inputs]
+    if dtype is not None:
+        loop = ufunc.resolve_dtypes(
+            (*map(dtype_of, inputs), *(None,) * ufunc.nout),
+            signature=(*(None,) * ufunc.nin, *(np.dtype(dtype),) * ufunc.nout),
+            casting=casting,  # type: ignore[arg-type]
+        )
+        inputs = [converted(x, loop_dtype) for x, loop_dtype in zip(inputs, loop)]
+    if others.get("order") == "K":
+        del others["order"]
+    if others and ufunc not in functions.COMPOSITES:
+        raise NoGradientError(
+            f"{ufunc.__name__} does not support `{next(iter(others))}=` on traced arrays.",
+            "leave the keyword out.",
+        )
+    with np.errstate(all=None if where is True else "ignore"):
+        result = functions.call(ufunc, tuple(inputs), others) if others else _call(ufunc, inputs)
+    results = list(result) if ufunc.nout > 1 else [result]
+    for i, target in enumerate(out or (None,) * ufunc.nout):
+        if where is not True:
+            results[i] = apply(select, where, results[i], 0 if target is None else target)
+        if target is not None:
+            results[i] = store(target, results[i], casting)
+    return tuple(results) if ufunc.nout > 1 else results[0]

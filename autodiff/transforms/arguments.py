@@ -1,0 +1,73 @@
+"""Choosing the arguments to differentiate, and separating a function's results."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gradients.arrays import Array
+
+from ..core import trees
+from ..core.errors import ArgumentError
+from ..core.tracer import Tracer, detached
+from ..core.values import differentiable
+
+Argnums = int | Sequence[int]
+
+
+class Chosen:
+    """The arguments that `argnums` picks, as a flat list of private arrays."""
+
+    def __init__(self, args: Sequence[Any], argnums: Argnums) -> None:
+        self.args = args
+        self.is_single = not isinstance(argnums, Sequence)
+        numbers = list(argnums) if isinstance(argnums, Sequence) else [argnums]
+        self.places = [n + len(args) if n < 0 else n for n in numbers]
+        if len(set(self.places) & set(range(len(args)))) != len(numbers):
+            raise ArgumentError(
+                f"argnums={argnums} does not fit a call with {len(args)} positional argument(s).",
+                "pass each argument to differentiate by position, and name it once in argnums.",
+            )
+        self.leaves: list[Any] = []
+        self.arrays: list[Array] = []
+        self.structures: list[trees.Structure] = []
+        for place in self.places:
+            leaves, structure = trees.flatten(args[place])
+            self.arrays += differentiable(leaves, structure, f"args[{place}]")
+            self.leaves += leaves
+            self.structures.append(structure)
+
+    def _each(self, flat: Sequence[Any]) -> list[Any]:
+        found, start = [], 0
+        for structure in self.structures:
+            found.append(structure.unflatten(flat[start : start + structure.num_leaves]))
+            start += structure.num_leaves
+        return found
+
+    def nested(self, flat: Sequence[Any]) -> Any:
+        """One entry per array, nested as a gradient is."""
+        found = self._each(flat)
+        return found[0] if self.is_single else tuple(found)
+
+    def call(self, f: Callable[..., Any], flat: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        """Call `f` with `flat` in place of the chosen arrays."""
+        args = list(self.args)
+        for place, value in zip(self.places, self._each(flat)):
+            args[place] = value
+        return f(*args, **kwargs)
+
+
+def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
+    if not has_aux:
+        return result, None
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise ArgumentError(
+            "With has_aux=True the function must return a pair.", "return (output, aux)."
+        )
+    return result[0], result[1]
+
+
+def untraced(tree: Any) -> Any:
+    """Results of a trace that has ended, as the values that they wrap."""
+    leaves, structure = trees.flatten(tree)
+    if not any(isinstance(leaf, Tracer) for leaf in leaves):
+        return tree
+    return structure.unflatten([detached(x) if isinstance(x, Tracer) else x for x in leaves])

@@ -1,0 +1,137 @@
+"""`vmap`: each value carries a whole batch of examples on a hidden first axis."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, ParamSpec
+
+import numpy as np
+import optree
+from numpy.lib.array_utils import normalize_axis_index
+
+from gradients import Op
+from gradients.arrays import Array, shape_of
+from gradients.batching import with_batch
+from gradients.shapes import concatenate
+
+from ..core import trees
+from ..core.errors import ArgumentError, TracingError
+from ..core.trace import Trace
+from ..core.tracer import Tracer, bind, detached, live
+from ..core.values import as_array
+from .wrapping import Transformed
+
+P = ParamSpec("P")
+
+
+class BatchTrace(Trace):
+    batches = True
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def owns(self, x: Any) -> bool:
+        return isinstance(x, Tracer) and x.trace is self
+
+    def unwrap(self, x: Any) -> Array:
+        """Every example of `x` along axis 0, repeated if `x` is the same for all."""
+        x = as_array(x)
+        return x.value if self.owns(x) else with_batch(x, False, self.size)
+
+    def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        batched = [self.owns(x) for x in args]
+        values = [x.value if b else x for x, b in zip(args, batched)]
+        if op.batch is None:
+            y = self._loop(op, values, batched, attrs)
+        else:
+            y = op.batch(op, values, batched, **attrs)
+        if type(y) is tuple:
+            return tuple(Tracer(self, live(x)) for x in y)
+        return Tracer(self, live(y))
+
+    def _loop(self, op: Op, values: list[Array], batched: list[bool], attrs: dict[str, Any]) -> Any:
+        if self.size == 0:
+            raise ArgumentError(f"vmap cannot run {op.name} on no examples.", "pass at least one.")
+        results = [
+            bind(op, [x[i] if b else x for x, b in zip(values, batched)], attrs)
+            for i in range(self.size)
+        ]
+        if type(results[0]) is tuple:
+            return tuple(_stack(op, column) for column in zip(*results))
+        return _stack(op, results)
+
+    def release(self, tracer: Any, purpose: str) -> None:
+        raise TracingError(
+            f"Under vmap this value differs between examples, so it is not one plain {purpose}.",
+            "use np.where for `if`, np.take(a, i, axis=0) to index a plain array, and "
+            "np.zeros(..., like=x) for a buffer; or loop over the examples.",
+        )
+
+
+def _stack(op: Op, examples: Sequence[Array]) -> Array:
+    if len(set(map(shape_of, examples))) > 1:
+        raise TracingError(
+            f"Under vmap the result of {op.name} has a different shape for each example.",
+            "keep shapes fixed, with np.where(mask, x, 0) in place of x[mask].",
+        )
+    return concatenate(*(as_array(x)[None] for x in examples), axis=0)
+
+
+class MapOptions(NamedTuple):
+    in_axes: Any
+    out_axes: Any
+
+
+def _axes(axes: Any, tree: Any, role: str) -> list[int | None]:
+    """One axis per leaf of `tree`, from a nesting that may stop short of its leaves."""
+    trees.flatten(axes)  # makes its dataclasses known
+    given, structure = optree.tree_flatten(axes, none_is_leaf=True, namespace=trees.NAMESPACE)
+    try:
+        subtrees = structure.flatten_up_to(tree)
+    except ValueError:
+        raise ArgumentError(
+            f"{role}={axes!r} does not match the nesting {trees.flatten(tree)[1]}.",
+            "give one axis for all, or one entry (an axis or None) for each.",
+        ) from None
+    return [axis for axis, subtree in zip(given, subtrees) for _ in trees.flatten(subtree)[0]]
+
+
+def _move(x: Array, source: int, destination: int) -> Array:
+    source, destination = (normalize_axis_index(axis, x.ndim) for axis in (source, destination))
+    return x if source == destination else np.moveaxis(x, source, destination)
+
+
+def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) -> Any:
+    in_axes = tuple(options.in_axes) if isinstance(options.in_axes, list) else options.in_axes
+    leaves, structure = trees.flatten((args, kwargs))
+    axes = _axes((in_axes, 0), (args, kwargs), "in_axes")
+    mapped = {i: as_array(x) for i, (x, axis) in enumerate(zip(leaves, axes)) if axis is not None}
+    if not all(x.shape for x in mapped.values()):
+        raise ArgumentError("vmap cannot map over a scalar.", "give it None in in_axes.")
+    mapped = {i: detached(_move(x, axes[i] or 0, 0)) for i, x in mapped.items()}
+    sizes = sorted({len(x) for x in mapped.values()})
+    if len(sizes) != 1:
+        raise ArgumentError(
+            f"vmap needs one batch size, but the mapped axes have sizes {sizes}.",
+            "map at least one argument, and give None in in_axes for those that are shared.",
+        )
+    with BatchTrace(sizes[0]) as trace:
+        inputs = [Tracer(trace, mapped[i]) if i in mapped else x for i, x in enumerate(leaves)]
+        args, kwargs = structure.unflatten(inputs)
+        result = f(*args, **kwargs)
+        outputs, structure = trees.flatten(result)
+        out_axes = _axes(options.out_axes, result, "out_axes")
+        return structure.unflatten([_output(trace, *pair) for pair in zip(outputs, out_axes)])
+
+
+def _output(trace: BatchTrace, y: Any, axis: int | None) -> Array:
+    if axis is not None:
+        moved = live(_move(trace.unwrap(y), 0, axis))
+        return detached(moved) if isinstance(moved, Tracer) else moved.copy()
+    if trace.owns(live(y)):
+        raise ArgumentError("An output with out_axes=None differs between examples.", "map it.")
+    return detached(y)
+
+
+def vmap(fun: Callable[P, Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[P, Any]:
+    """`fun` applied to each example along `in_axes`, in one pass. None marks a shared argument."""
+    return Transformed(_vmap, fun, MapOptions(in_axes, out_axes))

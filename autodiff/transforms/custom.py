@@ -1,0 +1,162 @@
+"""`custom_gradient`: a function that returns its own backward rule with its value.
+
+The body runs once, without the highest level of differentiation. Lower levels follow it, so the
+intermediates that the rule closes over have derivatives at the next order.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, ParamSpec
+
+from gradients import Op
+from gradients.arrays import Array, is_inexact
+
+from ..core import trees
+from ..core.errors import RuleError, TracingError
+from ..core.trace import Trace
+from ..core.tracer import Tracer, detached, layers, live
+from ..core.values import as_array
+from .wrapping import Transformed
+
+P = ParamSpec("P")
+FlatRule = Callable[[Sequence[Array]], Sequence[Array | None]]
+
+
+def _without(x: Any, trace: Trace | None) -> Any:
+    """`x` with the layer of `trace` taken out."""
+    x = live(x)
+    if not isinstance(x, Tracer) or trace is None or x.trace.level < trace.level:
+        return x
+    return x.value if x.trace is trace else Tracer(x.trace, _without(x.value, trace), x.link)
+
+
+def _differentiating(values: Sequence[Any]) -> list[Trace]:
+    traces = {layer.trace for x in values for layer in layers(x)}
+    return sorted((t for t in traces if t.active and t.differentiates), key=lambda t: t.level)
+
+
+@contextmanager
+def _following(trace: Any, inputs: Sequence[Any], clean: dict[int, Any]) -> Iterator[None]:
+    """Collect in `clean` the links of `trace` that derive from `inputs` and nothing else."""
+
+    def links(values: Sequence[Any]) -> list[Any]:
+        return [layer.link for x in values for layer in layers(x) if layer.trace is trace]
+
+    def process(op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        y = inner(op, args, attrs)
+        if all(id(link) in clean for link in links(args)):
+            clean.update({id(link): link for link in links(y if type(y) is tuple else [y])})
+        return y
+
+    clean.update({id(link): link for link in links(inputs)})
+    inner, outer = trace.process, vars(trace).get("process")
+    trace.process = process
+    try:
+        yield
+    finally:
+        del trace.process
+        if outer is not None:
+            trace.process = outer
+
+
+def _attach(name: str, outputs: list[Array], inputs: Sequence[Any], rule: FlatRule) -> list[Array]:
+    """`outputs`, with `rule` as their derivative at every level, from the highest down."""
+    if not _differentiating(inputs):
+        return outputs
+    tracers = [x for x in (*inputs, *outputs) if isinstance(x, Tracer)]
+    top = max((x.trace for x in tracers), key=lambda trace: trace.level)
+    if top.batches:
+        return _attach_batched(top, name, outputs, inputs, rule)
+
+    def paused_rule(g: Sequence[Array]) -> Sequence[Array | None]:
+        with top.switched(False):
+            return [detached(d) for d in rule(g)]
+
+    def impl(*values: Any) -> Any:
+        below = [_without(y, top) for y in outputs]
+        found = _attach(name, below, [live(x) for x in values], paused_rule)
+        return found[0] if len(found) == 1 else tuple(found)
+
+    def vjp(_: Any, g: Any) -> Any:
+        return tuple(paused_rule(g if type(g) is tuple else [g]))
+
+    y = top.process(Op(name, impl, "opaque", joint_vjp=vjp, transparent=True), inputs, {})
+    return list(y) if type(y) is tuple else [y]
+
+
+def _attach_batched(
+    trace: Any, name: str, outputs: list[Array], inputs: Sequence[Any], rule: FlatRule
+) -> list[Array]:
+    def batched_rule(g: Sequence[Array]) -> Sequence[Array | None]:
+        # The rule closes over this trace's values, but `g` may belong to a later trace.
+        with trace.reopened():
+            found = rule([None if x is None else Tracer(trace, live(x)) for x in g])
+            return [None if d is None else trace.unwrap(d) for d in found]
+
+    values = [trace.unwrap(x) if hasattr(x, "shape") else x for x in inputs]
+    found = _attach(name, [trace.unwrap(y) for y in outputs], values, batched_rule)
+    return [Tracer(trace, y) for y in found]
+
+
+def call_with_rule(body: Callable[..., Any], name: str, args: Any, kwargs: Any) -> Any:
+    """Run `body(*args, **kwargs)`, which returns `(output, rule)`, as one op called `name`."""
+    leaves, structure = trees.flatten(args)
+    inputs = [detached(x) for x in leaves]
+    *lower, highest = _differentiating(inputs) or [None]
+    clean: dict[int, Any] = {}
+    with ExitStack() as stack:
+        for trace in lower:
+            stack.enter_context(_following(trace, inputs, clean))
+        snapshots = [detached(_without(x, highest)) for x in inputs]
+        result = body(*structure.unflatten(snapshots), **kwargs)
+        if not (isinstance(result, tuple) and len(result) == 2 and callable(result[1])):
+            raise RuleError(f"{name} did not return its rule.", "return (value, rule).")
+        given, output_structure = trees.flatten(result[0])
+        outputs = [detached(as_array(y)) for y in given]
+    for layer in (layer for y in outputs for layer in layers(y)):
+        if layer.trace.differentiates and layer.trace.active and id(layer.link) not in clean:
+            raise TracingError(
+                f"{name} uses a traced value that is not among its positional arguments, so its "
+                "rule cannot give that value a gradient.",
+                "pass the value as a positional argument, or use ad.stop_gradient on it.",
+            )
+    if highest is None:
+        return result[0]
+
+    def rule(g: Sequence[Array]) -> list[Array | None]:
+        return _flat_gradients(name, result[1](output_structure.unflatten(g)), structure, inputs)
+
+    return output_structure.unflatten(_attach(name, outputs, inputs, rule))
+
+
+def _flat_gradients(
+    name: str, found: Any, structure: trees.Structure, inputs: Sequence[Any]
+) -> list[Array | None]:
+    arguments = structure.children()
+    if len(arguments) == 1 and not _wraps_one(found, arguments[0]):
+        found = (found,)
+    if not isinstance(found, tuple | list) or len(found) != len(arguments):
+        raise RuleError(
+            f"The rule of {name} must return {len(arguments)} gradient(s).",
+            "return a tuple with one gradient per positional argument, or None for one.",
+        )
+    flat: list[Any] = []
+    for argument, d in zip(arguments, found):
+        role = f"a gradient from {name}"
+        flat += [None] * argument.num_leaves if d is None else trees.flatten_like(argument, d, role)
+    return [d if hasattr(x, "dtype") and is_inexact(x) else None for d, x in zip(flat, inputs)]
+
+
+def _wraps_one(found: Any, argument: trees.Structure) -> bool:
+    """Whether `found` is `(gradient,)` and not the gradient of a sole argument itself."""
+    if not isinstance(found, tuple):
+        return False
+    return argument.is_leaf() or (len(found) == 1 and trees.flatten(found[0])[1] == argument)
+
+
+def custom_gradient(fun: Callable[P, tuple[Any, Callable[..., Any]]]) -> Callable[P, Any]:
+    """Decorator for a function that returns `(value, rule)`.
+
+    `rule(grad)` returns one gradient per positional argument, nested as that argument is.
+    """
+    return Transformed(call_with_rule, fun, getattr(fun, "__name__", "Custom"))

@@ -1,0 +1,65 @@
+"""`primitive`: an op whose body the engine does not look into."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
+
+import numpy as np
+
+from gradients import Op
+
+from ..core import trees
+from ..core.errors import ArgumentError, TracingError
+from ..core.trace import opaque
+from ..core.tracer import Tracer, bind, detached, is_differentiated, is_live, released
+from ..core.values import as_array
+from ..frontend.operands import holds_tracer, operand
+from .wrapping import Transformed
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class PrimitiveOptions(NamedTuple):
+    name: str
+
+
+def _attr(name: str, key: str, value: Any) -> Any:
+    leaves, structure = trees.flatten(value)
+    if any(map(is_differentiated, leaves)):
+        raise ArgumentError(
+            f"The primitive {name} got a traced value as the keyword `{key}`, which has no "
+            "gradient.",
+            "pass it by position, or pass ad.stop_gradient(value).",
+        )
+    if not any(hasattr(leaf, "flags") or isinstance(leaf, Tracer) for leaf in leaves):
+        return value
+    return structure.unflatten([detached(released(leaf, "keyword")) for leaf in leaves])
+
+
+def call_primitive(body: Callable[..., Any], options: PrimitiveOptions, args: Any, kwargs: Any) -> Any:
+    def result(y: Any) -> Any:
+        if is_live(y):
+            raise TracingError(
+                f"The primitive {options.name} used a traced value that is not one of its inputs.",
+                "pass each traced array as a positional argument of its own.",
+            )
+        return detached(as_array(y))
+
+    def impl(*inputs: Any, **attrs: Any) -> Any:
+        # Copies both ways: foreign code may write to its inputs and reuse its outputs.
+        with opaque():
+            y = body(*map(detached, inputs), **attrs)
+        return tuple(map(result, y)) if isinstance(y, tuple | list) else result(y)
+
+    inputs = [operand(x) if holds_tracer(x) or isinstance(x, np.ndarray) else x for x in args]
+    attrs = {key: _attr(options.name, key, value) for key, value in kwargs.items()}
+    return bind(Op(options.name, impl, "opaque"), inputs, attrs)
+
+
+def primitive(name: str) -> Callable[[F], F]:
+    """Decorator that records a function as one op, called `name`. It gets plain arrays.
+
+    Positional arguments are the op's inputs, and keywords are its attrs.
+    """
+    if not isinstance(name, str):
+        raise ArgumentError("primitive takes the op's name.", 'write @ad.primitive("Name").')
+    return lambda body: cast(F, Transformed(call_primitive, body, PrimitiveOptions(name)))

@@ -1,0 +1,112 @@
+"""Forward mode for an op that has only a backward rule: the rule is linear, so transpose it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradients import Op
+from gradients.arrays import Array, filled, is_complex, is_inexact, shape_of, zeros_for
+
+from ..core.callsite import user_frame
+from ..core.errors import NoGradientError, RuleError, TracingError
+from ..core.fitting import fit_gradient
+from ..core.record import ForwardOperation, Slot
+from ..core.registry import default_registry, missing_rule
+from ..core.rules import builtin_gradients, private_record, user_gradients
+from ..core.tape import Tape
+from ..core.tracer import detached, peek
+from ..core.values import as_array
+
+
+def tangent_from_rule(
+    op: Op, values: list[Array], attrs: dict[str, Any], y: Any, tangents: Sequence[Array | None]
+) -> Any:
+    """The tangent of `y`, from a user's forward rule or else from a backward rule."""
+    record = _record(op, values, attrs, y, tangents)
+    if op.name in default_registry.forward_rules and not op.transparent:
+        return _from_forward_rule(record, tangents)
+    rule = op.joint_vjp if op.transparent else default_registry.user_rules.get(op.name)
+    if rule is None and op.kind == "opaque":
+        raise missing_rule(op.name)
+    if rule is None:
+        return _transposed(record, tangents, lambda g: builtin_gradients(op, record, g, record.parents))
+    try:
+        return _transposed(record, tangents, lambda g: user_gradients(rule, record, g))
+    except (TracingError, NoGradientError) as error:
+        raise _not_transposable(record) from error
+
+
+def _record(
+    op: Op, values: list[Array], attrs: dict[str, Any], y: Any, tangents: Sequence[Array | None]
+) -> ForwardOperation:
+    record, frame = ForwardOperation(), user_frame()
+    record.op, record.attrs, record.saved, record.result = op, attrs, values, y
+    record.code, record.offset, record.hazard = frame.f_code, frame.f_lasti, False
+    record.parents = [None if t is None else Slot(x) for x, t in zip(values, tangents)]
+    if type(y) is tuple:
+        record.ports = tuple(Slot(x) if is_inexact(x) else None for x in y)
+        record.shape, record.dtype = (), np.dtype(object)
+    else:
+        record.shape, record.dtype, record.ports = y.shape, y.dtype, None
+    return record
+
+
+def _not_transposable(record: ForwardOperation) -> NoGradientError:
+    return NoGradientError(
+        f"Forward mode cannot use the gradient rule of {record.name}, which is not traceable "
+        "NumPy code, linear in its gradient.",
+        f"add a forward rule with @ad.register_jvp({record.name!r}) on a primitive, or use "
+        "reverse mode.",
+        record.line,
+    )
+
+
+def _conjugate(x: Array) -> Array:
+    return np.conj(x) if is_complex(x) else x
+
+
+def _transposed(
+    record: ForwardOperation, tangents: Sequence[Array | None], pull: Callable[[Any], Any]
+) -> Any:
+    def gradients(make: Callable[[Array], Array]) -> tuple[list[Any], Any]:
+        g = [make(y) if is_inexact(y) else None for y in record.outputs]
+        return g, pull(g[0] if record.ports is None else tuple(g))
+
+    seeds, untraced = [], []
+    with Tape() as tape:
+        probes, found = gradients(lambda y: tape.follow(zeros_for(y)))
+        sources = [probe.link for probe in probes if probe is not None]
+        for i, (d, t, parent) in enumerate(zip(found, tangents, record.parents)):
+            if d is not None and parent is not None:
+                layer = tape.own_layer(fit_gradient(d, parent))
+                if layer is None:
+                    untraced.append(i)
+                else:
+                    seeds.append((layer, _conjugate(t), None))
+    if untraced:  # right only if the rule gives zero, and not because it hid its gradient
+        _, found = gradients(lambda y: filled(1, y.shape, y.dtype, y))
+        if any(peek(found[i]) is None or np.any(peek(found[i])) for i in untraced):
+            raise _not_transposable(record)
+    boxes = iter(tape.pull_back(seeds, sources, free=True))
+    pushed = [None if probe is None else next(boxes).value for probe in probes]
+    pushed = [None if t is None else _conjugate(t) for t in pushed]
+    return pushed[0] if record.ports is None else tuple(pushed)
+
+
+def _from_forward_rule(record: ForwardOperation, tangents: Sequence[Array | None]) -> Any:
+    given = [detached(zeros_for(x) if t is None else t) for x, t in zip(record.saved, tangents)]
+    found = default_registry.forward_rules[record.name](private_record(record), tuple(given))
+    pushed = found if isinstance(found, tuple) else (found,)
+    shapes = [y.shape for y in record.outputs]
+    if len(pushed) != len(shapes) or any(
+        t is not None and shape_of(t) != shape for t, shape in zip(pushed, shapes)
+    ):
+        raise RuleError(
+            f"The forward rule of {record.name} returned shapes {list(map(shape_of, pushed))} "
+            f"for outputs of shapes {shapes}.",
+            "return one tangent per output, in that output's shape.",
+            record.line,
+        )
+    pushed = tuple(None if t is None else detached(as_array(t)) for t in pushed)
+    return pushed[0] if record.ports is None else pushed

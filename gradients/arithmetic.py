@@ -1,0 +1,72 @@
+"""Sums, products, powers and the parts of complex numbers."""
+
+import operator
+
+import numpy as np
+
+from .arrays import Array, is_complex
+from .batching import broadcasting
+from .op import elementwise, linear
+
+# Operators, not ufuncs: on NumPy scalars they are ten times as fast.
+add = elementwise("Add", operator.add, 1, 1, ufunc=np.add)
+subtract = elementwise("Sub", operator.sub, 1, -1, ufunc=np.subtract)
+negative = elementwise("Neg", operator.neg, -1, ufunc=np.negative)
+positive = elementwise("Pos", np.positive, 1)
+multiply = elementwise("Mul", operator.mul, lambda b: b, lambda a: a, ufunc=np.multiply)
+divide = elementwise(
+    "Div",
+    operator.truediv,
+    lambda g, b: g / b,
+    lambda b, y: -y / b,  # not -a / b**2: it underflows
+    ufunc=np.divide,
+)
+reciprocal = elementwise("Reciprocal", np.reciprocal, lambda y: -y * y)
+square = elementwise("Square", np.square, lambda x: 2 * x)
+sqrt = elementwise("Sqrt", np.sqrt, lambda y: 0.5 / y)
+cbrt = elementwise("Cbrt", np.cbrt, lambda y: 1 / (3 * y * y))
+remainder = elementwise("Mod", np.remainder, 1, lambda a, b: -np.floor_divide(a, b))
+fmod = elementwise("Fmod", np.fmod, 1, lambda a, b, y: -np.rint((a - y) / b))
+
+
+def _power(a: Array, b: Array) -> Array:
+    if type(b) in (int, float) and type(a) is np.ndarray and a.dtype.char in "fd":
+        if b == 2:
+            return a * a
+        if b == 3:
+            return a * a * a  # ten times as fast as pow
+    return np.power(a, b)
+
+
+def _power_by_base(g: Array, a: Array, b: Array) -> Array:
+    if type(b) not in (int, float):
+        # x**0 is constant at 0 too, where the formula would give 0 * inf.
+        return g * (b * np.where((a == 0) & (b == 0), 1, a) ** (b - 1.0))
+    if b == 0:
+        return g * 0
+    return g if b == 1 else g * (b * (a if b == 2 else a ** (b - 1)))
+
+
+def _power_by_exponent(a: Array, b: Array, y: Array) -> Array:
+    base = a + 0j if is_complex(y) else a
+    return y * np.log(np.where((a == 0) & (np.real(b) > 0), 1.0, base))
+
+
+power = elementwise("Pow", _power, _power_by_base, _power_by_exponent, ufunc=np.power)
+
+
+def _over(a: Array, length: Array) -> Array:
+    """`a / length`, and 0 at the kink where the length is 0."""
+    return np.where(length == 0, 0, a / length)
+
+
+absolute = elementwise(
+    "Abs", np.absolute, lambda x: _over(np.conj(x), np.abs(x)) if is_complex(x) else np.sign(x)
+)
+hypot = elementwise("Hypot", np.hypot, lambda a, y: _over(a, y), lambda b, y: _over(b, y))
+copysign = elementwise("CopySign", np.copysign, lambda a, y: np.sign(a) * np.sign(y), None)
+
+# A complex derivative that lands on a real value keeps its real part, which makes these right.
+real = elementwise("Real", lambda x: x.real, 1)
+imag = elementwise("Imag", lambda x: x.imag, -1j)
+conjugate = linear("Conj", np.conjugate, lambda g: np.conj(g), batch=broadcasting(), moves=True)

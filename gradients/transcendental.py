@@ -1,0 +1,72 @@
+"""Exponentials, logarithms, and the circular and hyperbolic functions."""
+
+import math
+
+import numpy as np
+
+from .arrays import Array, is_complex
+from .op import elementwise
+
+LN2, LN10 = math.log(2), math.log(10)
+
+exp = elementwise("Exp", np.exp, lambda y: y, overflows=True)
+exp2 = elementwise("Exp2", np.exp2, lambda y: LN2 * y, overflows=True)
+expm1 = elementwise("Expm1", np.expm1, lambda x: np.exp(x), overflows=True)
+log = elementwise("Log", np.log, lambda g, x: g / x)
+log2 = elementwise("Log2", np.log2, lambda g, x: g / (LN2 * x))
+log10 = elementwise("Log10", np.log10, lambda g, x: g / (LN10 * x))
+log1p = elementwise("Log1p", np.log1p, lambda g, x: g / (1 + x))
+
+
+def _sigmoid(x: Array) -> Array:
+    small = np.exp(-np.abs(x))
+    return np.where(x >= 0, 1, small) / (1 + small)
+
+
+sigmoid = elementwise("Sigmoid", _sigmoid, lambda x: 0.25 * sech_squared(0.5 * x))
+
+
+def _lead(a: Array, b: Array) -> Array:
+    """`a - b`, where equal infinities count as a tie."""
+    return np.where((a == b) & np.isinf(a), 0, a - b)
+
+
+logaddexp = elementwise(
+    "LogAddExp", np.logaddexp, lambda a, b: sigmoid(_lead(a, b)), lambda a, b: sigmoid(_lead(b, a))
+)
+logaddexp2 = elementwise(
+    "LogAddExp2",
+    np.logaddexp2,
+    lambda a, b: sigmoid(LN2 * _lead(a, b)),
+    lambda a, b: sigmoid(LN2 * _lead(b, a)),
+)
+
+sin = elementwise("Sin", np.sin, lambda x: np.cos(x))
+cos = elementwise("Cos", np.cos, lambda x: -np.sin(x))
+tan = elementwise("Tan", np.tan, lambda y: 1 + y * y)
+arcsin = elementwise("Arcsin", np.arcsin, lambda x: 1 / np.sqrt((1 - x) * (1 + x)))
+arccos = elementwise("Arccos", np.arccos, lambda x: -1 / np.sqrt((1 - x) * (1 + x)))
+arctan = elementwise("Arctan", np.arctan, lambda x: 1 / (1 + x * x))
+arctan2 = elementwise(
+    "Arctan2",
+    np.arctan2,
+    lambda a, b: b / np.hypot(a, b) / np.hypot(a, b),
+    lambda a, b: -a / np.hypot(a, b) / np.hypot(a, b),
+)
+
+
+def _sech_squared(x: Array) -> Array:
+    with np.errstate(over="ignore"):
+        sech = 1 / np.cosh(x)
+    return sech * sech
+
+
+sinh = elementwise("Sinh", np.sinh, lambda x: np.cosh(x), overflows=True)
+cosh = elementwise("Cosh", np.cosh, lambda x: np.sinh(x), overflows=True)
+tanh = elementwise("Tanh", np.tanh, lambda x: sech_squared(x))  # not 1 - y**2: it is 0 past 19
+sech_squared = elementwise("SechSquared", _sech_squared, lambda x, y: -2 * np.tanh(x) * y)
+arcsinh = elementwise(
+    "Arcsinh", np.arcsinh, lambda x: 1 / (np.sqrt(1 + x * x) if is_complex(x) else np.hypot(x, 1))
+)
+arccosh = elementwise("Arccosh", np.arccosh, lambda x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
+arctanh = elementwise("Arctanh", np.arctanh, lambda x: 1 / ((1 - x) * (1 + x)))
