@@ -155,7 +155,7 @@ index = linear(
     moves=True,
     selects=True,
 )
-update = linear(
+update: Op = linear(
     "Update",
     _update,
     lambda g, indices, key: update(g, 0, *indices, key=key),
@@ -165,7 +165,7 @@ update = linear(
     moves=True,
     selects=True,
 )
-scatter_add = linear(
+scatter_add: Op = linear(
     "ScatterAdd",
     _scatter_add,
     lambda g: g,

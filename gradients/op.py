@@ -189,9 +189,7 @@ def linear(
     )
 
 
-def multilinear(
-    name: str, impl: Formula, *transposes: Formula, batch: Formula | None = None
-) -> Op:
+def multilinear(name: str, impl: Formula, *transposes: Formula, batch: Formula | None = None) -> Op:
     """An op that is linear in each input alone, given by one transpose per input."""
     vjps, reads = tuple(map(_adapt, transposes)), tuple(map(_reads, transposes))
     return _define(Op(name, impl, "multilinear", vjps=vjps, batch=batch, reads=reads))

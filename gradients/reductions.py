@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def spread(g: Array, like: Spec, axis: Shape) -> Array:
     return broadcast_to(unreduce(g, like.shape, axis), shape=like.shape)
 
 
-def _sum(x: Array, axis: Shape, keepdims: bool) -> Array:
+def _sum(x: Array, axis: Shape, keepdims: Any) -> Array:
     if type(x) is not np.ndarray:
         return x.sum(axis, keepdims=keepdims)
     if x.size > 2048 and len(axis) == 1 and x.dtype.char in "fd" and x.flags.c_contiguous:

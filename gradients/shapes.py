@@ -35,14 +35,14 @@ def _cast(x: Array, dtype: np.dtype) -> Array:
     return cast_values(x.real if is_complex(x) and dtype.kind != "c" else x, dtype)
 
 
-reshape = linear(
+reshape: Op = linear(
     "Reshape",
     lambda x, shape: x.reshape(shape),
     lambda g, like: reshape(g, shape=like.shape),
     batch=_batch_reshape,
     moves=True,
 )
-transpose = linear(
+transpose: Op = linear(
     "Transpose",
     lambda x, axes: x.transpose(axes),
     lambda g, axes: transpose(g, axes=tuple(map(axes.index, range(len(axes))))),
@@ -63,14 +63,12 @@ concatenate = linear(
     batch=along_axis,
     moves=True,
 )
-roll = linear(
+roll: Op = linear(
     "Roll",
     lambda x, shift, axis: np.roll(x, shift, axis),
     lambda g, shift, axis: roll(g, shift=-shift, axis=axis),
     batch=along_axis,
     moves=True,
 )
-copy = linear(
-    "Copy", lambda x, order: x.copy(order), lambda g: g, batch=broadcasting(), moves=True
-)
+copy = linear("Copy", lambda x, order: x.copy(order), lambda g: g, batch=broadcasting(), moves=True)
 cast = elementwise("Cast", _cast, 1)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .arrays import Array, is_complex
-from .op import elementwise
+from .op import Op, elementwise
 
 LN2, LN10 = math.log(2), math.log(10)
 
@@ -64,7 +64,7 @@ def _sech_squared(x: Array) -> Array:
 sinh = elementwise("Sinh", np.sinh, lambda x: np.cosh(x), overflows=True)
 cosh = elementwise("Cosh", np.cosh, lambda x: np.sinh(x), overflows=True)
 tanh = elementwise("Tanh", np.tanh, lambda x: sech_squared(x))  # not 1 - y**2: it is 0 past 19
-sech_squared = elementwise("SechSquared", _sech_squared, lambda x, y: -2 * np.tanh(x) * y)
+sech_squared: Op = elementwise("SechSquared", _sech_squared, lambda x, y: -2 * np.tanh(x) * y)
 arcsinh = elementwise(
     "Arcsinh", np.arcsinh, lambda x: 1 / (np.sqrt(1 + x * x) if is_complex(x) else np.hypot(x, 1))
 )

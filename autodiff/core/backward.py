@@ -191,7 +191,9 @@ class BackwardPass:
                 reached = [first, *reached[1:]]
         for parent, d, d_mask in zip(parents, found, reached):
             if parent is not None and d is not None:
-                self._add(parent, d if d_mask is None or not op.hazardous else keep(d_mask, d), d_mask)
+                self._add(
+                    parent, d if d_mask is None or not op.hazardous else keep(d_mask, d), d_mask
+                )
 
     def _step_index(
         self, record: ForwardOperation, parents: Parents, g: Array, mask: Array | None

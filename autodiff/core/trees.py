@@ -3,13 +3,13 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import optree
 
 from .errors import ArgumentError
 
-Structure = optree.PyTreeSpec
+Structure: TypeAlias = optree.PyTreeSpec
 NAMESPACE = "autodiff"
 
 

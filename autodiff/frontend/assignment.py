@@ -42,12 +42,12 @@ def setitem(x: Tracer, subscript: Any, value: Any) -> None:
     value = operand(value)
     if x.dtype.kind not in "fc" and is_differentiated(value):
         value = storage.converted(value, x.dtype)
-    if is_mask(subscript) and not shape_of(value) and shape_of(subscript) in (x.shape, ()):
+    fills_mask = is_mask(subscript) and not shape_of(value) and shape_of(subscript) in (x.shape, ())
+    if fills_mask and (is_live(subscript) or is_live(value) or not shape_of(subscript)):
         # No shape depends on the mask this way, so jit and vmap can follow it.
-        if is_live(subscript) or is_live(value) or not shape_of(subscript):
-            chosen = where(operand(subscript), storage.converted(value, x.dtype), x)
-            storage.write(x, storage.WHOLE, (), chosen)
-            return
+        chosen = where(operand(subscript), storage.converted(value, x.dtype), x)
+        storage.write(x, storage.WHOLE, (), chosen)
+        return
     key, indices = split_key(subscript, x.shape)
     if _is_same_view(value, x, key, indices):
         return  # the second half of `x[key] += y`

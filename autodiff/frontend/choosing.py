@@ -19,4 +19,6 @@ def where(condition: Any, *choices: Any) -> Array:
     condition = operand(condition)
     if not choices:
         return np.nonzero(condition)
-    return apply(selection.where, condition if dtype_of(condition) == bool else condition != 0, *choices)
+    return apply(
+        selection.where, condition if dtype_of(condition) == np.bool_ else condition != 0, *choices
+    )

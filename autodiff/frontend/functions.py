@@ -75,7 +75,7 @@ def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     composite = COMPOSITES.get(function)
     if composite is not None and (composite.aliases or (args and is_live(args[0]))):
         return _call_composite(function, composite, args, kwargs)
-    leaves = optree.tree_leaves((args, kwargs))  # type: ignore[arg-type]
+    leaves = optree.tree_leaves((args, kwargs))
     if composite is not None and (any(map(is_live, leaves)) or "out" in kwargs):
         return _call_composite(function, composite, args, kwargs)
     if function not in CONSTANT and any(map(is_differentiated, leaves)):
@@ -111,14 +111,16 @@ def _call_composite(
 
 def _independent(result: Any) -> Any:
     if isinstance(result, tuple | list):
-        return optree.tree_map(_independent, result)  # type: ignore[arg-type]
+        return optree.tree_map(_independent, result)
     return recordable(detached(result) if isinstance(result, Tracer) else result)
 
 
 def call_as_constant(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Run NumPy's own function on the numbers, as an op that vmap and jit can follow."""
-    leaves, structure = optree.tree_flatten((args, kwargs))  # type: ignore[arg-type, var-annotated]
-    places = [i for i, leaf in enumerate(leaves) if hasattr(leaf, "shape") and hasattr(leaf, "ndim")]
+    leaves, structure = optree.tree_flatten((args, kwargs))
+    places = [
+        i for i, leaf in enumerate(leaves) if hasattr(leaf, "shape") and hasattr(leaf, "ndim")
+    ]
     places = [i for i in places if not isinstance(leaves[i], type)]
     template = [None if i in places else leaf for i, leaf in enumerate(leaves)]
     if not any(map(is_live, leaves)):
@@ -152,5 +154,5 @@ def _buffers(result: Any, arguments: list[Any]) -> Any:
         if result is (x.value if isinstance(x, Tracer) else x):
             return x
     if isinstance(result, tuple | list):
-        return optree.tree_map(recordable, result)  # type: ignore[arg-type]
+        return optree.tree_map(recordable, result)
     return recordable(result)

@@ -1,7 +1,7 @@
 """Turning the subscripts that users write into an op's key and index arrays."""
 
 import operator
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def split_key(subscript: Any, shape: Shape) -> tuple[Key, tuple[Array, ...]]:
     return tuple(key), tuple(indices)
 
 
-def _refuse_false(entries: tuple[Any, ...]) -> None:
+def _refuse_false(entries: tuple[Any, ...]) -> NoReturn:
     raise IndexError(f"a scalar False among other subscripts is not supported: {entries}")
 
 

@@ -140,7 +140,9 @@ for _name, _ufunc in UNARY.items():
     define(f"__{_name}__", _unary(UFUNC_OPS[_ufunc]))
 for _name, _member in {
     "array_ufunc": _array_ufunc,
-    "array_function": lambda self, function, _, args, kwargs: functions.call(function, args, kwargs),
+    "array_function": lambda self, function, _, args, kwargs: functions.call(
+        function, args, kwargs
+    ),
     "array": _array,
     "array_priority": 1000.0,
     "pandas_priority": 10_000,

@@ -25,7 +25,7 @@ def view(a: Array, op: Op, writeable: bool = True, **attrs: Any) -> Array:
 
 
 def as_shape(shape: Any) -> Shape:
-    is_sequence = isinstance(shape, tuple | list) or getattr(shape, "ndim", 0)
+    is_sequence = isinstance(shape, tuple | list) or getattr(shape, "ndim", 0) > 0
     return tuple(map(operator.index, shape if is_sequence else (shape,)))
 
 

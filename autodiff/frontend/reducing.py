@@ -18,13 +18,17 @@ def axes_of(axis: Any, ndim: int) -> Shape:
 
 
 @implements(np.sum)
-def sum_(a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False) -> Array:
+def sum_(
+    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
+) -> Array:
     a = array(a) if dtype is None else converted(array(a), np.dtype(dtype))
     return reductions.sum_(a, axis=axes_of(axis, a.ndim), keepdims=bool(keepdims))
 
 
 @implements(np.mean)
-def mean(a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False) -> Array:
+def mean(
+    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: bool = False
+) -> Array:
     a = array(a) if dtype is None else converted(array(a), np.dtype(dtype))
     return reductions.mean(a, axis=axes_of(axis, a.ndim), keepdims=bool(keepdims))
 

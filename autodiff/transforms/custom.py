@@ -102,7 +102,8 @@ def call_with_rule(body: Callable[..., Any], name: str, args: Any, kwargs: Any) 
     """Run `body(*args, **kwargs)`, which returns `(output, rule)`, as one op called `name`."""
     leaves, structure = trees.flatten(args)
     inputs = [detached(x) for x in leaves]
-    *lower, highest = _differentiating(inputs) or [None]
+    lower = _differentiating(inputs)
+    highest = lower.pop() if lower else None
     clean: dict[int, Any] = {}
     with ExitStack() as stack:
         for trace in lower:

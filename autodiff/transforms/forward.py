@@ -35,7 +35,9 @@ class ForwardTrace(DifferentiatingTrace):
         links = [x.link if isinstance(x, Tracer) and x.trace is self else None for x in args]
         values = [x if link is None else x.value for x, link in zip(args, links)]
         tangents = [None if link is None else link.value for link in links]
-        is_users = op.name in default_registry.user_rules or op.name in default_registry.forward_rules
+        is_users = (
+            op.name in default_registry.user_rules or op.name in default_registry.forward_rules
+        )
         if is_users:  # the rule may read an array that a write would replace in place
             values = [detached(x) for x in values]
         y = op.impl(*values, **attrs) if op.transparent else bind(op, values, attrs)
@@ -116,7 +118,10 @@ def push_forward(
         inputs = [Tracer(trace, x, Tangent(t)) for x, t in zip(chosen.arrays, tangents)]
         result, aux = split_aux(chosen.call(f, inputs, kwargs), has_aux)
         leaves, structure = trees.flatten(result)
-        links = [y.link if isinstance(y, Tracer) and y.trace is trace else None for y in map(live, leaves)]
+        links = [
+            y.link if isinstance(y, Tracer) and y.trace is trace else None
+            for y in map(live, leaves)
+        ]
     outputs = [detached(as_array(y)) for y in leaves]
     boxes = [Box(zeros_for(y) if t is None else t.value) for y, t in zip(outputs, links)]
     return outputs, [fresh(*pair) for pair in zip(boxes, outputs)], structure, untraced(aux)

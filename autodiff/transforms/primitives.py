@@ -35,7 +35,9 @@ def _attr(name: str, key: str, value: Any) -> Any:
     return structure.unflatten([detached(released(leaf, "keyword")) for leaf in leaves])
 
 
-def call_primitive(body: Callable[..., Any], options: PrimitiveOptions, args: Any, kwargs: Any) -> Any:
+def call_primitive(
+    body: Callable[..., Any], options: PrimitiveOptions, args: Any, kwargs: Any
+) -> Any:
     def result(y: Any) -> Any:
         if is_live(y):
             raise TracingError(
@@ -62,4 +64,4 @@ def primitive(name: str) -> Callable[[F], F]:
     """
     if not isinstance(name, str):
         raise ArgumentError("primitive takes the op's name.", 'write @ad.primitive("Name").')
-    return lambda body: cast(F, Transformed(call_primitive, body, PrimitiveOptions(name)))
+    return lambda body: cast(Any, Transformed(call_primitive, body, PrimitiveOptions(name)))

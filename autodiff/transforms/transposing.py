@@ -30,7 +30,9 @@ def tangent_from_rule(
     if rule is None and op.kind == "opaque":
         raise missing_rule(op.name)
     if rule is None:
-        return _transposed(record, tangents, lambda g: builtin_gradients(op, record, g, record.parents))
+        return _transposed(
+            record, tangents, lambda g: builtin_gradients(op, record, g, record.parents)
+        )
     try:
         return _transposed(record, tangents, lambda g: user_gradients(rule, record, g))
     except (TracingError, NoGradientError) as error:
