@@ -1,0 +1,60 @@
+"""The manual is true: its code runs, prints what the page shows, and its links lead somewhere."""
+
+import importlib.util
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PEERS = ("autograd", "jax", "torch")
+RUNNER = "import sys; exec(compile(sys.stdin.read(), sys.argv[1], 'exec'))"
+
+
+def blocks(text, kind):
+    return list(re.finditer(rf"^```{kind}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL))
+
+
+def needs_absent_peer(code):
+    imported = re.findall(r"^(?:import|from) (\w+)", code, re.MULTILINE)
+    return any(name in PEERS and not importlib.util.find_spec(name) for name in imported)
+
+
+def script(text):
+    """The page's Python blocks, each on its own lines so that tracebacks point into the page."""
+    source = ""
+    for block in blocks(text, "python"):
+        if not needs_absent_peer(block[1]):
+            source += "\n" * (text.count("\n", 0, block.start(1)) - source.count("\n")) + block[1]
+    return source
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if script(page.read_text("utf-8"))], ids=lambda page: page.name
+)
+def test_code_runs_and_prints_what_is_shown(page, tmp_path):
+    text = page.read_text("utf-8")
+    # A process per page, since pages register rules under the same names.
+    run = subprocess.run(
+        [sys.executable, "-c", RUNNER, page],
+        input=script(text),
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(ROOT), "PYTHONUTF8": "1"},
+        capture_output=True,
+        encoding="utf-8",
+        timeout=300,
+    )
+    assert run.returncode == 0, run.stderr
+    for shown in blocks(text, "text output"):
+        assert shown[1] in run.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
