@@ -129,6 +129,8 @@ class Tape(DifferentiatingTrace):
         record.hazard = op.hazardous or (hazard and len(op.reach) > 0)
         if type(y) is tuple:
             return self._record_several(record, y)
+        if type(y) is complex:  # as from 1j * np.float64(2)
+            y = np.complex128(y)
         record.shape, record.dtype, record.ports = y.shape, y.dtype, None
         if record.dtype.kind not in "fc":
             return y

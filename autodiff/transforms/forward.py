@@ -43,6 +43,8 @@ class ForwardTrace(DifferentiatingTrace):
         y = op.impl(*values, **attrs) if op.transparent else bind(op, values, attrs)
         if op.kind == "constant" and not is_users:
             return y
+        if type(y) is complex:  # as from 1j * np.float64(2)
+            y = np.complex128(y)
         overflowed = None
         with np.errstate(all="ignore"):  # entries that are discarded later are computed too
             if is_users or op.kind == "opaque" or (op.kind == "general" and op.jvp is None):

@@ -1,0 +1,25 @@
+"""The tape as users see it: the recorder, with the methods that need the layers above it."""
+
+from typing import Any
+
+from .core import tape, trees
+from .core.values import as_array
+from .transforms.jacobians import Pullback, finished, recorded_jacobian
+
+
+class Tape(tape.Tape):
+    """Records what happens to watched values inside a `with` block.
+
+    A tape answers one question and frees its values as it does, unless it is `persistent`.
+    """
+
+    def jacobian(self, target: Any, sources: Any, holomorphic: bool = False) -> Any:
+        """Every partial derivative of `target` by `sources`, nested as by `ad.jacobian`."""
+        leaves, structure = trees.flatten(sources)
+        watched = [self.source(x, structure, i) for i, x in enumerate(leaves)]
+        outputs, output_structure = trees.flatten(target)
+        layers = [self.target(y, output_structure, i) for i, y in enumerate(outputs)]
+        targets = [as_array(y) if layer is None else layer for y, layer in zip(outputs, layers)]
+        found = recorded_jacobian(Pullback(self, targets, watched), None, holomorphic)
+        self.pull_back([], [], free=not self.persistent)
+        return output_structure.unflatten([structure.unflatten(map(finished, r)) for r in found])
