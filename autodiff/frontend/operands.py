@@ -1,5 +1,6 @@
 """Turning what users pass into arrays, and plain results into buffers."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from gradients.arrays import Array, namespace, shape_of
 from gradients.shapes import concatenate, reshape
 
+from ..core.ownership import Box, sole_arrays
 from ..core.trace import state
 from ..core.tracer import Tracer, detached, live, released
 from ..core.values import as_array
@@ -51,6 +53,14 @@ def recordable(x: Any) -> Any:
     if is_array and x.dtype.kind in "fc" and state.traces and not state.opaque:
         return Tracer(None, x)
     return x
+
+
+def recordable_if_new(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`function`'s result, as a buffer if nothing else can reach its memory."""
+    box = Box(function(*args, **kwargs))
+    return (
+        recordable(box.value) if type(box.value) is np.ndarray and sole_arrays(box) else box.value
+    )
 
 
 def exposed(x: Any, purpose: str = "array") -> Any:

@@ -1,0 +1,22 @@
+"""Standing in for functions that have no dispatch hook, such as `np.zeros` and most of SciPy.
+
+While a trace records, looking up such a function gives the recording thread a `StandIn`. Module
+attributes are served by properties, names imported into other modules are rebound, and both are
+undone when the last trace closes.
+"""
+
+import importlib.util
+
+from . import constructors  # noqa: F401  (registers NumPy's)
+from .standin import original, stand_in_for
+from .switch import standing_in
+from .table import intercept, when_imported
+
+__all__ = ["intercept", "original", "stand_in_for", "standing_in", "when_imported"]
+
+for _library in ("scipy", "cupy"):
+    _support = f"autodiff.frontend.{_library}"
+    when_imported(
+        _library,
+        lambda name=_support: importlib.util.find_spec(name) and importlib.import_module(name),
+    )

@@ -1,0 +1,110 @@
+"""The objects that take a function's place. Outside a trace they act as that function."""
+
+import functools
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import optree
+
+from ...core.trace import state
+from ...core.tracer import Tracer, is_live
+from ..operands import exposed, recordable_if_new
+from .callers import EXEMPT, LIBRARY, USER, contains, roles, thread, wants_buffers
+
+Replacement = Callable[..., Any]
+
+STAND_INS: dict[int, "StandIn"] = {}  # by the id of the original
+
+
+class StandIn:
+    """Calls `replacement(original, ...)` where the original would lose a traced value."""
+
+    rebinds_for: tuple[int, ...] = (USER, LIBRARY)  # the roles whose by-name imports it replaces
+
+    def __init__(self, original: Any, replacement: Replacement, constructor: bool = False) -> None:
+        functools.update_wrapper(self, original, updated=())
+        self.__wrapped__, self._replacement, self._constructor = original, replacement, constructor
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        function = self.__wrapped__
+        if not thread.served or state.opaque:
+            return function(*args, **kwargs)
+        caller = sys._getframe(1)
+        if self._constructor and wants_buffers(caller):
+            return self._replacement(function, *args, **kwargs)
+        if not contains((args, kwargs), _any):
+            return function(*args, **kwargs)
+        if contains((args, kwargs), is_live):
+            return self._replacement(function, *args, **kwargs)
+        args, kwargs = optree.tree_map(exposed, (args, kwargs))
+        if wants_buffers(caller):
+            return recordable_if_new(function, *args, **kwargs)
+        return function(*args, **kwargs)
+
+    def getter(self, name: str) -> Callable[[types.ModuleType], Any]:
+        """The function behind the module's property."""
+        function, get_frame = self.__wrapped__, sys._getframe
+
+        def get(module: types.ModuleType) -> Any:
+            value = module.__dict__[name]
+            if roles[get_frame(1).f_code.co_filename] == EXEMPT or value is not function:
+                return value
+            return self if thread.served and not state.opaque else value
+
+        return get
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        binds = instance is not None and isinstance(self.__wrapped__, types.FunctionType)
+        return types.MethodType(self, instance) if binds else self
+
+    def __eq__(self, other: object) -> bool:
+        return self.__wrapped__ is original(other)
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return original, (self.__wrapped__,)
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        return isinstance(instance, self.__wrapped__)
+
+    def __subclasscheck__(self, subclass: type) -> bool:
+        return issubclass(subclass, self.__wrapped__)
+
+    def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type, ...]:
+        return (self.__wrapped__,)
+
+    def __or__(self, other: Any) -> tuple[Any, ...]:
+        return self, other  # isinstance takes a tuple as it takes a union
+
+    __ror__ = __or__
+
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba reads a function's globals, where it may find this object."""
+        context = sys.modules["numba.core.registry"].cpu_target.typing_context
+        return context.resolve_value_type(self.__wrapped__)
+
+
+def _any(x: Tracer) -> bool:
+    return True
+
+
+def original(obj: Any) -> Any:
+    """The real object behind a stand-in. Anything else is returned itself."""
+    return obj.__wrapped__ if issubclass(type(obj), StandIn) else obj
+
+
+def stand_in_for(function: Any) -> Any:
+    """What to call, inside a trace, for a function that was looked up before it."""
+    stand_in = STAND_INS.get(id(function))
+    return stand_in if stand_in is not None and USER in stand_in.rebinds_for else function
