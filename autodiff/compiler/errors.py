@@ -1,0 +1,35 @@
+"""Why `jit` runs the Python, and how it says so."""
+
+import functools
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy._core._ufunc_config import _extobj_contextvar  # type: ignore[attr-defined]
+
+from ..core.errors import AutodiffError
+
+
+class Reason(NamedTuple):
+    why: str
+    line: str
+
+    def __str__(self) -> str:
+        return f"{self.why}\n  at {self.line}"
+
+
+class JitError(AutodiffError):
+    """Under `strict=True`, a call cannot be compiled."""
+
+
+class JitWarning(UserWarning):
+    """A call cannot be compiled, so it runs the Python."""
+
+
+def raises_on_float_errors() -> bool:
+    """Whether `np.errstate` asks for more than a warning. `np.geterr` alone takes too long."""
+    return _asks_for_errors(_extobj_contextvar.get())
+
+
+@functools.lru_cache(maxsize=8)
+def _asks_for_errors(_: Any) -> bool:
+    return not {"ignore", "warn"}.issuperset(np.geterr().values())

@@ -1,0 +1,170 @@
+"""The lowest trace: it runs each op on real values, and writes it down as a node of a graph."""
+
+import marshal
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradients import Op
+from gradients.arrays import Array, dtype_of
+from gradients.shapes import cast
+
+from ..core import trees
+from ..core.callsite import user_line
+from ..core.snapshots import Snapshots
+from ..core.trace import Trace
+from ..core.tracer import NO_ATTRS, Tracer, bind, live
+from .errors import Reason, raises_on_float_errors
+from .graph import CONSTANT, INPUT, PICK, Graph, Node
+
+NUMBERS = (bool, int, float, complex)
+
+
+def is_dynamic(x: Any) -> bool:
+    """Whether `x` can be an input of a graph, so that its numbers may change between calls."""
+    kind = type(x)
+    if kind is float or kind is complex:
+        return True
+    is_device_array = kind.__name__ == "ndarray" and hasattr(kind, "__cuda_array_interface__")
+    is_array = kind is np.ndarray or is_device_array or isinstance(x, np.generic)
+    return is_array and x.dtype.kind in "biufc" and x.dtype.isnative
+
+
+class NumberTracer(Tracer):
+    """A Python float or complex. With other Python numbers it follows Python's rules."""
+
+    __slots__ = ()
+
+
+def _follow_python(name: str, function: Callable[..., Any], reflected: bool = False) -> None:
+    op = Op(f"Python{function.__name__.title()}", function, "constant")
+
+    def method(self: Tracer, *others: Any) -> Any:
+        if not all(type(x) in NUMBERS or type(x) is NumberTracer for x in others):
+            return getattr(Tracer, name)(self, *others)
+        operands = (*others, self) if reflected else (self, *others)
+        if function is operator.pow and dtype_of(operands[0]).kind != "c":
+            operator.lt(operands[0], 0)  # a check, since a negative base may give a complex power
+        return bind(op, operands)
+
+    setattr(NumberTracer, name, method)
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+    _follow_python(f"__{_name}__", getattr(operator, _name))
+    _follow_python(f"__r{_name}__", getattr(operator, _name), reflected=True)
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs"):
+    _follow_python(f"__{_name}__", getattr(operator, _name))
+
+
+class Recorder(Trace):
+    """Never stops the run. It notes what a replay could not repeat, in `escapes` and `problem`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.graph = Graph()
+        self.escapes: dict[Node, Reason] = {}  # values whose numbers plain code has read
+        self.problem: Reason | None = None
+        self._snapshots = Snapshots()
+        self._constants: dict[Any, Node] = {}
+        self._checked: set[Node] = set()
+        self._inputs: list[Array] = []  # held, so that no write takes one for its own
+
+    def input(self, value: Array) -> Tracer:
+        self._inputs.append(value)
+        node = self._add(value, INPUT, (), NO_ATTRS)
+        self.graph.inputs.append(node)
+        return (NumberTracer if type(value) in NUMBERS else Tracer)(self, value, node)
+
+    def node_of(self, x: Any) -> Node:
+        """The node of one of this trace's tracers, or of a constant."""
+        if isinstance(x, Tracer):
+            if x.trace is self:
+                return x.link
+            self.refuse("it uses a value that another thread is tracing")
+            x = x.concrete()
+        kind = type(x)
+        if kind in NUMBERS:
+            key: Any = marshal.dumps(x, 2)
+        elif isinstance(x, np.generic) or (kind is np.ndarray and x.size <= 32):
+            key = (kind, x.dtype, x.shape, x.strides, x.tobytes())
+        else:
+            key = None
+        if key not in self._constants:
+            value = self._snapshots.take(x)
+            key = key or id(value)
+            if key not in self._constants:
+                self._constants[key] = self._add(value, CONSTANT, (), {"value": value})
+        return self._constants[key]
+
+    def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        nodes = tuple([self.node_of(x) for x in args])
+        values = [x.value if isinstance(x, Tracer) else x for x in args]
+        if op.ufunc is not None and all([type(x) in NUMBERS for x in values]):
+            # A ufunc gives a NumPy scalar, where the operator that stands for it would not.
+            return bind(op, [cast(args[0], dtype=dtype_of(values[0])), *args[1:]], attrs)
+        if raises_on_float_errors():
+            self.refuse("np.errstate asks for floating-point errors, which kernels do not report")
+        try:
+            y = op.impl(*values, **attrs)
+        except Exception:
+            self.refuse(f"it goes on after {op.name} raised an error")
+            raise
+        return self.follow(y, op, nodes, attrs)
+
+    def follow(self, y: Any, op: Op, args: tuple[Node, ...], attrs: dict[str, Any]) -> Any:
+        """`y`, which `op` has computed from `args`, as traced values."""
+        node = self._add(y, op, args, attrs)
+        kind = type(y)
+        if isinstance(y, tuple):
+            return tuple(self.follow(x, PICK, (node,), {"position": i}) for i, x in enumerate(y))
+        if kind is np.ndarray or hasattr(y, "flags"):
+            return Tracer(self, y, node)
+        if kind is float or kind is complex:
+            return NumberTracer(self, y, node)
+        self._read(node, y, kind.__name__)
+        return y
+
+    def release(self, tracer: Any, purpose: str) -> None:
+        self._read(tracer.link, tracer.value, purpose)
+
+    def refuse(self, why: str) -> None:
+        self.problem = self.problem or Reason(why, user_line())
+
+    def _read(self, node: Node, value: Any, purpose: str) -> None:
+        if node in self._checked:
+            return
+        self._checked.add(node)
+        if node.dtype.kind in "biu":
+            self.graph.checks.append((node, self._snapshots.take(value)))
+        else:  # kernels round differently, so a check on these numbers would not hold
+            why = f"it converts a value that depends on its arguments to a plain {purpose}"
+            self.escapes[node] = Reason(why, user_line())
+
+    def _add(self, value: Any, op: Op, args: tuple[Node, ...], attrs: dict[str, Any]) -> Node:
+        node = Node.describing(value, op, args, attrs)
+        self.graph.nodes.append(node)
+        return node
+
+    def escaped_sources(self) -> dict[Node, Reason]:
+        """The inputs and primitives on which the numbers that plain code has read depend."""
+        reached = dict(self.escapes)
+        for node in reversed(self.graph.nodes if reached else ()):
+            if node in reached:
+                reached.update(dict.fromkeys(node.args, reached[node]))
+        return {n: why for n, why in reached.items() if n.op is INPUT or n.op.kind == "opaque"}
+
+
+def graph_of(f: Callable[..., Any], *args: Any) -> Graph:
+    """The graph of one run of `f(*args)`, for inspection: nothing guards what else `f` reads.
+
+    Its inputs are the dynamic leaves of `args`, and its outputs are the leaves of the result.
+    """
+    leaves, structure = trees.flatten(args)
+    with Recorder() as recorder:
+        inputs = [recorder.input(x) if is_dynamic(x) else x for x in leaves]
+        result = f(*structure.unflatten(inputs))
+        recorder.graph.outputs = [recorder.node_of(live(y)) for y in trees.flatten(result)[0]]
+    return recorder.graph
