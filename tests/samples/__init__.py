@@ -4,6 +4,7 @@ A key of `SAMPLES` names an op ("Exp"), which its samples must run, or a composi
 A sample's function is plain NumPy code. Its arguments are differentiated, and stay clear of kinks.
 """
 
+import functools
 import importlib
 import itertools
 import pkgutil
@@ -12,10 +13,14 @@ import numpy as np
 
 
 class Sample:
-    """`function(*args)`. With `host_only` it needs host arrays, as SciPy's functions do."""
+    """`function(*args)`. With `host_only` it needs host arrays, as SciPy's functions do.
 
-    def __init__(self, function, *args, host_only=False):
-        self.function, self.args, self.host_only = function, args, host_only
+    With `branches`, its path or its shapes depend on the numbers, so `vmap` may refuse it.
+    """
+
+    def __init__(self, function, *args, host_only=False, branches=False):
+        self.function, self.args = function, args
+        self.host_only, self.branches = host_only, branches
 
 
 _seeds = itertools.count()
@@ -47,6 +52,7 @@ def positive_definite(*shape):
     return a @ a.mT
 
 
+@functools.cache
 def table():
     """Every family's samples, by key."""
     global _seeds
