@@ -116,6 +116,15 @@ def is_scalar(x: Tracer) -> bool:
     return is_batched(x) or isinstance(x.concrete(), np.generic | float | int | complex)
 
 
+def as_mutable(x: Tracer) -> Tracer:
+    """`x`, or for a scalar a 0-d array with its value."""
+    if not is_scalar(x):
+        return x
+    x = Tracer(x.trace, x.value, x.link)
+    _mark_written(x)
+    return x
+
+
 def view_of(x: Tracer, step: Step, writeable: bool = True) -> Tracer:
     """The result of `step` on `x`, which goes on sharing its entries with `x`."""
     value = step.traced(x) if x.view is None and x.trace is not None else _read_part(x, step)

@@ -6,6 +6,7 @@ import site
 import sysconfig
 import threading
 from collections.abc import Callable
+from importlib.machinery import EXTENSION_SUFFIXES
 from types import CodeType, FrameType
 from typing import Any
 
@@ -14,13 +15,14 @@ import numpy as np
 from ...core.callsite import is_internal
 from ...core.tracer import Tracer, is_live
 
-EXEMPT, LIBRARY, USER = range(3)
+EXEMPT, LIBRARY, USER = range(3)  # whose code it is
 
 _POLYNOMIALS = os.path.join(os.path.dirname(np.__file__), "polynomial")  # traces as it is
 _COMPILERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("numba", "_dynamo"))
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), "<frozen")
 _LIBRARY_DEPTH = 3  # how many of a library's frames are searched for a traced value
 _CACHED_CODES = 4096
+_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 
 
 class _Thread(threading.local):
@@ -34,9 +36,10 @@ thread = _Thread()
 class _Roles(dict[str, int]):
     def __missing__(self, filename: str) -> int:
         is_installed = filename.startswith(_INSTALLED) or "site-packages" in filename
+        is_compiler = is_installed and any(folder in filename for folder in _COMPILERS)
         if filename.startswith(_POLYNOMIALS):
             role = LIBRARY
-        elif is_internal[filename] or (is_installed and any(c in filename for c in _COMPILERS)):
+        elif is_internal[filename] or is_compiler or filename.endswith(tuple(EXTENSION_SUFFIXES)):
             role = EXEMPT
         else:
             role = LIBRARY if is_installed else USER
@@ -47,7 +50,7 @@ class _Roles(dict[str, int]):
 roles = _Roles()  # by file name
 
 
-def contains(x: Any, test: Callable[[Tracer], bool], depth: int = 32) -> bool:
+def contains(x: Any, test: Callable[[Tracer], bool] = lambda x: True, depth: int = 32) -> bool:
     """Whether a tracer in `x`, or in its lists, tuples and dicts, passes `test`."""
     if isinstance(x, Tracer):
         return test(x)
@@ -72,36 +75,35 @@ def wants_buffers(frame: FrameType | None) -> bool:
     return False
 
 
-class CodeUses:
-    """What one function does with the attributes that it loads, by bytecode offset."""
+class Uses(dict[int, tuple[str, str]]):
+    """By bytecode offset: the name that is loaded, and again if it is just called or tested.
+
+    Compiled code has no frame of its own, so what it looks up seems to come from its caller. It
+    must get the original, and shows itself by asking for another name than the instruction does.
+    """
 
     def __init__(self, code: CodeType) -> None:
-        self.code = code  # keeps its id taken
-        self.called: set[int] = set()
-        self.tested: set[int] = set()  # given to isinstance
-        self.listed: set[int] = set()  # called in a function that builds a list or a tuple
-        if roles[code.co_filename] == EXEMPT:
-            return
-        instructions = list(dis.get_instructions(code))
-        for i, instruction in enumerate(instructions):
-            if instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-                self._classify(instructions, i)
-        builds = any(x.opname == "BUILD_LIST" or x.argval == "list" for x in instructions)
-        if builds or any(getattr(c, "co_name", "") == "<listcomp>" for c in code.co_consts):
-            self.listed = self.called
+        self._code = code  # keeps its id taken
+        is_exempt = roles[code.co_filename] == EXEMPT
+        self._instructions = [] if is_exempt else list(dis.get_instructions(code))
 
-    def _classify(self, instructions: list[dis.Instruction], i: int) -> None:
-        load, (start, end) = instructions[i], _span(instructions[i])
-        if instructions[i + 1].opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            return
-        for j in range(i + 1, len(instructions)):
-            first, last = _span(instructions[j])
-            if instructions[j].opname.startswith("CALL") and first <= start and end < last:
-                if first == start:
-                    self.called.add(load.offset)
-                elif any(x.argval == "isinstance" and _span(x)[0] == first for x in instructions):
-                    self.tested.add(load.offset)
-                return
+    def __missing__(self, offset: int) -> tuple[str, str]:
+        rest = [x for x in self._instructions if x.offset >= offset]
+        name = rest[0].argval if rest and rest[0].opname in (*_LOADS, "IMPORT_FROM") else ""
+        self[offset] = name, name if name and self._is_called_or_tested(rest) else ""
+        return self[offset]
+
+    def _is_called_or_tested(self, rest: list[dis.Instruction]) -> bool:
+        """Finds, by source position, the innermost call that the attribute is a part of."""
+        if rest[1].opname in _LOADS:
+            return False
+        start, end = _span(rest[0])
+        for instruction in rest:
+            first, last = _span(instruction)
+            if instruction.opname.startswith("CALL") and first <= start and end < last:
+                callees = (x.argval for x in self._instructions if _span(x)[0] == first)
+                return first == start or "isinstance" in callees
+        return False
 
 
 def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
@@ -109,13 +111,11 @@ def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int
     return (line, column), (end_line, end_column)
 
 
-known_uses: dict[int, CodeUses] = {}  # by id, since hashing a code object is slow
+known_uses: dict[int, Uses] = {}  # by the id of the code, which is slow to hash
 
 
-def uses_of(code: CodeType) -> CodeUses:
-    uses = known_uses.get(id(code))
-    if uses is None:
-        if len(known_uses) > _CACHED_CODES:
-            known_uses.clear()
-        uses = known_uses[id(code)] = CodeUses(code)
+def uses_of(code: CodeType) -> Uses:
+    if len(known_uses) > _CACHED_CODES:
+        known_uses.clear()
+    uses = known_uses[id(code)] = Uses(code)
     return uses

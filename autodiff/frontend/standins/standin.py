@@ -9,9 +9,17 @@ from typing import Any
 import optree
 
 from ...core.trace import state
-from ...core.tracer import Tracer, is_live
+from ...core.tracer import is_live
 from ..operands import exposed, recordable_if_new
-from .callers import EXEMPT, LIBRARY, USER, contains, roles, thread, wants_buffers
+from .callers import (
+    LIBRARY,
+    USER,
+    contains,
+    known_uses,
+    thread,
+    uses_of,
+    wants_buffers,
+)
 
 Replacement = Callable[..., Any]
 
@@ -34,7 +42,7 @@ class StandIn:
         caller = sys._getframe(1)
         if self._constructor and wants_buffers(caller):
             return self._replacement(function, *args, **kwargs)
-        if not contains((args, kwargs), _any):
+        if not contains((args, kwargs)):
             return function(*args, **kwargs)
         if contains((args, kwargs), is_live):
             return self._replacement(function, *args, **kwargs)
@@ -48,8 +56,9 @@ class StandIn:
         function, get_frame = self.__wrapped__, sys._getframe
 
         def get(module: types.ModuleType) -> Any:
-            value = module.__dict__[name]
-            if roles[get_frame(1).f_code.co_filename] == EXEMPT or value is not function:
+            frame, value = get_frame(1), module.__dict__[name]
+            uses = known_uses.get(id(frame.f_code)) or uses_of(frame.f_code)
+            if uses[frame.f_lasti][0] != name or value is not function:
                 return value
             return self if thread.served and not state.opaque else value
 
@@ -95,8 +104,16 @@ class StandIn:
         return context.resolve_value_type(self.__wrapped__)
 
 
-def _any(x: Tracer) -> bool:
-    return True
+def call_site_getter(function: Any, name: str, stand_in: Any) -> Callable[[types.ModuleType], Any]:
+    """Gives `stand_in` only where it is called or given to isinstance, so it cannot be kept."""
+    get_frame = sys._getframe
+
+    def get(module: types.ModuleType) -> Any:
+        frame, value = get_frame(1), module.__dict__[name]
+        uses = known_uses.get(id(frame.f_code)) or uses_of(frame.f_code)
+        return stand_in if uses[frame.f_lasti][1] == name and value is function else value
+
+    return get
 
 
 def original(obj: Any) -> Any:

@@ -99,7 +99,7 @@ class standing_in:
 
     def __init__(self, enabled: bool) -> None:
         self._before, thread.wanted = thread.wanted, bool(enabled)
-        _update(trace.state.traces > 0)
+        _update(bool(trace.state.traces))
 
     def __enter__(self) -> None:
         pass

@@ -24,7 +24,7 @@ class Member(NamedTuple):
     owner: Any
     name: str
     own: Any
-    stand_in: StandIn
+    stand_in: Any
 
 
 MODULES: dict[str, Served] = {}
@@ -62,9 +62,8 @@ def serve(module_name: str, name: str, make: Callable[[Any], StandIn]) -> None:
     module = sys.modules[module_name]
     if "." in name:
         *path, name = name.split(".")
-        _serve_member(
-            functools.reduce(lambda x, part: getattr(x, part, None), path, module), name, make
-        )
+        owner = functools.reduce(lambda x, part: getattr(x, part, None), path, module)
+        _serve_member(owner, name, make)
         return
     if name not in vars(module):
         return
@@ -91,4 +90,4 @@ def _serve_member(owner: Any, name: str, make: Callable[[Any], StandIn]) -> None
         stand_in = make(original(getattr(owner, name)))
         is_method = inspect.isfunction(inspect.getattr_static(owner, name))
         wrapped = staticmethod(stand_in) if isinstance(owner, type) and not is_method else stand_in
-        MEMBERS.append(Member(owner, name, own, wrapped))  # type: ignore[arg-type]
+        MEMBERS.append(Member(owner, name, own, wrapped))

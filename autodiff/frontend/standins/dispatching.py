@@ -1,0 +1,85 @@
+"""Functions that dispatch on arrays, but do not look inside lists: `np.sum([a, b])`."""
+
+import functools
+import sys
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ...core.trace import state
+from ...core.tracer import Tracer
+from .. import functions, ufuncs
+from ..operands import holds_tracer, operand, recordable_if_new
+from .callers import USER, thread, wants_buffers
+from .standin import STAND_INS, StandIn, call_site_getter
+from .table import serve, when_imported
+
+Function = Callable[..., Any]
+
+# Their results on constants are often the start of a buffer.
+MAKERS = {
+    *(np.zeros_like, np.ones_like, np.empty_like, np.full_like, np.copy, np.astype),
+    *(np.linspace, np.logspace, np.geomspace, np.meshgrid, np.tile, np.repeat, np.outer, np.kron),
+    *(np.diag, np.diagflat, np.triu, np.tril, np.pad, np.append, np.where, np.block),
+    *(np.concatenate, np.stack, np.vstack, np.hstack, np.column_stack),
+}
+
+
+def _function_caller(function: Function) -> Function:
+    is_maker = function in MAKERS
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if args and type(args[0]) is Tracer:
+            return functions.call(function, args, kwargs)
+        if thread.served and not state.opaque:
+            if holds_tracer((*args, *kwargs.values())):
+                return functions.call(function, args, kwargs)
+            if is_maker and wants_buffers(_caller()):
+                return recordable_if_new(function, *args, **kwargs)
+        return function(*args, **kwargs)
+
+    return call
+
+
+def _caller() -> Any:
+    frame = sys._getframe(2)
+    return frame.f_back if frame.f_globals is globals() else frame
+
+
+def _ufunc_caller(ufunc: np.ufunc) -> Function:
+    count = ufunc.nin
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == count and type(args[0]) is Tracer and not kwargs:
+            return ufuncs.call(ufunc, "__call__", args, kwargs)  # faster than NumPy's dispatch
+        for x in args:
+            if isinstance(x, (list, tuple)) and holds_tracer(x) and thread.served:
+                return ufunc(*map(operand, args[:count]), *args[count:], **kwargs)
+        return ufunc(*args, **kwargs)
+
+    return call
+
+
+class DispatcherStandIn(StandIn):
+    def __init__(self, function: Any) -> None:
+        is_ufunc = isinstance(function, np.ufunc)
+        super().__init__(function, (_ufunc_caller if is_ufunc else _function_caller)(function))
+        self.rebinds_for = () if is_ufunc else (USER,)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._replacement(*args, **kwargs)
+
+    def getter(self, name: str) -> Callable[[ModuleType], Any]:
+        return call_site_getter(self.__wrapped__, name, self._replacement)
+
+
+def _serve_all(module_name: str) -> None:
+    for name, value in list(vars(sys.modules[module_name]).items()):
+        if isinstance(value, (np.ufunc, type(np.sum))):
+            serve(module_name, name, lambda f: STAND_INS.get(id(f)) or DispatcherStandIn(f))
+
+
+for _module in ("numpy", "numpy.linalg", "numpy.fft"):
+    when_imported(_module, functools.partial(_serve_all, _module))
