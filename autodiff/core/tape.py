@@ -20,7 +20,7 @@ from .ownership import Box
 from .record import ForwardOperation, Slot
 from .registry import GradientRegistry, default_registry
 from .snapshots import Snapshots
-from .trace import Trace
+from .trace import Trace, debuggable
 from .tracer import Tracer, bind, detached, layers
 from .values import differentiable, direction, fresh
 
@@ -143,6 +143,7 @@ class Tape(DifferentiatingTrace):
         self.operations.append(record)
         return tuple(Tracer(self, y, p) if p else detached(y) for y, p in zip(ys, record.ports))
 
+    @debuggable
     def gradient(
         self,
         target: Any,
@@ -181,7 +182,7 @@ class Tape(DifferentiatingTrace):
                 )
             if box.value is None and unconnected == "zero":
                 box.value = filled(0, x.shape, x.dtype, x)
-            results.append(None if box.value is None else fresh(box, x.concrete()))
+            results.append(None if box.value is None else fresh(box, x))
         return structure.unflatten(results)
 
     def pull_back(

@@ -1,20 +1,26 @@
 """What the tape, forward mode, vmap and jit have in common: each is one level of tracing."""
 
+import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, TypeVar, cast
 
 from gradients import Op
 
 from .errors import AutodiffError
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 
 class ThreadState(threading.local):
-    traces = 0  # how many are open in this thread
+    open: tuple["Trace", ...] = ()  # the traces that are open in this thread
+    traces = 0  # and how many they are
     opaque = 0  # how many bodies of primitives are running, which get plain NumPy
+    debugger: Any = None  # the trace of `debug_nans`, inside that block
+    intercept: Callable[..., Any] | None = None  # runs primitives while `jit` studies a call
 
 
 state = ThreadState()
@@ -33,6 +39,18 @@ def opaque() -> Iterator[None]:
         yield
     finally:
         state.opaque -= 1
+
+
+def debuggable(function: F) -> F:
+    """Marks an entry point whose results `debug_nans` examines."""
+
+    @functools.wraps(function)
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        if state.debugger is None:
+            return function(*args, **kwargs)
+        return state.debugger.call(function, args, kwargs)
+
+    return cast(F, entry)
 
 
 class Trace:
@@ -56,6 +74,7 @@ class Trace:
     def __enter__(self) -> Self:
         self.level = self.level or next(_levels)
         self.active = self.is_open = True
+        state.open += (self,)
         state.traces += 1
         if state.traces == 1:
             for listener in listeners:
@@ -66,8 +85,9 @@ class Trace:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.active = self.is_open = False
+        state.open = tuple([trace for trace in state.open if trace is not self])
         state.traces -= 1
-        if state.traces == 0:
+        if not state.traces:
             for listener in listeners:
                 listener(False)
         # NumPy hides a refused conversion behind "setting an array element with a sequence".

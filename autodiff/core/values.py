@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from gradients.arrays import Array, dtype_of, is_inexact, namespace, shape_of
+from gradients.indexing import index
 from gradients.shapes import cast
 
 from .errors import ArgumentError
 from .ownership import Box, sole_arrays
-from .tracer import Tracer, detached, live
+from .trace import state
+from .tracer import Tracer, detached, is_batched, live
 from .trees import Structure, place
 
 
@@ -48,7 +50,8 @@ def differentiable(leaves: Sequence[Any], structure: Structure, root: str) -> li
                 f"it holds {held}, not floating-point numbers.",
                 "write 2.0 for 2, convert with .astype(float), or pass it as another argument.",
             )
-    return [detached(x) for x in arrays]
+    copies = [detached(x) for x in arrays]
+    return copies if state.debugger is None else [state.debugger.follow(x) for x in copies]
 
 
 def direction(given: Any, value: Array, role: str) -> Array:
@@ -66,9 +69,15 @@ def direction(given: Any, value: Array, role: str) -> Array:
 
 def fresh(box: Box, like: Any) -> Array:
     """A result that shares no memory, with the dtype of `like` and a scalar if that is one."""
-    if isinstance(box.value, Tracer):
-        return detached(box.value)
+    box.value = live(box.value)
+    if isinstance(like, Tracer):
+        like = 0.0 if is_batched(like) and not like.shape else like.concrete()
     is_scalar = isinstance(like, np.generic | float | complex)
+    if isinstance(box.value, Tracer):
+        x = detached(box.value)
+        if x.shape or is_batched(x) or is_scalar == isinstance(x.concrete(), np.generic):
+            return x
+        return index(x, key=() if is_scalar else (Ellipsis,))
     dtype = like.dtype if isinstance(like, np.ndarray) else dtype_of(box.value)
     if sole_arrays(box) and dtype == box.value.dtype and not is_scalar:
         return box.value

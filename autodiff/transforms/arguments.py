@@ -9,6 +9,7 @@ from ..core import trees
 from ..core.errors import ArgumentError
 from ..core.tracer import Tracer, detached
 from ..core.values import differentiable
+from ..frontend.standins import stand_in_for
 
 Argnums = int | Sequence[int]
 
@@ -52,7 +53,7 @@ class Chosen:
         args = list(self.args)
         for place, value in zip(self.places, self._each(flat)):
             args[place] = value
-        return f(*args, **kwargs)
+        return stand_in_for(f)(*args, **kwargs)
 
 
 def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:

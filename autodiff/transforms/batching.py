@@ -17,6 +17,7 @@ from ..core.errors import ArgumentError, TracingError
 from ..core.trace import Trace
 from ..core.tracer import Tracer, bind, detached, live
 from ..core.values import as_array
+from ..frontend.standins import stand_in_for
 from .wrapping import Transformed
 
 P = ParamSpec("P")
@@ -117,7 +118,7 @@ def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) ->
     with BatchTrace(sizes[0]) as trace:
         inputs = [Tracer(trace, mapped[i]) if i in mapped else x for i, x in enumerate(leaves)]
         args, kwargs = structure.unflatten(inputs)
-        result = f(*args, **kwargs)
+        result = stand_in_for(f)(*args, **kwargs)
         outputs, structure = trees.flatten(result)
         out_axes = _axes(options.out_axes, result, "out_axes")
         return structure.unflatten([_output(trace, *pair) for pair in zip(outputs, out_axes)])

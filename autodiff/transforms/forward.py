@@ -13,8 +13,9 @@ from ..core import trees
 from ..core.errors import ArgumentError
 from ..core.fitting import fit_tangent
 from ..core.ownership import Box
-from ..core.registry import default_registry
+from ..core.registry import GradientRegistry, default_registry
 from ..core.tape import DifferentiatingTrace
+from ..core.trace import debuggable
 from ..core.tracer import Tracer, bind, detached, live, peek
 from ..core.values import as_array, direction, fresh
 from .arguments import Chosen, split_aux, untraced
@@ -31,13 +32,15 @@ class Tangent(Box):
 
 
 class ForwardTrace(DifferentiatingTrace):
+    def __init__(self, registry: GradientRegistry | None) -> None:
+        super().__init__()
+        self.registry = default_registry if registry is None else registry
+
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         links = [x.link if isinstance(x, Tracer) and x.trace is self else None for x in args]
         values = [x if link is None else x.value for x, link in zip(args, links)]
         tangents = [None if link is None else link.value for link in links]
-        is_users = (
-            op.name in default_registry.user_rules or op.name in default_registry.forward_rules
-        )
+        is_users = op.name in self.registry.user_rules or op.name in self.registry.forward_rules
         if is_users:  # the rule may read an array that a write would replace in place
             values = [detached(x) for x in values]
         y = op.impl(*values, **attrs) if op.transparent else bind(op, values, attrs)
@@ -48,7 +51,7 @@ class ForwardTrace(DifferentiatingTrace):
         overflowed = None
         with np.errstate(all="ignore"):  # entries that are discarded later are computed too
             if is_users or op.kind == "opaque" or (op.kind == "general" and op.jvp is None):
-                t = tangent_from_rule(op, values, attrs, y, tangents)
+                t = tangent_from_rule(self.registry, op, values, attrs, y, tangents)
             elif op.kind == "elementwise":
                 t, overflowed = _elementwise(op, values, attrs, y, links)
             else:
@@ -114,9 +117,10 @@ def push_forward(
     tangents: Sequence[Array],
     kwargs: dict[str, Any],
     has_aux: bool,
+    registry: GradientRegistry | None = None,
 ) -> tuple[list[Array], list[Array], trees.Structure, Any]:
     """The flat outputs of `f`, their tangents, their nesting and the aux."""
-    with ForwardTrace() as trace:
+    with ForwardTrace(registry) as trace:
         inputs = [Tracer(trace, x, Tangent(t)) for x, t in zip(chosen.arrays, tangents)]
         result, aux = split_aux(chosen.call(f, inputs, kwargs), has_aux)
         leaves, structure = trees.flatten(result)
@@ -129,8 +133,14 @@ def push_forward(
     return outputs, [fresh(*pair) for pair in zip(boxes, outputs)], structure, untraced(aux)
 
 
+@debuggable
 def jvp(
-    fun: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+    fun: Callable[..., Any],
+    primals: Sequence[Any],
+    tangents: Sequence[Any],
+    has_aux: bool = False,
+    *,
+    registry: GradientRegistry | None = None,
 ) -> tuple[Any, ...]:
     """`fun(*primals)`, and its derivative in the direction of `tangents`."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
@@ -140,6 +150,6 @@ def jvp(
     chosen = Chosen(primals, range(len(primals)))
     given = trees.flatten_like(trees.flatten(tuple(primals))[1], tuple(tangents), "the tangents")
     directions = [direction(t, x, "A tangent") for t, x in zip(given, chosen.arrays)]
-    outputs, pushed, structure, aux = push_forward(fun, chosen, directions, {}, has_aux)
+    outputs, pushed, structure, aux = push_forward(fun, chosen, directions, {}, has_aux, registry)
     pair = structure.unflatten(outputs), structure.unflatten(pushed)
     return (*pair, aux) if has_aux else pair

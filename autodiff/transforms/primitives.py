@@ -9,7 +9,7 @@ from gradients import Op
 
 from ..core import trees
 from ..core.errors import ArgumentError, TracingError
-from ..core.trace import opaque
+from ..core.trace import opaque, state
 from ..core.tracer import Tracer, bind, detached, is_differentiated, is_live, released
 from ..core.values import as_array
 from ..frontend.operands import holds_tracer, operand
@@ -46,11 +46,16 @@ def call_primitive(
             )
         return detached(as_array(y))
 
-    def impl(*inputs: Any, **attrs: Any) -> Any:
+    def run(*inputs: Any, **attrs: Any) -> Any:
         # Copies both ways: foreign code may write to its inputs and reuse its outputs.
         with opaque():
             y = body(*map(detached, inputs), **attrs)
         return tuple(map(result, y)) if isinstance(y, tuple | list) else result(y)
+
+    def impl(*inputs: Any, **attrs: Any) -> Any:
+        if state.intercept is None or state.opaque:
+            return run(*inputs, **attrs)
+        return state.intercept(Op(options.name, run, "opaque"), inputs, attrs)
 
     inputs = [operand(x) if holds_tracer(x) or isinstance(x, np.ndarray) else x for x in args]
     attrs = {key: _attr(options.name, key, value) for key, value in kwargs.items()}

@@ -10,6 +10,7 @@ from ..core import trees
 from ..core.errors import ArgumentError
 from ..core.registry import GradientRegistry
 from ..core.tape import Tape
+from ..core.trace import debuggable
 from ..core.tracer import Tracer, detached
 from ..core.values import as_array, direction, fresh
 from .arguments import Argnums, Chosen, split_aux, untraced
@@ -112,6 +113,7 @@ def value_and_grad(
     return Transformed(_value_and_grad, fun, GradOptions(argnums, has_aux, registry))
 
 
+@debuggable
 def vjp(
     fun: Callable[..., Any],
     *primals: Any,
@@ -121,6 +123,7 @@ def vjp(
     """`fun(*primals)`, and a function from its output's gradient to one gradient per primal."""
     run = Recording(fun, Chosen(primals, range(len(primals))), {}, has_aux, registry)
 
+    @debuggable
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         given = trees.flatten_like(run.structure, cotangent, "the cotangent")
         weights = [

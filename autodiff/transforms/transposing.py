@@ -12,7 +12,7 @@ from ..core.callsite import user_frame
 from ..core.errors import NoGradientError, RuleError, TracingError
 from ..core.fitting import fit_gradient
 from ..core.record import ForwardOperation, Slot
-from ..core.registry import default_registry, missing_rule
+from ..core.registry import GradientFunction, GradientRegistry, missing_rule
 from ..core.rules import builtin_gradients, private_record, user_gradients
 from ..core.tape import Tape
 from ..core.tracer import detached, peek
@@ -20,13 +20,18 @@ from ..core.values import as_array
 
 
 def tangent_from_rule(
-    op: Op, values: list[Array], attrs: dict[str, Any], y: Any, tangents: Sequence[Array | None]
+    registry: GradientRegistry,
+    op: Op,
+    values: list[Array],
+    attrs: dict[str, Any],
+    y: Any,
+    tangents: Sequence[Array | None],
 ) -> Any:
     """The tangent of `y`, from a user's forward rule or else from a backward rule."""
     record = _record(op, values, attrs, y, tangents)
-    if op.name in default_registry.forward_rules and not op.transparent:
-        return _from_forward_rule(record, tangents)
-    rule = op.joint_vjp if op.transparent else default_registry.user_rules.get(op.name)
+    if op.name in registry.forward_rules and not op.transparent:
+        return _from_forward_rule(registry.forward_rules[op.name], record, tangents)
+    rule = op.joint_vjp if op.transparent else registry.user_rules.get(op.name)
     if rule is None and op.kind == "opaque":
         raise missing_rule(op.name)
     if rule is None:
@@ -96,9 +101,11 @@ def _transposed(
     return pushed[0] if record.ports is None else tuple(pushed)
 
 
-def _from_forward_rule(record: ForwardOperation, tangents: Sequence[Array | None]) -> Any:
+def _from_forward_rule(
+    rule: GradientFunction, record: ForwardOperation, tangents: Sequence[Array | None]
+) -> Any:
     given = [detached(zeros_for(x) if t is None else t) for x, t in zip(record.saved, tangents)]
-    found = default_registry.forward_rules[record.name](private_record(record), tuple(given))
+    found = rule(private_record(record), tuple(given))
     pushed = found if isinstance(found, tuple) else (found,)
     shapes = [y.shape for y in record.outputs]
     if len(pushed) != len(shapes) or any(

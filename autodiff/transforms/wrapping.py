@@ -6,6 +6,8 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from ..core.trace import state
+
 
 class Transformed:
     """Runs `run(function, options, args, kwargs)`. It keeps the function's name, binds and pickles.
@@ -18,6 +20,8 @@ class Transformed:
         self.run, self.function, self.options = run, function, options
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if state.debugger is not None and state.debugger.idle:
+            return state.debugger.call(self, args, kwargs)
         return self.run(self.function, self.options, args, kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

@@ -1,0 +1,5 @@
+from typing import Any
+
+
+def while_loop(*args: Any, **kwargs: Any) -> Any:
+    raise NotImplementedError
