@@ -4,10 +4,12 @@ Each function is differentiable (it has a composite), constant, or refused for a
 """
 
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
 import optree
 
 from gradients import Op
@@ -28,9 +30,11 @@ class Composite:
     differentiable: bool
     parameters: tuple[str, ...]
     takes_any_keyword: bool
+    out_place: int  # where a positional `out` stands
 
 
 COMPOSITES: dict[Function, Composite] = {}
+NOT_GIVEN = np._NoValue  # type: ignore[attr-defined]
 CONSTANT: set[Function] = set()
 REFUSED: dict[Function, str] = {}
 
@@ -41,14 +45,17 @@ def implements(
     """Register a composite with NumPy's signature. A keyword that it lacks is refused.
 
     It always gets `out=None`: the result is stored for it. Set `aliases` if it returns a view of
-    an argument or writes to one; otherwise its result is detached from its arguments.
+    an argument, writes to one or reads only shapes: it then runs on buffers of constants too,
+    and its result is returned as it is. Otherwise the result is detached from the arguments.
     """
 
     def register(composite: F) -> F:
         parameters = inspect.signature(composite).parameters.values()
         names = tuple(p.name for p in parameters)
         takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        entry = Composite(composite, aliases, differentiable, names, takes_any)
+        positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        out_place = positional.index("out") if "out" in positional else sys.maxsize
+        entry = Composite(composite, aliases, differentiable, names, takes_any, out_place)
         COMPOSITES.update(dict.fromkeys(functions, entry))
         return composite
 
@@ -70,87 +77,98 @@ def name_of(function: Function) -> str:
     return f"{module}.{function.__name__}" if module else function.__name__
 
 
+def unsupported(function: Function, keyword: str, fix: str = "leave it out.") -> NoGradientError:
+    return NoGradientError(
+        f"{name_of(function)} does not support `{keyword}` on traced arrays.", fix
+    )
+
+
 def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`function(*args, **kwargs)` where some argument holds a tracer."""
     composite = COMPOSITES.get(function)
     if composite is not None and (composite.aliases or (args and is_live(args[0]))):
         return _call_composite(function, composite, args, kwargs)
     leaves = optree.tree_leaves((args, kwargs))
-    if composite is not None and (any(map(is_live, leaves)) or "out" in kwargs):
+    if composite is not None and (
+        any(map(is_live, leaves)) or "out" in kwargs or len(args) > composite.out_place
+    ):
         return _call_composite(function, composite, args, kwargs)
-    if function not in CONSTANT and any(map(is_differentiated, leaves)):
+    if function in CONSTANT:
+        return call_as_constant(function, args, kwargs)
+    if any(map(is_differentiated, leaves)):
         reason = REFUSED.get(function, "it has no gradient rule")
         raise NoGradientError(
             f"{name_of(function)} cannot be differentiated: {reason}.",
             "pass ad.stop_gradient(x) if no derivative is wanted, or wrap the call in "
             "@ad.primitive and register its gradient.",
         )
-    return call_as_constant(function, args, kwargs)
+    return _call_on_numbers(function, args, kwargs)  # it may write, so it is never made an op
 
 
 def _call_composite(
     function: Function, composite: Composite, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
-    out = kwargs.get("out")
+    out = None
     if kwargs:
-        kwargs = {name: value for name, value in kwargs.items() if name != "out"}
-        unknown = [name for name in kwargs if name not in composite.parameters]
-        if unknown and not composite.takes_any_keyword:
-            raise NoGradientError(
-                f"{name_of(function)} does not support `{unknown[0]}=` on traced arrays.",
-                "leave the keyword out.",
-            )
-    if "out" in composite.parameters[: len(args)]:
-        place = composite.parameters.index("out")
+        kwargs = {name: value for name, value in kwargs.items() if value is not NOT_GIVEN}
+        if "out" in composite.parameters or not composite.aliases:
+            out = kwargs.pop("out", None)
+        for name in kwargs:
+            if name not in composite.parameters and not composite.takes_any_keyword:
+                raise unsupported(function, f"{name}=")
+    place = composite.out_place
+    if len(args) > place:
         out, args = args[place], (*args[:place], None, *args[place + 1 :])
     result = composite.function(*args, **kwargs)
     if out is not None:
         return store(out, result)
-    return result if composite.aliases else _independent(result)
+    return result if composite.aliases else independent(result)
 
 
-def _independent(result: Any) -> Any:
-    if isinstance(result, tuple | list):
-        return optree.tree_map(_independent, result)
-    return recordable(detached(result) if isinstance(result, Tracer) else result)
+def independent(result: Any) -> Any:
+    """A result that later writes to the arguments leave alone, and that can itself be written."""
+    if isinstance(result, Tracer):
+        result = detached(result)
+    elif isinstance(result, tuple | list):
+        return optree.tree_map(independent, result)
+    return result if isinstance(result, Tracer) else recordable(result)
 
 
 def call_as_constant(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Run NumPy's own function on the numbers, as an op that vmap and jit can follow."""
+    """Run a pure function of NumPy's on the numbers, as an op that vmap and jit can follow."""
     leaves, structure = optree.tree_flatten((args, kwargs))
-    places = [
-        i for i, leaf in enumerate(leaves) if hasattr(leaf, "shape") and hasattr(leaf, "ndim")
-    ]
-    places = [i for i in places if not isinstance(leaves[i], type)]
-    template = [None if i in places else leaf for i, leaf in enumerate(leaves)]
     if not any(map(is_live, leaves)):
-        plain_args, plain_kwargs = structure.unflatten([exposed(leaf) for leaf in leaves])
-        return _buffers(function(*plain_args, **plain_kwargs), leaves)
+        return _call_on_numbers(function, args, kwargs)
     if kwargs.get("out") is not None:
         rest = {name: value for name, value in kwargs.items() if name != "out"}
         return store(kwargs["out"], call_as_constant(function, args, rest))
-    shapes: list[Any] = []
+    places = [i for i, leaf in enumerate(leaves) if _is_array(leaf)]
+    template = [None if _is_array(leaf) else leaf for leaf in leaves]
+    nesting: list[Any] = []
 
     def impl(*arrays: Any) -> tuple[Any, ...]:
         filled = list(template)
         for i, x in zip(places, arrays):
             filled[i] = x
         plain_args, plain_kwargs = structure.unflatten(filled)
-        results, shapes[:] = _flat(function(*plain_args, **plain_kwargs))
-        return results
+        results, found = optree.tree_flatten(function(*plain_args, **plain_kwargs))
+        nesting[:] = [found]
+        return tuple(map(detached, results))
 
     op = Op(function.__name__.title().replace("_", ""), impl, "constant")
     results = bind(op, [leaves[i] for i in places])
-    return shapes[0].unflatten([recordable(x) for x in results])
+    return nesting[0].unflatten([recordable(x) for x in results])
 
 
-def _flat(result: Any) -> tuple[tuple[Any, ...], list[Any]]:
-    leaves, structure = optree.tree_flatten(result)
-    return tuple(map(detached, leaves)), [structure]
+def _is_array(x: Any) -> bool:
+    return isinstance(x, Tracer) or (hasattr(x, "strides") and not isinstance(x, type))
 
 
-def _buffers(result: Any, arguments: list[Any]) -> Any:
-    for x in arguments:
+def _call_on_numbers(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    leaves, structure = optree.tree_flatten((args, kwargs))
+    plain_args, plain_kwargs = structure.unflatten([exposed(leaf) for leaf in leaves])
+    result = function(*plain_args, **plain_kwargs)
+    for x in leaves:
         if result is (x.value if isinstance(x, Tracer) else x):
             return x
     if isinstance(result, tuple | list):

@@ -1,52 +1,110 @@
-"""NumPy's functions that reshape, transpose, join and convert."""
+"""NumPy's functions that reshape, transpose and convert. Most give views."""
 
 import math
-import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from gradients import Op, arithmetic, shapes
+from gradients import arithmetic, shapes, windows
 from gradients.arrays import Array, Shape, is_complex, zeros_for
+from gradients.indexing import ALL
 
 from .. import storage
 from ..core.tracer import Tracer, detached
-from .functions import implements
+from .composing import as_shape, flattened, layout, shaped, view
+from .functions import implements, independent, unsupported
 from .operands import array, recordable
 
-
-def view(a: Array, op: Op, writeable: bool = True, **attrs: Any) -> Array:
-    """`op(a)` for an op that shares memory in NumPy."""
-    if isinstance(a, Tracer) and not storage.is_scalar(a):
-        return storage.view_of(a, storage.Step(op, attrs), writeable)
-    return op(a, **attrs)
-
-
-def as_shape(shape: Any) -> Shape:
-    is_sequence = isinstance(shape, tuple | list) or getattr(shape, "ndim", 0) > 0
-    return tuple(map(operator.index, shape if is_sequence else (shape,)))
+BACKWARDS = slice(None, None, -1)
 
 
 def resolve_shape(shape: Any, size: int) -> Shape:
     """`shape` with its -1 worked out."""
     shape = as_shape(shape)
-    if math.prod(shape) == size and all(n >= 0 for n in shape):
+    known = math.prod(n for n in shape if n != -1)
+    if shape.count(-1) == 1 and known > 0 and size % known == 0:
+        shape = tuple(size // known if n == -1 else n for n in shape)
+    if math.prod(shape) == size and min(shape, default=0) >= 0:
         return shape
     return np.broadcast_to(False, (size,)).reshape(shape).shape
 
 
+def _is_fortran(a: Array, order: str | None) -> bool:
+    if order not in (None, "C", "F", "A", "c", "f", "a"):
+        raise ValueError(f"order must be one of 'C', 'F' or 'A' (got {order!r})")
+    return order in ("F", "f") or (order in ("A", "a") and np.isfortran(layout(a)))
+
+
 @implements(np.reshape, aliases=True)
-def reshape(a: Any, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+def reshape(
+    a: Any, shape: Any = None, order: str = "C", *, newshape: Any = None, copy: bool | None = None
+) -> Array:
     a = array(a)
-    shape = resolve_shape(shape, a.size)
+    shape = resolve_shape(newshape if shape is None else shape, a.size)
     if not isinstance(a, Tracer):
         return a.reshape(shape, order=order)
-    if order == "F" or (order == "A" and np.isfortran(storage.layout(a))):
+    if order != "C" and _is_fortran(a, order):
         return transpose(reshape(transpose(a), shape[::-1], copy=copy))
     result = recordable(storage.reshaped(a, shape))
-    return copy_(result) if copy else result
+    if copy is False and a.shape and result.view is None:
+        raise ValueError("Unable to avoid creating a copy while reshaping.")
+    return independent(copy_(result, "C")) if copy else result
+
+
+@implements(np.ravel, aliases=True)
+def ravel(a: Any, order: str = "C") -> Array:
+    a = array(a)
+    if order in ("K", "k"):
+        strides = layout(a).strides
+        a = transpose(a, sorted(range(a.ndim), key=lambda i: -abs(strides[i])))
+    elif order != "C" and _is_fortran(a, order):
+        a = transpose(a)
+    if layout(a).flags.c_contiguous:
+        return view(a, shapes.reshape, shape=(a.size,))
+    return independent(flattened(shapes.copy(a, order="C")))
+
+
+@implements(np.expand_dims, aliases=True)
+def expand_dims(a: Any, axis: Any) -> Array:
+    a, axis = array(a), as_shape(axis)
+    shape = list(a.shape)
+    for place in sorted(normalize_axis_tuple(axis, a.ndim + len(axis))):
+        shape.insert(place, 1)
+    return view(a, shapes.reshape, shape=tuple(shape))
+
+
+@implements(np.squeeze, aliases=True)
+def squeeze(a: Any, axis: Any = None) -> Array:
+    a = array(a)
+    shape = np.broadcast_to(False, a.shape).squeeze(axis).shape
+    return a if shape == a.shape else view(a, shapes.reshape, shape=shape)
+
+
+def at_least(a: Any, ndim: int) -> Array:
+    """`a` with leading axes of length 1, to make up `ndim`."""
+    a = array(a)
+    return a if a.ndim >= ndim else view(a, shapes.reshape, shape=(1,) * (ndim - a.ndim) + a.shape)
+
+
+def _one_or_all(arrays: list[Array]) -> Any:
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+@implements(np.atleast_1d, aliases=True)
+def atleast_1d(*arys: Any) -> Any:
+    return _one_or_all([at_least(a, 1) for a in arys])
+
+
+@implements(np.atleast_2d, aliases=True)
+def atleast_2d(*arys: Any) -> Any:
+    return _one_or_all([at_least(a, 2) for a in arys])
+
+
+@implements(np.atleast_3d, aliases=True)
+def atleast_3d(*arys: Any) -> Any:
+    arrays = [at_least(a, 2) for a in arys]
+    return _one_or_all([a if a.ndim > 2 else expand_dims(a, 2) for a in arrays])
 
 
 @implements(np.transpose, aliases=True)
@@ -65,6 +123,11 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
     return view(a, shapes.transpose, axes=tuple(axes))
 
 
+@implements(np.matrix_transpose, aliases=True)
+def matrix_transpose(x: Any) -> Array:
+    return swapaxes(x, -1, -2)
+
+
 @implements(np.moveaxis, aliases=True)
 def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     a = array(a)
@@ -72,12 +135,76 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     axes = [i for i in range(a.ndim) if i not in source]
     for to, axis in sorted(zip(normalize_axis_tuple(destination, a.ndim), source, strict=True)):
         axes.insert(to, axis)
-    return transpose(a, axes)
+    return view(a, shapes.transpose, axes=tuple(axes))
+
+
+@implements(np.rollaxis, aliases=True)
+def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
+    axis = normalize_axis_index(axis, a.ndim)
+    start = start if start == a.ndim else normalize_axis_index(start, a.ndim)
+    return moveaxis(a, axis, start - (axis < start))
+
+
+@implements(np.flip, aliases=True)
+def flip(m: Any, axis: Any = None) -> Array:
+    m = array(m)
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return m[tuple(BACKWARDS if i in axes else ALL for i in range(m.ndim))]
+
+
+@implements(np.flipud, aliases=True)
+def flipud(m: Any) -> Array:
+    return flip(m, 0)
+
+
+@implements(np.fliplr, aliases=True)
+def fliplr(m: Any) -> Array:
+    return flip(m, 1)
+
+
+@implements(np.rot90, aliases=True)
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Array:
+    first, second = normalize_axis_tuple(axes, m.ndim)
+    flipped = flip(m, [(), second, (first, second), first][k % 4])
+    return swapaxes(flipped, first, second) if k % 2 else flipped
+
+
+@implements(np.roll)
+def roll(a: Any, shift: Any, axis: Any = None) -> Array:
+    a = array(a)
+    if axis is None:
+        return shaped(roll(flattened(a), shift, 0), a.shape)
+    is_single = type(shift) is int and type(axis) is int
+    for by, along in [(shift, axis)] if is_single else np.broadcast(shift, axis):
+        a = shapes.roll(a, shift=int(by), axis=normalize_axis_index(int(along), a.ndim))
+    return a
 
 
 @implements(np.broadcast_to, aliases=True)
-def broadcast_to(array_: Any, shape: Any, subok: bool = False) -> Array:
-    return view(array(array_), shapes.broadcast_to, writeable=False, shape=as_shape(shape))
+def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
+    return view(at_least(array, 0), shapes.broadcast_to, writeable=False, shape=as_shape(shape))
+
+
+@implements(np.broadcast_arrays, aliases=True)
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
+    arrays = [array(a) for a in args]
+    shape = np.broadcast_shapes(*(a.shape for a in arrays))
+    return tuple(a if a.shape == shape else broadcast_to(a, shape) for a in arrays)
+
+
+@implements(np.lib.stride_tricks.sliding_window_view, aliases=True)
+def sliding_window_view(
+    x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
+) -> Array:
+    if writeable:
+        raise unsupported(np.lib.stride_tricks.sliding_window_view, "writeable=True")
+    sizes = as_shape(window_shape)
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
+    if len(sizes) != len(axes):
+        raise ValueError(f"window_shape {sizes} must have one length for each of {len(axes)} axes")
+    for along, size in zip(axes, sizes):
+        x = view(x, windows.windows, writeable=False, axis=along, size=size)
+    return x
 
 
 @implements(np.real, aliases=True)
@@ -92,7 +219,8 @@ def imag(val: Any) -> Array:
 
 @implements(np.copy)
 def copy_(a: Any, order: str = "K", subok: bool = False) -> Array:
-    return shapes.copy(array(a), order=order)
+    a = array(a)
+    return shapes.copy(a if a.shape else a[...], order=order)
 
 
 def astype(
@@ -106,34 +234,16 @@ def astype(
     dtype = np.dtype(dtype)
     if not np.can_cast(x.dtype, dtype, casting):
         raise TypeError(f"Cannot cast array data from {x.dtype} to {dtype} ({casting!r})")
-    if dtype == x.dtype and not copy and order == "K":
+    if dtype.kind not in "biufc":
+        return np.asarray(x.__array__(), dtype, order)  # type: ignore[call-overload]
+    if dtype == x.dtype and not copy and (order in "KA" or layout(x).flags[order]):
         return x
     result = detached(storage.converted(x, dtype.newbyteorder("=")))
-    return recordable(result if order == "K" else shapes.copy(result, order=order))
+    flags = layout(result).flags
+    is_packed = order == "K" and (flags.c_contiguous or flags.f_contiguous)
+    return recordable(result if is_packed else shapes.copy(result, order=order))
 
 
-@implements(np.concatenate)
-def concatenate(
-    arrays: Sequence[Any],
-    axis: int | None = 0,
-    out: None = None,
-    *,
-    dtype: Any = None,
-    casting: str = "same_kind",
-) -> Array:
-    parts = [array(part) for part in arrays]
-    if axis is None:
-        parts, axis = [reshape(part, -1) for part in parts], 0
-    dtype = np.result_type(*{part.dtype for part in parts}) if dtype is None else np.dtype(dtype)
-    parts = [storage.converted(part, dtype) for part in parts]
-    return shapes.concatenate(*parts, axis=normalize_axis_index(axis, parts[0].ndim))
-
-
-@implements(np.roll)
-def roll(a: Any, shift: Any, axis: Any = None) -> Array:
-    a = array(a)
-    if axis is None:
-        return reshape(roll(reshape(a, -1), shift, 0), a.shape)
-    for by, along in np.broadcast(shift, axis):
-        a = shapes.roll(a, shift=int(by), axis=normalize_axis_index(int(along), a.ndim))
-    return a
+@implements(np.astype, aliases=True)
+def astype_(x: Any, dtype: Any, *, copy: bool = True) -> Array:
+    return astype(x, dtype, copy=copy)

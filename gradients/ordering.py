@@ -1,0 +1,40 @@
+"""Ops that find places in arrays. Sorted values are then read by indexing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array, namespace
+from .batching import along_axis, batch_size, with_batch
+from .op import Op, constant
+
+
+def _search_sorted(table: Array, values: Array, side: Any, loops: int) -> Array:
+    """The first `loops` axes of both inputs run over separate searches."""
+    xp = namespace(table, values)
+    table, values = xp.asarray(table), xp.asarray(values)
+    if not loops:
+        return np.searchsorted(table, values, side)
+    places = xp.empty(values.shape, np.intp)
+    for i in np.ndindex(table.shape[:loops]):
+        places[i] = np.searchsorted(table[i], values[i], side)
+    return places
+
+
+def _batch_search(
+    op: Op, inputs: Sequence[Array], batched: Sequence[bool], side: str, loops: int
+) -> Array:
+    table, values = inputs
+    if not batched[0] and not loops:
+        return op(table, values, side=side, loops=0)
+    size = batch_size(inputs, batched)
+    return op(
+        *(with_batch(x, b, size) for x, b in zip(inputs, batched)), side=side, loops=loops + 1
+    )
+
+
+argmax = constant("ArgMax", lambda x, axis: x.argmax(axis), along_axis)
+argmin = constant("ArgMin", lambda x, axis: x.argmin(axis), along_axis)
+argsort = constant("ArgSort", lambda x, axis, kind: np.argsort(x, axis, kind), along_axis)
+search_sorted = constant("SearchSorted", _search_sorted, _batch_search)
