@@ -17,7 +17,7 @@ from .rearranging import astype, resolve_shape
 SAME_AS_FUNCTION = (
     *("all", "any", "argmax", "argmin", "argsort", "clip", "cumprod", "cumsum", "diagonal", "dot"),
     *("max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "round", "squeeze", "std", "sum"),
-    *("swapaxes", "take", "trace", "var"),
+    *("swapaxes", "take", "var"),
 )
 
 
