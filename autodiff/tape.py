@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from . import showing
 from .core import tape, trees
 from .core.values import as_array
 from .transforms.jacobians import Pullback, finished, recorded_jacobian
@@ -23,3 +24,10 @@ class Tape(tape.Tape):
         found = recorded_jacobian(Pullback(self, targets, watched), None, holomorphic)
         self.pull_back([], [], free=not self.persistent)
         return output_structure.unflatten([structure.unflatten(map(finished, r)) for r in found])
+
+    def draw(self, limit: int = 150) -> Any:
+        """A `graphviz.Digraph` of the last `limit` operations, which a notebook shows inline."""
+        return showing.drawing(self, limit)
+
+    def __str__(self) -> str:
+        return showing.table(self)
