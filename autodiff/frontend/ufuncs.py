@@ -10,12 +10,11 @@ from gradients.arrays import Array, dtype_of, is_complex
 from gradients.op import UFUNC_OPS
 from gradients.selection import where as select
 
-from ..core.errors import NoGradientError
 from ..core.tracer import Tracer, bind, is_live
 from ..storage import converted
 from . import functions
 from .assignment import store
-from .operands import READY, operand, recordable
+from .operands import READY, holds_tracer, operand, recordable
 
 # By method name ("reduce", "at"): a function of the ufunc and the method's own arguments.
 METHODS: dict[str, Callable[..., Any]] = {}
@@ -26,15 +25,21 @@ def apply(op: Op, *inputs: Any) -> Array:
     return result if type(result) is Tracer else recordable(result)
 
 
+def loop_type(x: Array) -> Any:
+    """What `ufunc.resolve_dtypes` takes for an operand. A Python number's type is weak."""
+    return type(x) if type(x) in (int, float, complex) else dtype_of(x)
+
+
 def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if method == "__call__":
         return _call_with_keywords(ufunc, inputs, **kwargs) if kwargs else _call(ufunc, inputs)
     (out,) = kwargs.pop("out", (None,))
-    if method in METHODS and (method == "at" or any(map(is_live, (*inputs, *kwargs.values())))):
-        result = METHODS[method](ufunc, *inputs, **kwargs)
+    arguments = [*inputs, *kwargs.values()]
+    if method == "at" or any(is_live(operand(x)) for x in arguments if holds_tracer(x)):
+        result = functions.independent(METHODS[method](ufunc, *inputs, **kwargs))
     else:
-        result = functions.call(getattr(ufunc, method), inputs, kwargs)
-    return result if out is None else store(out, result)
+        result = functions.call_as_constant(getattr(ufunc, method), inputs, kwargs)
+    return result if out is None else store(out, result, "unsafe")
 
 
 def _call(ufunc: np.ufunc, inputs: Any) -> Any:
@@ -51,24 +56,20 @@ def _call_with_keywords(
     where: Any = True,
     dtype: Any = None,
     casting: str = "same_kind",
+    order: str = "K",
     subok: bool = True,  # results are never of a subclass
     **others: Any,
 ) -> Any:
     inputs = [operand(x) for x in inputs]
     if dtype is not None:
         loop = ufunc.resolve_dtypes(
-            (*map(dtype_of, inputs), *(None,) * ufunc.nout),
+            (*map(loop_type, inputs), *(None,) * ufunc.nout),
             signature=(*(None,) * ufunc.nin, *(np.dtype(dtype),) * ufunc.nout),
             casting=casting,  # type: ignore[arg-type]
         )
         inputs = [converted(x, loop_dtype) for x, loop_dtype in zip(inputs, loop)]
-    if others.get("order") == "K":
-        del others["order"]
     if others and ufunc not in functions.COMPOSITES:
-        raise NoGradientError(
-            f"{ufunc.__name__} does not support `{next(iter(others))}=` on traced arrays.",
-            "leave the keyword out.",
-        )
+        raise functions.unsupported(ufunc, f"{next(iter(others))}=")
     with np.errstate(all=None if where is True else "ignore"):
         result = functions.call(ufunc, tuple(inputs), others) if others else _call(ufunc, inputs)
     results = list(result) if ufunc.nout > 1 else [result]
@@ -77,4 +78,6 @@ def _call_with_keywords(
             results[i] = apply(select, where, results[i], 0 if target is None else target)
         if target is not None:
             results[i] = store(target, results[i], casting)
+        elif order != "K" and results[i].ndim > 1:
+            results[i] = results[i].copy(order)
     return tuple(results) if ufunc.nout > 1 else results[0]
