@@ -4,8 +4,9 @@ import operator
 
 import numpy as np
 
-from .arrays import Array, is_complex
+from .arrays import Array, Traced, is_complex
 from .batching import broadcasting
+from .kinks import fragile, over_length
 from .op import elementwise, linear
 
 # Operators, not ufuncs: on NumPy scalars they are ten times as fast.
@@ -55,15 +56,20 @@ def _power_by_exponent(a: Array, b: Array, y: Array) -> Array:
 power = elementwise("Pow", _power, _power_by_base, _power_by_exponent, ufunc=np.power)
 
 
-def _over(a: Array, length: Array) -> Array:
-    """`a / length`, and 0 at the kink where the length is 0."""
-    return np.where(length == 0, 0, a / length)
+def _absolute_partial(g: Array, x: Array) -> Array:
+    if is_complex(x):
+        return g * over_length(np.conj(x), np.abs(x))
+    if isinstance(g, Traced):  # inside something smooth, as in abs(x)**2, curvature is lost at 0
+        g = fragile(g, (x == 0) & (g == 0))
+    return g * np.sign(x)
 
 
-absolute = elementwise(
-    "Abs", np.absolute, lambda x: _over(np.conj(x), np.abs(x)) if is_complex(x) else np.sign(x)
+absolute = elementwise("Abs", np.absolute, _absolute_partial)
+hypot = elementwise(
+    "Hypot", np.hypot, lambda a, y: over_length(a, y), lambda b, y: over_length(b, y)
 )
-hypot = elementwise("Hypot", np.hypot, lambda a, y: _over(a, y), lambda b, y: _over(b, y))
+# The root of a sum of squares, whose kink at 0 has derivative 0.
+length = elementwise("Length", lambda x: np.sqrt(x), lambda x, y: 0.5 * over_length(y, x))
 copysign = elementwise("CopySign", np.copysign, lambda a, y: np.sign(a) * np.sign(y), None)
 
 # A complex derivative that lands on a real value keeps its real part, which makes these right.

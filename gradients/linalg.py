@@ -1,4 +1,4 @@
-"""Linear systems and determinants of stacks of square matrices."""
+"""Linear systems, inverses and log-determinants of stacks of square matrices."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,9 @@ import numpy as np
 
 from .arrays import Array, is_complex
 from .batching import broadcasting
-from .op import general
+from .kinks import nan_where
+from .matrices import identity_where
+from .op import Op, general
 
 
 def _solve_vjp(g: Array, a: Array, y: Array, wanted: Sequence[bool]) -> tuple[Array, Array]:
@@ -14,16 +16,41 @@ def _solve_vjp(g: Array, a: Array, y: Array, wanted: Sequence[bool]) -> tuple[Ar
     return -by_b @ y.mT if wanted[0] else None, by_b
 
 
+def _solve_jvp(tangents: Sequence[Array], a: Array, y: Array) -> Array:
+    da, db = tangents
+    return solve(a, db if da is None else (0 if db is None else db) - da @ y)
+
+
+def _log_slope(a: Array, sign: Array) -> Array:
+    """The derivative of the log-determinant. Under jit and vmap a singular matrix raises."""
+    singular = sign == 0
+    if isinstance(singular, np.ndarray | np.bool_) and singular.any():
+        singular = singular[..., None, None]
+        return nan_where(singular, inv(identity_where(singular, a)).mT)
+    return inv(a).mT
+
+
 def _slogdet_vjp(g: tuple[Array, Array], a: Array, y: tuple[Array, Array]) -> Array:
     by_sign, by_log = g
     if by_sign is not None and is_complex(a):
-        by_log = 1j * np.imag(by_sign * y[0]) + (0 if by_log is None else by_log)
-    return None if by_log is None else by_log[..., None, None] * inv(a).mT
+        by_log = np.imag(by_sign * y[0]) * 1j + (0 if by_log is None else by_log)
+    return None if by_log is None else by_log[..., None, None] * _log_slope(a, y[0])
+
+
+def _slogdet_jvp(
+    tangents: Sequence[Array], a: Array, y: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    total = np.sum(_log_slope(a, y[0]) * tangents[0], axis=(-2, -1))
+    return np.imag(total) * y[0] * 1j if is_complex(a) else None, np.real(total)
 
 
 # `b` is a stack of matrices here, never a vector.
-solve = general(
-    "Solve", lambda a, b: np.linalg.solve(a, b), joint=_solve_vjp, batch=broadcasting(2, 2)
+solve: Op = general(
+    "Solve",
+    lambda a, b: np.linalg.solve(a, b),
+    joint=_solve_vjp,
+    jvp=_solve_jvp,
+    batch=broadcasting(2, 2),
 )
 inv = general(
     "Inv",
@@ -33,5 +60,9 @@ inv = general(
     batch=broadcasting(2),
 )
 slogdet = general(
-    "Slogdet", lambda a: tuple(np.linalg.slogdet(a)), _slogdet_vjp, batch=broadcasting(2)
+    "Slogdet",
+    lambda a: tuple(np.linalg.slogdet(a)),
+    _slogdet_vjp,
+    jvp=_slogdet_jvp,
+    batch=broadcasting(2),
 )

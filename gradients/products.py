@@ -1,5 +1,6 @@
 """The matrix product, with NumPy's rules for vectors and stacks."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ from .op import UFUNC_OPS, Op, multilinear
 
 def _rows(x: Array) -> Array:
     """A stack of matrices as one tall matrix."""
-    return x.reshape(int(np.prod(x.shape[:-1])), x.shape[-1])
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
 
 
 def _matmul(a: Array, b: Array) -> Array:
@@ -32,6 +33,8 @@ def _by_left(g: Array, b: Array, like: Spec) -> Array:
         return g[..., None] * b
     if like.ndim == 1:
         return b @ _dense(g) if b.ndim == 2 else (b @ g[..., None])[..., 0]
+    if like.ndim == 2 and b.ndim > 2 and b.shape[-1] < min(like.shape):
+        return _rows(g.mT).mT @ _rows(b.mT)  # not one whole gradient per matrix of the stack
     return _dense(g) @ b.mT
 
 
