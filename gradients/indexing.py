@@ -39,9 +39,9 @@ def _writable(x: Array) -> Array:
 
 
 def _index(x: Array, *indices: Array, key: Key) -> Array:
-    part = x[fill_key(key, indices)]
+    part = x[fill_key(key, indices) if indices else key]
     # A small view would pin the whole array, and so force a copy at its next write.
-    if part.size * 8 <= x.size and part.base is not None:
+    if part.base is not None and part.size * 8 <= x.size:
         return part.copy()
     return part
 
@@ -59,8 +59,7 @@ def _last_writers(*indices: Array, key: Key, shape: Shape) -> tuple[Array, Array
 
 
 def _update(x: Array, value: Array, *indices: Array, key: Key) -> Array:
-    xp = namespace(x)
-    if xp is not np and indices and shape_of(value):
+    if indices and shape_of(value) and (xp := namespace(x)) is not np:
         on_device = [xp.asarray(i) for i in indices]
         _, last = _last_writers(*on_device, key=key, shape=x.shape)
         value = xp.broadcast_to(value, last.shape).ravel()[last]
@@ -70,10 +69,12 @@ def _update(x: Array, value: Array, *indices: Array, key: Key) -> Array:
 
 
 def _scatter_add(x: Array, value: Array, *indices: Array, key: Key) -> Array:
-    out, full_key, xp = _writable(x), fill_key(key, indices), namespace(x)
+    out = _writable(x)
     if not indices:
         out[key] += value
-    elif xp is np:
+        return out
+    full_key, xp = fill_key(key, indices), namespace(x)
+    if xp is np:
         np.add.at(out, full_key, value)
     elif out.dtype.kind == "c":  # CuPy's add.at takes neither complex nor boolean values
         xp.add.at(out.real, full_key, value.real)

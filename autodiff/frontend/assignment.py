@@ -1,5 +1,6 @@
 """Subscripts and `out=`: reading from and writing to traced arrays as NumPy does."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,8 @@ from gradients.shapes import reshape
 from .. import storage
 from ..core.errors import TracingError
 from ..core.tracer import Tracer, is_differentiated, is_live, live
-from .keys import is_mask, split_key
+from . import bytecode
+from .keys import entry_key, is_mask, split_key
 from .operands import exposed, operand, recordable
 
 
@@ -23,8 +25,10 @@ def _part_ndim(key: Key, indices: tuple[Array, ...], ndim: int) -> int:
 
 def getitem(x: Tracer, subscript: Any) -> Array:
     shape = x.shape
-    if type(subscript) is int and len(shape) == 1:
-        return storage.copy_of_part(x, (subscript,), ())
+    if key := entry_key(subscript, len(shape)):
+        return storage.copy_of_part(*storage.around_row(x, key), ())
+    if type(subscript) is int and shape:
+        return storage.row_of(x, subscript)
     if is_mask(subscript) and not shape_of(subscript):
         return np.copy(getitem(x, None)[: int(subscript)])
     key, indices = split_key(subscript, shape)
@@ -37,6 +41,10 @@ def getitem(x: Tracer, subscript: Any) -> Array:
 
 
 def setitem(x: Tracer, subscript: Any, value: Any) -> None:
+    is_number = type(value) is float or (type(value) is Tracer and not value.shape)
+    if is_number and (key := entry_key(subscript, len(x.shape))):
+        storage.write_entry(*storage.around_row(x, key), value)
+        return
     if storage.is_scalar(x):
         raise TypeError(f"'numpy.{x.dtype}' object does not support item assignment")
     value = operand(value)
@@ -51,6 +59,7 @@ def setitem(x: Tracer, subscript: Any, value: Any) -> None:
     key, indices = split_key(subscript, x.shape)
     if _is_same_view(value, x, key, indices):
         return  # the second half of `x[key] += y`
+    _refuse_shuffling(value, x)
     extra = len(shape_of(value)) - _part_ndim(key, indices, len(x.shape))
     if extra > 0:
         if any(n != 1 for n in value.shape[:extra]):
@@ -60,8 +69,19 @@ def setitem(x: Tracer, subscript: Any, value: Any) -> None:
     storage.write(x, storage.WHOLE if is_whole else key, indices, value)
 
 
+def _refuse_shuffling(value: Any, x: Tracer) -> None:
+    """NumPy shuffles what is no ndarray by swapping items, which would duplicate rows."""
+    if isinstance(value, Tracer) and value.origin is not None and len(x.shape) > 1:
+        frame = sys._getframe(2)
+        if "shuffle" in frame.f_code.co_names and "CALL" in bytecode.running(frame).opname:
+            raise TracingError(
+                "The rows of this array cannot be shuffled in place while a trace records.",
+                "write a = a[rng.permutation(len(a))].",
+            )
+
+
 def _is_same_view(value: Any, x: Tracer, key: Key, indices: tuple[Array, ...]) -> bool:
-    view = value.view if isinstance(value, Tracer) else None
+    view = value.origin if isinstance(value, Tracer) else None
     if view is None or view.base is not x or indices or view.base_shape != x.shape:
         return False
     (first, *others) = view.steps

@@ -12,6 +12,18 @@ from ..core.tracer import Tracer, detached, is_live, live
 from .operands import array
 
 
+def entry_key(subscript: Any, ndim: int) -> Key:
+    """The key, if the subscript is one Python integer per axis. Otherwise it is empty."""
+    if type(subscript) is int:
+        return (subscript,) if ndim == 1 else ()
+    if type(subscript) is not tuple or len(subscript) != ndim:
+        return ()
+    for entry in subscript:
+        if type(entry) is not int:
+            return ()
+    return subscript
+
+
 def split_key(subscript: Any, shape: Shape) -> tuple[Key, tuple[Array, ...]]:
     entries = subscript if isinstance(subscript, tuple) else (subscript,)
     key: list[Any] = []

@@ -14,6 +14,7 @@ from ..core.tracer import Tracer, detached, live, released
 from ..core.values import as_array
 from ..storage import converted
 
+_NOT_PLAIN_ARRAYS = (Tracer, np.generic)
 READY = {Tracer, np.ndarray, float, int, bool, complex, np.float64, np.float32}
 
 
@@ -32,7 +33,7 @@ def operand(x: Any) -> Array:
 def array(x: Any) -> Array:
     """`x` as something with a shape and a dtype. A tracer is returned itself."""
     if isinstance(x, Tracer):
-        return x if x.view is not None or hasattr(x.value, "dtype") else as_array(x)
+        return x if x.origin is not None or hasattr(x.value, "dtype") else as_array(x)
     if isinstance(x, list | tuple) and holds_tracer(x):
         return _stacked([live(array(item)) for item in x])
     return as_array(x)
@@ -49,7 +50,7 @@ def _stacked(items: list[Array]) -> Array:
 
 def recordable(x: Any) -> Any:
     """A new floating-point array as a buffer that can take traced values, while tracing."""
-    is_array = hasattr(x, "flags") and not isinstance(x, Tracer | np.generic)
+    is_array = not isinstance(x, _NOT_PLAIN_ARRAYS) and hasattr(x, "flags")
     if is_array and x.dtype.kind in "fc" and state.traces and not state.opaque:
         return Tracer(None, x)
     return x
@@ -68,4 +69,6 @@ def exposed(x: Any, purpose: str = "array") -> Any:
     if not isinstance(x, Tracer):
         return x
     numbers = released(x, purpose)
-    return numbers if (x if x.view is None else x.view.base).trace is None else detached(numbers)
+    return (
+        numbers if (x if x.origin is None else x.origin.base).owner is None else detached(numbers)
+    )

@@ -1,7 +1,7 @@
-"""Python's operators, conversions and protocols on a tracer."""
+"""Python's operators and protocols on a tracer."""
 
 import math
-import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,11 +11,11 @@ from gradients import Op
 from gradients.arrays import Array
 from gradients.op import UFUNC_OPS
 
-from ..core.tracer import Tracer, bind, detached, is_batched, released
+from ..core.tracer import Tracer, bind, is_live
 from ..storage import is_scalar
-from . import functions, ufuncs
+from . import adoption, functions, ufuncs
 from .assignment import getitem, setitem, store
-from .operands import READY, exposed, operand, recordable
+from .operands import READY, operand, recordable
 
 ARITHMETIC = {
     "add": np.add,
@@ -81,11 +81,12 @@ def _unary(op: Op) -> Callable[[Tracer], Array]:
 
 
 def _array_ufunc(self: Tracer, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    if len(kwargs) == 1 and kwargs.get("out", (None,))[0] is inputs[0]:
+        is_traced_into_plain = is_live(self) and not isinstance(inputs[0], Tracer)
+        if is_traced_into_plain and adoption.may_rebind(inputs, sys._getframe(1)):
+            buffer = Tracer(None, inputs[0])
+            inputs, kwargs = (buffer, *inputs[1:]), {"out": (buffer,)}
     return ufuncs.call(ufunc, method, inputs, kwargs)
-
-
-def _array(self: Tracer, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-    return np.array(exposed(self), dtype, copy=copy or None)
 
 
 def _length(self: Tracer) -> int:
@@ -98,36 +99,6 @@ def _iterate(self: Tracer) -> Iterator[Array]:
     if not self.shape:
         raise TypeError("iteration over a 0-d array")
     return (getitem(self, i) for i in range(self.shape[0]))
-
-
-def _index(self: Tracer) -> int:
-    if self.dtype.kind not in "iu" or self.shape:
-        raise TypeError("only integer scalar arrays can be converted to a scalar index")
-    return operator.index(released(self, "int"))
-
-
-def _integer(rounding: Callable[[Any], Any]) -> Callable[[Tracer], int]:
-    """Rounds first, so that under jit the check is on the integer and not on the float."""
-    return lambda self: int(released(rounding(self) if self.dtype.kind == "f" else self, "int"))
-
-
-def _round(self: Tracer, ndigits: int | None = None) -> Any:
-    return _integer(np.rint)(self) if ndigits is None else np.round(self, ndigits)
-
-
-def _shown(self: Tracer) -> Array:
-    """Text carries no derivative, so any trace but a recording for jit may ignore it."""
-    return self.concrete() if is_batched(self) else released(self, "text")
-
-
-def _hash(self: Tracer) -> int:
-    if not is_scalar(self):
-        raise TypeError("unhashable type: 'numpy.ndarray'")
-    return hash(released(self, "dictionary key"))
-
-
-def _copy(self: Tracer, memo: Any = None) -> Array:
-    return recordable(detached(self))
 
 
 for _name, _ufunc in ARITHMETIC.items():
@@ -143,7 +114,6 @@ for _name, _member in {
     "array_function": lambda self, function, _, args, kwargs: functions.call(
         function, args, kwargs
     ),
-    "array": _array,
     "array_priority": 1000.0,
     "pandas_priority": 10_000,
     "getitem": getitem,
@@ -153,22 +123,6 @@ for _name, _member in {
     "contains": lambda self, item: bool(np.any(self == item)),
     "divmod": lambda self, other: (self // other, self % other),
     "rdivmod": lambda self, other: (other // self, other % self),
-    "bool": lambda self: bool(released(self if self.dtype == bool else self != 0, "bool")),
-    "index": _index,
-    "int": _integer(np.trunc),
-    "trunc": _integer(np.trunc),
-    "floor": _integer(np.floor),
-    "ceil": _integer(np.ceil),
-    "round": _round,
-    "float": lambda self: float(released(self, "float")),
-    "complex": lambda self: complex(released(self, "complex")),
-    "hash": _hash,
-    "copy": _copy,
-    "deepcopy": _copy,
-    "reduce_ex": lambda self, protocol: exposed(self, "pickle").__reduce_ex__(protocol),
-    "str": lambda self: str(_shown(self)),
-    "repr": lambda self: repr(_shown(self)),
-    "format": lambda self, spec: format(_shown(self), spec),
 }.items():
     define(f"__{_name}__", _member)
 define("ndim", property(lambda self: len(self.shape)))

@@ -14,6 +14,7 @@ import numpy as np
 
 from ...core.callsite import is_internal
 from ...core.tracer import Tracer, is_live
+from ..bytecode import ATTRIBUTE_LOADS, instructions, span
 
 EXEMPT, LIBRARY, USER = range(3)  # whose code it is
 
@@ -22,7 +23,6 @@ _COMPILERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("numba", "_dynamo"))
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), "<frozen")
 _LIBRARY_DEPTH = 3  # how many of a library's frames are searched for a traced value
 _CACHED_CODES = 4096
-_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 
 
 class _Thread(threading.local):
@@ -85,30 +85,27 @@ class Uses(dict[int, tuple[str, str]]):
     def __init__(self, code: CodeType) -> None:
         self._code = code  # keeps its id taken
         is_exempt = roles[code.co_filename] == EXEMPT
-        self._instructions = [] if is_exempt else list(dis.get_instructions(code))
+        self._instructions = [] if is_exempt else instructions(code)
 
     def __missing__(self, offset: int) -> tuple[str, str]:
         rest = [x for x in self._instructions if x.offset >= offset]
-        name = rest[0].argval if rest and rest[0].opname in (*_LOADS, "IMPORT_FROM") else ""
+        name = (
+            rest[0].argval if rest and rest[0].opname in (*ATTRIBUTE_LOADS, "IMPORT_FROM") else ""
+        )
         self[offset] = name, name if name and self._is_called_or_tested(rest) else ""
         return self[offset]
 
     def _is_called_or_tested(self, rest: list[dis.Instruction]) -> bool:
         """Finds, by source position, the innermost call that the attribute is a part of."""
-        if rest[1].opname in _LOADS:
+        if rest[1].opname in ATTRIBUTE_LOADS:
             return False
-        start, end = _span(rest[0])
+        start, end = span(rest[0])
         for instruction in rest:
-            first, last = _span(instruction)
+            first, last = span(instruction)
             if instruction.opname.startswith("CALL") and first <= start and end < last:
-                callees = (x.argval for x in self._instructions if _span(x)[0] == first)
+                callees = (x.argval for x in self._instructions if span(x)[0] == first)
                 return first == start or "isinstance" in callees
         return False
-
-
-def _span(instruction: dis.Instruction) -> tuple[tuple[int, int], tuple[int, int]]:
-    line, end_line, column, end_column = (n or 0 for n in instruction.positions or (0,) * 4)
-    return (line, column), (end_line, end_column)
 
 
 known_uses: dict[int, Uses] = {}  # by the id of the code, which is slow to hash

@@ -87,8 +87,8 @@ def _checked_finite(a: Any, dtype: Any = None, order: str | None = None) -> Arra
 def _require(a: Any, dtype: Any = None, requirements: Any = None, *, like: Any = None) -> Array:
     wanted = {flag[0].upper() for flag in requirements or ()}
     order = "F" if "F" in wanted else "C" if "C" in wanted else "K"
-    is_shared = isinstance(a, Tracer) and a.view is not None
-    copy = is_shared and ("O" in wanted or ("W" in wanted and not a.view.writeable))
+    is_shared = isinstance(a, Tracer) and a.origin is not None
+    copy = is_shared and ("O" in wanted or ("W" in wanted and not a.origin.writeable))
     return _array(a, dtype, copy=copy or None, order=order)
 
 

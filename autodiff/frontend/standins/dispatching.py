@@ -25,10 +25,12 @@ MAKERS = {
     *(np.diag, np.diagflat, np.triu, np.tril, np.pad, np.append, np.where, np.block),
     *(np.concatenate, np.stack, np.vstack, np.hstack, np.column_stack),
 }
+# They call a function, which may close over traced values.
+MAPPERS = {np.apply_along_axis, np.apply_over_axes, np.piecewise}
 
 
 def _function_caller(function: Function) -> Function:
-    is_maker = function in MAKERS
+    is_maker, is_mapper = function in MAKERS, function in MAPPERS
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if args and type(args[0]) is Tracer:
@@ -36,6 +38,8 @@ def _function_caller(function: Function) -> Function:
         if thread.served and not state.opaque:
             if holds_tracer((*args, *kwargs.values())):
                 return functions.call(function, args, kwargs)
+            if is_mapper and wants_buffers(_caller()):
+                return functions.COMPOSITES[function].function(*args, **kwargs)
             if is_maker and wants_buffers(_caller()):
                 return recordable_if_new(function, *args, **kwargs)
         return function(*args, **kwargs)

@@ -9,7 +9,8 @@ from typing import Any
 import optree
 
 from ...core.trace import state
-from ...core.tracer import is_live
+from ...core.tracer import Tracer, is_live
+from ...storage import lent
 from ..operands import exposed, recordable_if_new
 from .callers import (
     LIBRARY,
@@ -22,7 +23,9 @@ from .callers import (
 )
 
 Replacement = Callable[..., Any]
+Condition = Callable[[tuple[Any, ...], dict[str, Any]], bool]
 
+METHOD_TYPES = (types.FunctionType, types.WrapperDescriptorType)
 STAND_INS: dict[int, "StandIn"] = {}  # by the id of the original
 
 
@@ -31,9 +34,16 @@ class StandIn:
 
     rebinds_for: tuple[int, ...] = (USER, LIBRARY)  # the roles whose by-name imports it replaces
 
-    def __init__(self, original: Any, replacement: Replacement, constructor: bool = False) -> None:
+    def __init__(
+        self,
+        original: Any,
+        replacement: Replacement,
+        constructor: bool = False,
+        when: Condition | None = None,
+    ) -> None:
         functools.update_wrapper(self, original, updated=())
         self.__wrapped__, self._replacement, self._constructor = original, replacement, constructor
+        self._when = when
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         function = self.__wrapped__
@@ -42,11 +52,13 @@ class StandIn:
         caller = sys._getframe(1)
         if self._constructor and wants_buffers(caller):
             return self._replacement(function, *args, **kwargs)
+        if self._when is not None and self._when(args, kwargs):
+            return self._replacement(function, *args, **kwargs)
         if not contains((args, kwargs)):
             return function(*args, **kwargs)
         if contains((args, kwargs), is_live):
             return self._replacement(function, *args, **kwargs)
-        args, kwargs = optree.tree_map(exposed, (args, kwargs))
+        args, kwargs = optree.tree_map(_plain, (args, kwargs))
         if wants_buffers(caller):
             return recordable_if_new(function, *args, **kwargs)
         return function(*args, **kwargs)
@@ -68,7 +80,7 @@ class StandIn:
         return getattr(self.__wrapped__, name)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        binds = instance is not None and isinstance(self.__wrapped__, types.FunctionType)
+        binds = instance is not None and isinstance(self.__wrapped__, METHOD_TYPES)
         return types.MethodType(self, instance) if binds else self
 
     def __eq__(self, other: object) -> bool:
@@ -102,6 +114,10 @@ class StandIn:
         """Numba reads a function's globals, where it may find this object."""
         context = sys.modules["numba.core.registry"].cpu_target.typing_context
         return context.resolve_value_type(self.__wrapped__)
+
+
+def _plain(x: Any) -> Any:
+    return lent(x, exposed(x)) if isinstance(x, Tracer) else x
 
 
 def call_site_getter(function: Any, name: str, stand_in: Any) -> Callable[[types.ModuleType], Any]:

@@ -4,10 +4,11 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from .standin import STAND_INS, Replacement, StandIn, original
+from .standin import METHOD_TYPES, STAND_INS, Condition, Replacement, StandIn, original
 
 
 class Served(NamedTuple):
@@ -45,15 +46,21 @@ def run_due_callbacks() -> None:
 
 
 def intercept(
-    module_name: str, name: str, replacement: Replacement, *, constructor: bool = False
+    module_name: str,
+    name: str,
+    replacement: Replacement,
+    *,
+    constructor: bool = False,
+    when: Condition | None = None,
 ) -> None:
     """While tracing, run `replacement(original, *args, **kwargs)` for calls with a traced value.
 
     `name` may be dotted, for a method of a class or of an instance. A name that this version of the
     module lacks is skipped. Calls on constants alone reach the original, with plain arrays, unless
-    it is a `constructor` and the caller is code that may be given buffers.
+    it is a `constructor` and the caller is code that may be given buffers, or
+    `when(args, kwargs)` holds.
     """
-    make = functools.partial(StandIn, replacement=replacement, constructor=constructor)
+    make = functools.partial(StandIn, replacement=replacement, constructor=constructor, when=when)
     when_imported(module_name, functools.partial(serve, module_name, name, make))
 
 
@@ -71,7 +78,9 @@ def serve(module_name: str, name: str, make: Callable[[Any], StandIn]) -> None:
     stand_in = STAND_INS[id(function)] = make(function)
     if module_name not in MODULES:
         plain = type(module)
-        MODULES[module_name] = Served(module, plain, type("module", (plain,), {"__slots__": ()}))
+        # cloudpickle knows a module by its exact type.
+        members = {"__slots__": (), "__reduce__": lambda _: (import_module, (module_name,))}
+        MODULES[module_name] = Served(module, plain, type("module", (plain,), members))
     setattr(MODULES[module_name].serving, name, _attribute(name, stand_in))
 
 
@@ -88,6 +97,6 @@ def _serve_member(owner: Any, name: str, make: Callable[[Any], StandIn]) -> None
     if hasattr(owner, name):
         own = vars(owner).get(name)
         stand_in = make(original(getattr(owner, name)))
-        is_method = inspect.isfunction(inspect.getattr_static(owner, name))
+        is_method = isinstance(original(inspect.getattr_static(owner, name)), METHOD_TYPES)
         wrapped = staticmethod(stand_in) if isinstance(owner, type) and not is_method else stand_in
         MEMBERS.append(Member(owner, name, own, wrapped))

@@ -1,0 +1,55 @@
+"""Reading what a running function is doing, where NumPy's protocols do not say."""
+
+import dis
+import functools
+import itertools
+from collections.abc import Sequence
+from types import CodeType, FrameType
+
+Position = tuple[int, int]  # line and column
+
+ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+SUBSCRIPT_STORES = ("STORE_SUBSCR", "STORE_SLICE")
+_NAME_LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_NAME")
+
+
+@functools.lru_cache(maxsize=64)
+def _disassembled(code: CodeType) -> dict[int, dis.Instruction]:
+    return {x.offset: x for x in dis.get_instructions(code)}
+
+
+def instructions(code: CodeType) -> list[dis.Instruction]:
+    return [x for x in _disassembled(code).values() if x.opname != "EXTENDED_ARG"]
+
+
+def running(frame: FrameType) -> dis.Instruction:
+    """The instruction that `frame` is in the middle of."""
+    found, offset = _disassembled(frame.f_code), frame.f_lasti
+    while offset not in found:  # a frame that has called Python code points into a cache
+        offset -= 2
+    return found[offset]
+
+
+def span(instruction: dis.Instruction) -> tuple[Position, Position]:
+    line, end_line, column, end_column = (n or 0 for n in instruction.positions or (0,) * 4)
+    return (line, column), (end_line, end_column)
+
+
+def leading_names(code: Sequence[dis.Instruction], whole: dis.Instruction) -> list[str]:
+    """The dotted name with which the expression of `whole` starts: a and b for `a.b(c)`."""
+    start, end = span(whole)
+    for i, x in enumerate(code):
+        first, last = span(x)
+        if not (start <= first and last <= end) or (first, last) == (start, end):
+            continue
+        if x.opname == "PUSH_NULL":
+            continue
+        if first == start and x.opname.startswith(_NAME_LOADS):
+            name, rest = x.argval[0] if "FAST_LOAD" in x.opname else x.argval, code[i + 1 :]
+        elif "FAST_LOAD" in code[i - 1].opname:  # two names in one instruction, with one position
+            name, rest = code[i - 1].argval[1], code[i:]
+        else:
+            break
+        is_part = lambda y: y.opname in ATTRIBUTE_LOADS and span(y)[0] == start
+        return [name, *(y.argval for y in itertools.takewhile(is_part, rest))]
+    return []

@@ -1,0 +1,34 @@
+"""Views and writes, expressed as pure ops, so that transforms and the compiler see neither."""
+
+from .loans import lent
+from .rows import around_row, row_of
+from .views import (
+    Step,
+    as_mutable,
+    assign_shape,
+    copy_of_part,
+    is_scalar,
+    layout,
+    reshaped,
+    view_of,
+)
+from .writes import WHOLE, add_at, converted, write, write_entry
+
+__all__ = [
+    "WHOLE",
+    "Step",
+    "add_at",
+    "around_row",
+    "as_mutable",
+    "assign_shape",
+    "converted",
+    "copy_of_part",
+    "is_scalar",
+    "layout",
+    "lent",
+    "reshaped",
+    "row_of",
+    "view_of",
+    "write",
+    "write_entry",
+]
