@@ -25,6 +25,17 @@ class JitWarning(UserWarning):
     """A call cannot be compiled, so it runs the Python."""
 
 
+class Refusal(Exception):
+    """A call cannot be recorded. `needs_rerun` says that trying left tracers in the user's objects."""
+
+    def __init__(self, reason: Reason, needs_rerun: bool = False) -> None:
+        self.reason, self.needs_rerun = reason, needs_rerun
+
+
+class Unfollowable(Exception):
+    """A traced run differs from the plain one. With fewer dynamic inputs it may not."""
+
+
 def raises_on_float_errors() -> bool:
     """Whether `np.errstate` asks for more than a warning. `np.geterr` alone takes too long."""
     return _asks_for_errors(_extobj_contextvar.get())

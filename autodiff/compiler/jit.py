@@ -1,29 +1,157 @@
-"""`jit`: replay a recorded run when that gives what the Python would."""
+"""`jit`: replay a recorded run whenever that gives what the Python would."""
 
+import collections
+import time
+import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from gradients.arrays import dtype_of, shape_of
-
-from ..core import trees
+from ..core.callsite import user_frame
+from ..core.errors import ArgumentError
 from ..core.trace import state
-from .program import Program
-from .recorder import graph_of, is_dynamic
+from ..transforms.wrapping import Transformed, global_name
+from .errors import JitError, JitWarning, Reason, Refusal, raises_on_float_errors
+from .recording import Recording, record
+from .rehearsal import Rehearsal, first_line
+
+P = ParamSpec("P")
+Q = ParamSpec("Q")
+R = TypeVar("R")
+
+MAX_RECORDINGS = 32
+FREE_ATTEMPTS = 8  # after these, attempts to record are rationed
+_PYTHON_PER_ATTEMPT = 10  # how much longer the Python must run than the last attempt took
+_LOSING_STREAK = 16  # after this many misses in a row, only one call in as many looks for a match
+_MAX_FALLBACKS = 32
+_FIX = "move that part out of the compiled function, and pass what it gives as an argument."
 
 
-def jit(fun: Callable[..., Any], strict: bool = False) -> Any:
-    """`fun`, compiled once for each signature of its arguments."""
-    cache: dict[Any, Any] = {}
+def _call(function: Callable[..., Any], strict: bool, args: Any, kwargs: Any) -> Any:
+    return function(*args, **kwargs)
 
-    def compiled(*args: Any) -> Any:
-        if state.traces:
-            return fun(*args)
-        leaves, structure = trees.flatten(args)
-        key = (structure, *((shape_of(x), dtype_of(x)) if is_dynamic(x) else x for x in leaves))
-        if key not in cache:
-            cache[key] = Program(graph_of(fun, *args)), trees.flatten(fun(*args))[1]
-        program, nesting = cache[key]
-        outputs = program([x for x in leaves if is_dynamic(x)])
-        return fun(*args) if outputs is None else nesting.unflatten(outputs)
 
-    return compiled
+class Jitted(Transformed, Generic[P, R]):
+    """A function with its recordings. Threads share them without a lock: a race costs only time."""
+
+    def __init__(self, function: Callable[P, R], strict: bool) -> None:
+        super().__init__(_call, function, strict)
+        self._recordings: tuple[Recording, ...] = ()  # the latest to match comes first
+        self._fallbacks: collections.Counter[Reason] = collections.Counter()
+        self._refusal: Reason | None = None  # of the last attempt
+        self._attempts = 0
+        self._calls = 0
+        self._next_attempt = 0  # counted in calls
+        self._misses = 0
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if state.traces or state.intercept or state.debugger:
+            return super().__call__(*args, **kwargs)
+        if raises_on_float_errors():
+            result = self.function(*args, **kwargs)
+            why = "np.errstate asks for floating-point errors, which kernels do not report"
+            self._report(Reason(why, first_line(self.function)))
+            return result
+        self._calls += 1
+        if self._misses < _LOSING_STREAK or self._may_look():
+            for recording in self._recordings:
+                found = recording.guard(args, kwargs)
+                if type(found) is int:
+                    continue
+                try:
+                    outputs = recording.program(found[0])
+                except Exception:  # the Python will raise it in its own way
+                    break
+                if outputs is not None:
+                    recording.calls += 1
+                    self._misses = 0
+                    if recording is not self._recordings[0]:
+                        self._keep(recording)
+                    return recording.finish(outputs, *found)
+        return self._miss(args, kwargs)
+
+    def _may_attempt(self) -> bool:
+        return self.options or self._attempts < FREE_ATTEMPTS or self._calls >= self._next_attempt
+
+    def _may_look(self) -> bool:
+        return self._misses % _LOSING_STREAK == 0 or self._may_attempt()
+
+    def _keep(self, recording: Recording) -> None:
+        others = (other for other in self._recordings if other is not recording)
+        self._recordings = (recording, *others)[:MAX_RECORDINGS]
+
+    def _miss(self, args: Any, kwargs: Any) -> Any:
+        self._misses += 1
+        if not self._may_attempt():
+            self._refusal = self._refusal or self._what_changes(args, kwargs)
+            self._report(self._refusal)
+            return self.function(*args, **kwargs)
+        start = time.perf_counter()
+        rehearsal = Rehearsal(self.function, args, kwargs, insists=self.options)
+        self._attempts += 1
+        reason = None
+        try:
+            recording = record(rehearsal)
+            result = recording.first_result(rehearsal)
+            self._keep(recording)
+        except Refusal as refusal:
+            reason, result = refusal.reason, rehearsal.restored_result(refusal.needs_rerun)
+        cost = (time.perf_counter() - start) / max(rehearsal.seconds, 1e-6)
+        self._refusal, self._next_attempt = reason, self._calls + int(_PYTHON_PER_ATTEMPT * cost)
+        if reason is not None:
+            self._report(reason)
+        return result
+
+    def _what_changes(self, args: Any, kwargs: Any) -> Reason:
+        latest = self._recordings[0]
+        found = latest.guard(args, kwargs)
+        what = f"`{latest.subjects[found]}`" if type(found) is int else "a branch or a shape in it"
+        return Reason(f"{what} changes too often to compile each case", first_line(self.function))
+
+    def _report(self, reason: Reason) -> None:
+        is_first = not self._fallbacks
+        if reason in self._fallbacks or len(self._fallbacks) < _MAX_FALLBACKS:
+            self._fallbacks[reason] += 1
+        if not (self.options or is_first):
+            return
+        name = getattr(self.function, "__name__", "the function")
+        if self.options:
+            raise JitError(f"Cannot compile {name}: {reason.why}.", _FIX, reason.line)
+        frame = user_frame()
+        message = f"jit runs {name} as Python: {reason}"
+        warnings.warn_explicit(message, JitWarning, frame.f_code.co_filename, frame.f_lineno)
+
+    def explain(self) -> str:
+        """The recordings with their kernels, and each reason for which the Python ran instead."""
+        lines = []
+        for number, recording in enumerate(self._recordings, 1):
+            lines.append(f"recording {number} {recording.summary}, {recording.calls} call(s)")
+            lines += ["  " + line for line in recording.program.describe()]
+        lines += [f"fallback, {n} call(s): {reason}" for reason, n in self._fallbacks.items()]
+        return "\n".join(lines) or "no recordings and no fallbacks yet"
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+
+    @overload
+    def __get__(
+        self: "Jitted[Concatenate[Any, Q], R]", instance: object, owner: type | None = None
+    ) -> "Jitted[Q, R]": ...
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        return super().__get__(instance, owner)
+
+    def __reduce__(self) -> Any:
+        return global_name(self) or (Jitted, (self.function, self.options))
+
+
+def jit(fun: Callable[P, R], strict: bool = False) -> Jitted[P, R]:
+    """`fun`, compiled. On every call it returns, raises and writes what `fun` does.
+
+    Where that takes running the Python, it warns once, or raises if `strict`.
+    """
+    if not callable(fun):
+        raise ArgumentError(
+            f"jit takes a function, not {type(fun).__name__}.",
+            "write ad.jit(f), or @functools.partial(ad.jit, strict=True) as a decorator.",
+        )
+    return Jitted(fun, bool(strict))

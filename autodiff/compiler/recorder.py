@@ -14,7 +14,7 @@ from gradients.shapes import cast
 from ..core import trees
 from ..core.callsite import user_line
 from ..core.snapshots import Snapshots
-from ..core.trace import Trace
+from ..core.trace import Trace, state
 from ..core.tracer import NO_ATTRS, Tracer, bind, live
 from .errors import Reason, raises_on_float_errors
 from .graph import CONSTANT, INPUT, PICK, Graph, Node
@@ -100,6 +100,8 @@ class Recorder(Trace):
         return self._constants[key]
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        if op.kind == "opaque" and state.intercept is not None:
+            return state.intercept(op, args, attrs)
         nodes = tuple([self.node_of(x) for x in args])
         values = [x.value if isinstance(x, Tracer) else x for x in args]
         if op.ufunc is not None and all([type(x) in NUMBERS for x in values]):

@@ -1,0 +1,118 @@
+"""A call's arguments: which are a graph's inputs, and how to put tracers in their place."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+from ..core.registry import default_registry
+from .purity.coverage import Coverage
+from .purity.guards import Ref
+from .purity.objects import entries, inspect
+from .purity.survey import Survey
+from .recorder import is_dynamic
+
+_MAX_DEPTH = 32
+
+
+class Nest(NamedTuple):
+    """A container with inputs inside. A part is a `Nest`, or the number of an input."""
+
+    ref: Ref
+    parts: dict[Any, "Nest | int"]
+
+
+class Call:
+    """A survey of `function(*args, **kwargs)`.
+
+    Dynamic values in the arguments are numbered in order. Those with a `pinned` number are guarded
+    by content, as captured values are, and the others become `inputs`.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        coverage: Coverage | None = None,
+        pinned: Collection[int] = (),
+    ) -> None:
+        self.survey = survey = Survey(inspect, coverage)
+        self.inputs: list[Ref] = []
+        self.numbers: list[int] = []  # of the inputs
+        self._pinned, self._count = pinned, 0
+        self._args = Ref(args, "args", "args", None)
+        self._kwargs = Ref(kwargs, "kwargs", "kwargs", None)
+        positional = survey.guards.unpack(self._args, range(len(args)), list(args), "{0}")
+        if not kwargs:
+            survey.guards.require(self._kwargs, "not {0}")
+        self._nests = [
+            self._nest(self._args, positional, 0),
+            self._nest(self._kwargs, entries(survey, self._kwargs) if kwargs else {}, 0),
+        ]
+        survey.visit(survey.guards.fixed(function, getattr(function, "__name__", "f"), None))
+        survey.visit(survey.guards.fixed(default_registry, "ad.default_registry", None))
+        survey.finish()
+
+    def _nest(self, ref: Ref, parts: dict[Any, Ref], depth: int) -> Nest:
+        found = {key: self._part(part, depth) for key, part in parts.items()}
+        return Nest(ref, {key: part for key, part in found.items() if part is not None})
+
+    def _part(self, ref: Ref, depth: int) -> Nest | int | None:
+        if is_dynamic(ref.value):
+            self._count += 1
+            if self._count - 1 not in self._pinned:
+                self.survey.guards.same_form(ref)
+                self.inputs.append(ref)
+                self.numbers.append(self._count - 1)
+                return len(self.inputs) - 1
+        elif depth < _MAX_DEPTH and _holds_dynamic(ref.value, _MAX_DEPTH - depth):
+            return self._nest(ref, entries(self.survey, ref), depth + 1)
+        self.survey.visit(ref)
+        return None
+
+    def with_inputs(self, inputs: Sequence[Any]) -> tuple[list[Any], list[tuple[Any, Nest]]]:
+        """`[args, kwargs]` around these inputs, and each container that was copied to hold them."""
+        copies: list[tuple[Any, Nest]] = []
+
+        def build(nest: Nest) -> Any:
+            parts = {k: inputs[p] if type(p) is int else build(p) for k, p in nest.parts.items()}
+            copies.append((_replaced(nest.ref.value, parts), nest))
+            return copies[-1][0]
+
+        return [build(nest) for nest in self._nests], copies
+
+
+def contents(x: Any) -> list[Any]:
+    """The items of a list, a tuple or a dict, or the fields of a dataclass."""
+    if isinstance(x, dict):
+        return list(x.values())
+    if isinstance(x, list | tuple):
+        return list(x)
+    if hasattr(type(x), "__dataclass_fields__"):
+        return [getattr(x, field.name, None) for field in dataclasses.fields(x)]
+    return []
+
+
+def _holds_dynamic(x: Any, depth: int) -> bool:
+    pending, seen = [x], {id(x)}
+    for _ in range(depth):
+        pending = [item for holder in pending for item in contents(holder) if id(item) not in seen]
+        seen.update(map(id, pending))
+        if not pending or any(map(is_dynamic, pending)):
+            break
+    return bool(pending)
+
+
+def _replaced(x: Any, parts: dict[Any, Any]) -> Any:
+    """A copy of `x` with other items, by position, or other fields, by name."""
+    if isinstance(x, tuple):
+        return tuple.__new__(type(x), [parts.get(i, item) for i, item in enumerate(x)])
+    other = copy.copy(x)
+    keys = list(x) if isinstance(x, dict) else None
+    for place, part in parts.items():
+        if type(place) is str:
+            object.__setattr__(other, place, part)
+        else:
+            other[place if keys is None else keys[place]] = part
+    return other

@@ -1,0 +1,69 @@
+"""Which lines a run executes, so that a `print` on a branch not taken does no harm."""
+
+import random
+import sys
+from collections.abc import Collection
+from types import FrameType
+from typing import Any, Self
+
+from ...core.callsite import describe
+from ...core.trace import state
+
+_ENTROPY = id(random.SystemRandom.getrandbits.__code__)  # where NumPy seeds an unseeded generator
+
+
+class Coverage:
+    """Watches the code objects with the ids in `codes`, and every instruction of those in `exact`."""
+
+    def __init__(self, codes: Collection[int], exact: Collection[int]) -> None:
+        self.lines: dict[int, set[int]] = {code: set() for code in codes}
+        self.exact = exact
+        self.path = 0  # a hash of the instructions that ran in `exact`
+        self.entropy_line: str | None = None
+        self.is_complete = False  # stays False if a debugger took over meanwhile
+
+    def __enter__(self) -> Self:
+        watched = {*self.lines, _ENTROPY}
+
+        def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+            return self._enter(frame) if id(frame.f_code) in watched else None
+
+        self._previous, self._on_call = sys.gettrace(), on_call
+        if self.exact:
+            sys._getframe().f_trace_opcodes = True  # Python 3.12 wants to know beforehand
+        sys.settrace(on_call)
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self.is_complete = sys.gettrace() is self._on_call
+        if self.is_complete:
+            sys.settrace(self._previous)
+        del self._on_call, self._previous
+
+    def _enter(self, frame: FrameType) -> Any:
+        code = id(frame.f_code)
+        if state.opaque:
+            return None
+        if code == _ENTROPY:
+            self.entropy_line = self.entropy_line or self._latest_line(frame)
+            return None
+        self.lines[code].add(frame.f_lineno)
+        frame.f_trace = self._on_step
+        if code in self.exact:
+            frame.f_trace_opcodes = True
+        return self._on_step
+
+    def _latest_line(self, frame: FrameType) -> str:
+        while id(frame.f_code) not in self.lines and frame.f_back is not None:
+            frame = frame.f_back
+        return describe(frame.f_code, frame.f_lasti)
+
+    def _on_step(self, frame: FrameType, event: str, argument: Any) -> Any:
+        if event == "opcode":
+            self.path = hash((self.path, frame.f_lasti))
+        else:
+            self.lines[id(frame.f_code)].add(frame.f_lineno)
+        return self._on_step
+
+    def matches(self, other: "Coverage") -> bool:
+        return self.is_complete and (self.lines, self.path) == (other.lines, other.path)

@@ -1,0 +1,248 @@
+"""Everything that a call can reach: the walk over code, and the guards that it leaves."""
+
+import builtins
+import importlib.util
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from ...core.callsite import user_line
+from ...frontend.standins import original
+from ..errors import Reason
+from . import libraries
+from .bytecode import Site, Use, uses_in
+from .coverage import Coverage
+from .guards import Guards, Ref
+from .libraries import Verdict
+
+_MAX_GUARDS = 50_000
+_LITERAL_DEPTH = 3
+
+Reader = Callable[[str, Site | None], None]
+
+
+class Survey:
+    """Follows names from code to values. `inspect` guards a value, and visits what it holds.
+
+    Which object an attribute is read from is not worked out: each name that any reached code
+    reads is looked up on each reached object. With `coverage`, only the lines that ran count.
+    """
+
+    def __init__(self, inspect: Callable[["Survey", Ref], None], coverage: Coverage | None) -> None:
+        self.guards = Guards()
+        self.refusals: list[Reason] = []
+        self.is_complete = True
+        self.seen: dict[int, Ref] = {}
+        self.arrays: list[Ref] = []
+        self.codes: dict[int, CodeType] = {}
+        self.type_testers: set[int] = set()  # ids of code objects
+        self.verdicts: dict[Verdict, Ref] = {}
+        self.compares_identity = False
+        self.is_plain = True  # whether watching a run would tell nothing more
+        self.strings: set[str] = set()
+        self.stored: dict[str, Site] = {}
+        self._inspect, self._coverage = inspect, coverage
+        self._queue: deque[Ref] = deque()
+        self._classes: set[int] = set()
+        self._names: dict[str, Site | None] = {}
+        self._namespaces: list[tuple[Callable[[], Iterable[str]], Reader, set[str], bool]] = []
+        self._fetched: dict[tuple[Any, str], Ref | None] = {}
+
+    def visit(self, ref: Ref) -> None:
+        self._queue.append(ref._replace(value=original(ref.value)))
+
+    def refuse(self, ref: Ref, why: str) -> None:
+        self.refusals.append(self.reason(ref, f"it uses `{ref.path}`, which {why}"))
+        self.is_plain = False
+
+    def reason(self, ref: Ref, why: str) -> Reason:
+        return Reason(why, user_line() if ref.site is None else str(ref.site))
+
+    def is_new(self, ref: Ref) -> bool:
+        """If not, the object is guarded already, and it must stay the one reached before."""
+        first = self.seen.setdefault(id(ref.value), ref)
+        if first.variable != ref.variable:
+            self.guards.require(ref, "{0} is {1}", first)
+        return first is ref
+
+    def apply(self, ref: Ref, verdict: Verdict | None) -> None:
+        """Take note of a library's callable."""
+        if verdict is None or verdict is Verdict.IMPURE:
+            self.refuse(ref, "is not known to be free of side effects and hidden state")
+        elif verdict is not Verdict.PURE:
+            self.verdicts.setdefault(verdict, ref)
+            self.is_plain = False
+            if verdict is not Verdict.MAY_DRAW and ref.site is not None:
+                self.type_testers.add(id(ref.site.code))
+
+    def expose(self, names: Callable[[], Iterable[str]], read: Reader, whole: bool = True) -> None:
+        """Call `read` once for each of these attributes that any reached code may read.
+
+        Code that computes names may read all of them if `whole`, and else those that it has as text.
+        """
+        self._namespaces.append((names, read, set(), whole))
+
+    def has_run(self, code: CodeType) -> bool:
+        return self._coverage is None or bool(self._coverage.lines.get(id(code), True))
+
+    def is_first_look(self, cls: type) -> bool:
+        is_first = id(cls) not in self._classes
+        self._classes.add(id(cls))
+        return is_first
+
+    def visit_unwatched(self, ref: Ref) -> None:
+        """For a function whose lines may count although a run did not show them."""
+        queue, coverage = self._queue, self._coverage
+        self._queue, self._coverage = deque([ref]), None
+        self._drain()
+        self._queue, self._coverage = queue, coverage
+
+    def finish(self) -> None:
+        while self.is_complete and (self._queue or self._read_attributes()):
+            self._drain()
+
+    def _drain(self) -> None:
+        while self._queue and len(self.guards.subjects) < _MAX_GUARDS:
+            self._inspect(self, self._queue.popleft())
+        if self._queue:
+            self.refuse(self._queue[0], "leads to too many objects to guard")
+            self.is_complete = False
+
+    def _read_attributes(self) -> bool:
+        reflects = Verdict.REFLECTS in self.verdicts
+        for names, read, done, whole in self._namespaces:
+            for name in names():
+                is_computed = reflects and (whole or name in self.strings)
+                if name not in done and (name in self._names or is_computed):
+                    done.add(name)
+                    read(name, self._names.get(name))
+        return bool(self._queue)
+
+    def read_code(self, function: Ref) -> None:
+        """Follow what a function's code names, and that of the functions that it defines."""
+        f: FunctionType = function.value
+        pending = [(f.__code__, set(f.__code__.co_freevars))]
+        while pending:
+            code, captured = pending.pop()
+            self.codes[id(code)] = code
+            ran = self._coverage.lines.get(id(code)) if self._coverage else None
+            for use in uses_in(code) if self.has_run(code) else ():
+                is_local = use.kind == "cell" and use.name not in captured
+                site = Site(code, use.line or code.co_firstlineno)
+                if ran is not None and use.line and use.line not in ran:
+                    continue
+                if is_local:
+                    self._note_attributes(use.chain, site)
+                else:
+                    self._follow(function._replace(site=site), use, site)
+            self.note_strings(code.co_consts)
+            inner = [c for c in code.co_consts if type(c) is CodeType]
+            pending += [(c, captured & set(c.co_freevars)) for c in inner]
+
+    def note_strings(self, data: Any, depth: int = _LITERAL_DEPTH) -> None:
+        if type(data) is str:
+            self.strings.add(data)
+        elif type(data) in (tuple, list, frozenset) and depth:
+            for item in data:
+                self.note_strings(item, depth - 1)
+
+    def _follow(self, function: Ref, use: Use, site: Site) -> None:
+        if use.kind in ("global", "cell"):
+            find = self._global if use.kind == "global" else self._cell
+            self._follow_chain(find(function, use.name), use.chain, site)
+        elif use.kind == "import":
+            self._import(function, use)
+        elif use.kind == "identity":
+            self.compares_identity = True
+        elif use.kind == "catch":
+            self.is_plain = False
+        elif use.kind == "match":
+            self.apply(function, Verdict.REFLECTS)
+        else:
+            if use.kind == "store":
+                self.stored.setdefault(use.name, site)
+            self._note_attributes([use.name], site)
+
+    def _follow_chain(self, ref: Ref | None, chain: tuple[str, ...], site: Site) -> None:
+        """In `np.linalg.norm` the modules are only passed through: the rest of them is not read."""
+        while ref is not None and chain and isinstance(ref.value, ModuleType):
+            ref, chain = self.member(ref, chain[0]), chain[1:]
+        if ref is not None:
+            self.visit(ref._replace(site=site))
+        self._note_attributes(chain, site)
+
+    def _note_attributes(self, names: Iterable[str], site: Site) -> None:
+        for name in names:
+            self._names.setdefault(name, site)
+            if name in libraries.IMPURE_ATTRIBUTES:
+                self.apply(Ref(None, "", "." + name, site), Verdict.IMPURE)
+            elif name in libraries.REFLECTING_ATTRIBUTES:
+                self.apply(Ref(None, "", "." + name, site), Verdict.REFLECTS)
+            elif name == "__class__":
+                self.apply(Ref(None, "", "." + name, site), Verdict.TESTS_TYPES)
+
+    def _entry(self, namespace: dict[str, Any], name: str, path: str, site: Any) -> Ref | None:
+        """A variable of a module. One that is missing must stay so."""
+        key = (id(namespace), name)
+        if key not in self._fetched:
+            holder = self.guards.fixed(namespace, path, site)
+            if name in namespace:
+                value = original(namespace[name])
+                self._fetched[key] = self.guards.fetch(holder, value, path, "{0}[{1}]", name)
+            else:
+                self.guards.require(holder, "{1} not in {0}", name)
+                self._fetched[key] = None
+        return self._fetched[key]
+
+    def _global(self, function: Ref, name: str) -> Ref | None:
+        found = self._entry(function.value.__globals__, name, name, function.site)
+        supplied = getattr(function.value, "__builtins__", vars(builtins))
+        return found or self._entry(supplied, name, name, function.site)
+
+    def _cell(self, function: Ref, name: str) -> Ref | None:
+        key, place = (function.variable, name), function.value.__code__.co_freevars.index(name)
+        if key not in self._fetched:
+            try:
+                value = function.value.__closure__[place].cell_contents
+            except ValueError:
+                self.refuse(function._replace(path=name), "has no value yet")
+                return None
+            template = f"{{0}}.__closure__[{place}].cell_contents"
+            self._fetched[key] = self.guards.fetch(function, original(value), name, template)
+        return self._fetched[key]
+
+    def member(self, module: Ref, name: str) -> Ref | None:
+        """An attribute of a module."""
+        if (module.variable, "") not in self._fetched:
+            self._fetched[module.variable, ""] = module
+            self.guards.require(module, "{0} is {1}", module.value)
+        namespace, path = vars(module.value), f"{module.path}.{name}"
+        if name not in namespace and "__getattr__" in namespace:
+            if libraries.is_read(module.value.__name__):
+                self._follow_chain(self.member(module, "__getattr__"), (), module.site)
+            elif (value := getattr(module.value, name, None)) is not None:  # imports a submodule
+                return self.guards.fixed(value, path, module.site)
+        return self._entry(namespace, name, path, module.site)
+
+    def _import(self, function: Ref, use: Use) -> None:
+        """A module that is not loaded yet is met by the survey that follows the first run."""
+        self.is_plain = False
+        try:
+            name = importlib.util.resolve_name(
+                use.name, function.value.__globals__.get("__package__")
+            )
+        except (ImportError, ValueError):
+            return
+        for part in {name} if use.chain else {name, name.partition(".")[0]}:
+            module = sys.modules.get(part)
+            if module is None:
+                continue
+            ref = self.guards.fetch(
+                self.guards.fixed(sys.modules, part, function.site), module, part, "{0}[{1}]", part
+            )
+            for member in use.chain:
+                self._follow_chain(self.member(ref, member), (), function.site)
+            if not use.chain:
+                self.visit(ref)

@@ -1,0 +1,217 @@
+"""A recording: a guard, a program, and the way from its outputs to the function's result."""
+
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import optree
+
+from gradients import Op
+from gradients.arrays import Array
+
+from ..core.callsite import describe
+from ..core.tracer import detached, live
+from ..transforms.wrapping import Transformed
+from .arguments import Call, contents
+from .errors import Reason, Refusal, Unfollowable
+from .graph import Graph
+from .program import Program
+from .purity.guards import Guard, Ref
+from .recorder import Recorder
+from .rehearsal import Rehearsal, first_line, intercepting
+from .results import Finish, Results, overlap
+
+
+@dataclass(slots=True, eq=False)
+class Recording:
+    guard: Guard
+    program: Program
+    finish: Finish
+    subjects: list[str]  # what each guard is about
+    summary: str
+    calls: int = 0
+
+    def first_result(self, rehearsal: Rehearsal) -> Any:
+        """The program's result where it can be had, so that each call gives the same bits."""
+        self.calls += 1
+        if rehearsal.primitives:
+            return rehearsal.restored_result()
+        inputs, held = self.guard(rehearsal.args, rehearsal.kwargs)
+        with _compiling(rehearsal), np.errstate(all="ignore"):
+            outputs = self.program(inputs)
+        return (
+            rehearsal.restored_result() if outputs is None else self.finish(outputs, inputs, held)
+        )
+
+
+@contextmanager
+def _compiling(rehearsal: Rehearsal) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        why = f"the compiler fails with {type(error).__name__}: {error}"
+        raise Refusal(Reason(why, first_line(rehearsal.function))) from error
+
+
+class _Escape(Exception):
+    """Plain code has read numbers that depend on the inputs with these `numbers`."""
+
+    def __init__(self, numbers: set[int], reason: Reason) -> None:
+        self.numbers, self.reason = numbers, reason
+
+
+def record(rehearsal: Rehearsal) -> Recording:
+    """Record the rehearsed call, with as many dynamic inputs as can be followed.
+
+    It may leave the arguments as they were before the rehearsal or after it.
+    """
+    if rehearsal.objection is not None:
+        raise Refusal(rehearsal.objection)
+    pinned: set[int] = set()
+    reason = None
+    while True:
+        rehearsal.undo_writes()
+        call = Call(
+            rehearsal.function, rehearsal.args, rehearsal.kwargs, rehearsal.coverage, pinned
+        )
+        if call.survey.refusals:
+            raise Refusal(call.survey.refusals[0])
+        try:
+            return _record_with(rehearsal, call)
+        except _Escape as escape:
+            more, reason = escape.numbers, escape.reason
+        except Refusal:
+            raise
+        except Exception as error:
+            more, reason = _suspects(call, rehearsal.function), reason or _why(error, rehearsal)
+        arrays = {n for n, ref in zip(call.numbers, call.inputs) if hasattr(ref.value, "dtype")}
+        if not more or (arrays and arrays <= more):  # nothing would be left to compute
+            raise Refusal(reason)
+        pinned |= more
+
+
+def _suspects(call: Call, function: Any) -> set[int]:
+    """The inputs to pin when it is not known which is at fault: numbers first, then data."""
+    numbered = list(zip(call.numbers, call.inputs))
+    argnums = getattr(function.options, "argnums", 0) if isinstance(function, Transformed) else 0
+    kept = tuple(f"args[{n}]" for n in np.atleast_1d(argnums))
+    others = [(n, ref.value) for n, ref in numbered if not ref.path.startswith(kept)]
+    scalars = {n for n, ref in numbered if isinstance(ref.value, np.generic | float | complex)}
+    return (scalars & {n for n, _ in others}) or {n for n, _ in others} or scalars
+
+
+def _why(error: Exception, rehearsal: Rehearsal) -> Reason:
+    line, traceback = first_line(rehearsal.function), error.__traceback__
+    while traceback is not None:
+        if id(traceback.tb_frame.f_code) in rehearsal.call.survey.codes:
+            line = describe(traceback.tb_frame.f_code, traceback.tb_lasti)
+        traceback = traceback.tb_next
+    problem = getattr(error, "problem", None) or str(error)
+    if not isinstance(error, Unfollowable):
+        problem = f"tracing it fails with {type(error).__name__}: {problem}"
+    return Reason(problem.rstrip("."), line)
+
+
+def _record_with(rehearsal: Rehearsal, call: Call) -> Recording:
+    coverage = rehearsal.coverage and rehearsal.new_coverage()
+    with Recorder() as recorder:
+        tracers = [recorder.input(ref.value) for ref in call.inputs]
+        (args, kwargs), copies = call.with_inputs(tracers)
+        before = [contents(container) for container, _ in copies]
+        replay = functools.partial(_replay_primitive, recorder, iter(rehearsal.primitives))
+        try:
+            # The rehearsal has given the warnings.
+            with intercepting(replay), np.errstate(all="ignore"), coverage or nullcontext():
+                result = rehearsal.function(*args, **kwargs)
+        finally:
+            _refuse_side_effects(rehearsal)
+        for (container, nest), items in zip(copies, before):
+            if list(map(id, contents(container))) != list(map(id, items)):
+                why = f"it changes `{nest.ref.path}`"
+                raise Refusal(Reason(why, first_line(rehearsal.function)))
+        _refuse_escapes(recorder, call)
+        if coverage and rehearsal.coverage and not coverage.matches(rehearsal.coverage):
+            raise Unfollowable("it takes another path when its arguments are traced")
+        results = Results(call, recorder, tracers, {id(x): nest.ref for x, nest in copies})
+        finish = results.finish(result, rehearsal.result)
+    written = [call.inputs[i] for i in results.written]
+    if not all(any(x is ref.value for ref in written) for x, _, _ in rehearsal.writes):
+        why = "it writes to an argument that shares memory with another, or in compiled code"
+        raise Refusal(Reason(why, first_line(rehearsal.function)))
+    _guard_aliases(call, written)
+    guards = call.survey.guards
+    guard = guards.compile(call.inputs, results.held)
+    if type(guard(rehearsal.args, rehearsal.kwargs)) is int:
+        why = "it writes to or compares arguments that share memory"
+        raise Refusal(Reason(why, first_line(rehearsal.function)))
+    subjects, summary = [ref.path for ref in guards.subjects], _summary(recorder.graph)
+    with _compiling(rehearsal):
+        return Recording(guard, Program(recorder.graph), finish, subjects, summary)
+
+
+def _replay_primitive(
+    recorder: Recorder, results: Any, op: Op, inputs: Sequence[Any], attrs: dict[str, Any]
+) -> Any:
+    """Give a primitive its rehearsed result. On constants, too, it becomes a node."""
+    y = next(results, None)
+    if y is None:
+        raise Unfollowable(f"it goes on after the primitive {op.name} raised an error")
+    nodes = tuple(recorder.node_of(live(x)) for x in inputs)
+    return recorder.follow(optree.tree_map(detached, y), op, nodes, attrs)
+
+
+def _refuse_side_effects(rehearsal: Rehearsal) -> None:
+    """A store that changed nothing in the rehearsal may have put a tracer in a value's place."""
+    reason = rehearsal.side_effect()
+    if reason is not None:
+        raise Refusal(reason, needs_rerun=True)
+
+
+def _refuse_escapes(recorder: Recorder, call: Call) -> None:
+    if recorder.problem is not None:
+        raise Refusal(recorder.problem)
+    sources = recorder.escaped_sources()
+    numbers = dict(zip(recorder.graph.inputs, call.numbers))
+    for node, reason in sources.items():
+        if node not in numbers:
+            raise Refusal(reason)
+    if sources:
+        raise _Escape({numbers[node] for node in sources}, next(iter(sources.values())))
+
+
+def _guard_aliases(call: Call, written: list[Ref]) -> None:
+    """Each input has a tracer of its own, which is wrong if the function can see that two are one."""
+    survey = call.survey
+    arrays = [ref for ref in (*call.inputs, *survey.arrays) if hasattr(ref.value, "flags")]
+    for ref in written:
+        others = [other for other in arrays if other is not ref]
+        survey.guards.hold_together([ref, *others], _can_be_written)
+    if survey.compares_identity:
+        objects = [ref for ref in survey.seen.values() if not callable(ref.value)]
+        distinct = [ref for ref in call.inputs if hasattr(ref.value, "flags")] + objects
+        survey.guards.hold_together(distinct, _are_distinct)
+
+
+def _can_be_written(x: Array, *others: Array) -> bool:
+    if not getattr(x.flags, "writeable", True):
+        return False
+    if not (x.flags.c_contiguous or x.flags.f_contiguous):
+        steps = sorted((abs(stride), n) for stride, n in zip(x.strides, x.shape) if n > 1)
+        pairs = itertools.pairwise([(x.itemsize, 1), *steps])
+        if any(stride < inner * (n - 1) + x.itemsize for (inner, n), (stride, _) in pairs):
+            return False  # its own entries may overlap
+    return not any(overlap(x, other) for other in others)
+
+
+def _are_distinct(*objects: Any) -> bool:
+    return len(set(map(id, objects))) == len(objects)
+
+
+def _summary(graph: Graph) -> str:
+    inputs = ", ".join(f"{x.dtype}{list(x.shape)}" for x in graph.inputs)
+    operations = sum(1 for node in graph.nodes if node.args)
+    return f"({inputs}): {operations} operation(s), {len(graph.checks)} check(s)"

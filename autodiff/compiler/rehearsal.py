@@ -1,0 +1,138 @@
+"""The real call that comes before a recording, and shows whether there may be one."""
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import numpy as np
+import optree
+
+from gradients import Op
+from gradients.arrays import Array
+
+from ..core.callsite import describe
+from ..core.trace import state
+from ..core.tracer import detached
+from ..transforms.wrapping import Transformed
+from .arguments import Call
+from .errors import Reason
+from .purity import libraries
+from .purity.coverage import Coverage
+from .purity.guards import equal_bits
+from .purity.libraries import Verdict
+
+
+@contextmanager
+def intercepting(run_primitive: Callable[..., Any]) -> Iterator[None]:
+    before, state.intercept = state.intercept, run_primitive
+    try:
+        yield
+    finally:
+        state.intercept = before
+
+
+def first_line(function: Any) -> str:
+    """Where the user's function starts, for a reason that has no line of its own."""
+    while isinstance(function, Transformed) or hasattr(function, "func"):
+        function = function.function if isinstance(function, Transformed) else function.func
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    return repr(function) if code is None else describe(code, 2 * len(code.co_cellvars) + 2)
+
+
+class Rehearsal:
+    """Calls the function on the real arguments, so that it returns, raises and writes as it does.
+
+    Unless there is an `objection`, the call changed nothing but its array arguments, and it may be
+    repeated unseen. The results of its primitives are kept, since their bodies must not run again.
+    """
+
+    def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any, insists: bool) -> None:
+        self.function, self.args, self.kwargs = function, args, kwargs
+        self.primitives: list[Any] = []
+        self.call = call = Call(function, args, kwargs)
+        self.coverage = None
+        # Watching a run hides it from a debugger.
+        if not call.survey.is_plain and (insists or sys.gettrace() is None):
+            self.coverage = self.new_coverage()
+        self._guard = call.survey.guards.compile(call.inputs)
+        self._ambient = self._ambient_state()
+        arrays = [ref.value for ref in call.inputs if _is_mutable(ref.value)]
+        before = [x.copy() for x in arrays]
+        start = time.perf_counter()
+        with intercepting(self._run_primitive), self.coverage or nullcontext():
+            self.result = function(*args, **kwargs)
+        self.seconds = time.perf_counter() - start
+        self.objection = self.side_effect() or self._doubt()
+        self.writes = [
+            (x, old, x.copy())
+            for x, old in zip(arrays, before)
+            if self.objection is None and not equal_bits(x, old)
+        ]
+
+    def new_coverage(self) -> Coverage:
+        return Coverage(self.call.survey.codes, self.call.survey.type_testers)
+
+    def _run_primitive(self, op: Op, inputs: Any, attrs: dict[str, Any]) -> Any:
+        self.primitives.append(None)  # stays if the body raises
+        y = op.impl(*inputs, **attrs)
+        self.primitives[-1] = optree.tree_map(detached, y)
+        return y
+
+    def _ambient_state(self) -> Any:
+        return libraries.ambient_state() if Verdict.MAY_DRAW in self.call.survey.verdicts else None
+
+    def side_effect(self) -> Reason | None:
+        """What has changed since before the call."""
+        survey, found = self.call.survey, self._guard(self.args, self.kwargs)
+        if type(found) is int:
+            changed = [survey.guards.subjects[found]]
+        else:
+            changed = [ref for ref, x in zip(self.call.inputs, found[0]) if x is not ref.value]
+        if not changed:
+            return None
+        line = first_line(self.function) if changed[0].site is None else str(changed[0].site)
+        return Reason(f"it changes `{changed[0].path}`", line)
+
+    def _doubt(self) -> Reason | None:
+        survey, coverage = self.call.survey, self.coverage
+        if not survey.is_complete:
+            return survey.refusals[-1]
+        if coverage is None or not coverage.is_complete:
+            self.coverage = None
+            for ref in survey.verdicts.values():
+                return survey.reason(
+                    ref, f"under a debugger, its use of `{ref.path}` is not followed"
+                )
+            return None
+        if coverage.entropy_line is not None:
+            return Reason("it makes a random generator without a seed", coverage.entropy_line)
+        if self._ambient != self._ambient_state():
+            why = "it draws from NumPy's global generator, or changes the warning filters"
+            return survey.reason(survey.verdicts[Verdict.MAY_DRAW], why)
+        return None
+
+    def undo_writes(self) -> None:
+        for x, old, _ in self.writes:
+            _overwrite(x, old)
+
+    def restored_result(self, rerun: bool = False) -> Any:
+        """The call's result, with everything as the call left it."""
+        if rerun:
+            self.undo_writes()
+            kept = iter(self.primitives)
+            with intercepting(lambda *_: next(kept)):
+                return self.function(*self.args, **self.kwargs)
+        for x, _, new in self.writes:
+            _overwrite(x, new)
+        return self.result
+
+
+def _is_mutable(x: Any) -> bool:
+    return not isinstance(x, np.generic | float | complex)
+
+
+def _overwrite(x: Array, values: Array) -> None:
+    if getattr(x.flags, "writeable", True):  # else it was written through another argument
+        x[...] = values

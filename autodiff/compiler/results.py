@@ -1,0 +1,180 @@
+"""From a program's outputs to what the function returns, and to its writes to arguments."""
+
+import collections
+import types
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradients.arrays import Array, dtype_of, namespace, shape_of
+
+from ..core.tracer import Tracer, current, live, released
+from ..storage import Step
+from .arguments import Call
+from .errors import Unfollowable
+from .purity.guards import ATOMS, Ref
+from .purity.objects import is_users_class
+from .recorder import Recorder, is_dynamic
+from .source import Source
+
+Finish = Callable[[Sequence[Array], Sequence[Array], Sequence[Any]], Any]
+_IMMUTABLE = (*ATOMS, range, slice, np.dtype, np.str_)
+_CONTAINERS = (tuple, list, dict, collections.OrderedDict, types.SimpleNamespace, object)
+
+
+class Results:
+    """Writes `finish(outputs, inputs, held)`, and gives the graph the outputs that it needs.
+
+    `held` are objects that the guard finds and that the function returns themselves.
+    """
+
+    def __init__(
+        self, call: Call, recorder: Recorder, tracers: list[Tracer], copies: dict[int, Ref]
+    ) -> None:
+        self.held: list[Ref] = []
+        self.written = [i for i, x in enumerate(tracers) if x.history is not None]
+        self._call, self._recorder, self._tracers = call, recorder, tracers
+        self._known = call.survey.seen | copies
+        self._source = Source()
+        self._lines = [f"inputs[{i}][...] = {self._output(tracers[i])}" for i in self.written]
+        self._names = {id(x): f"inputs[{i}]" for i, x in enumerate(tracers)}
+        self._sharers: collections.Counter[int] = collections.Counter()
+
+    def finish(self, result: Any, expected: Any) -> Finish:
+        """`expected` is what the plain function returned."""
+        self._count_sharers(result, set())
+        returned = self._expression(result, expected)
+        return self._source.function("outputs, inputs, held", [*self._lines, f"return {returned}"])
+
+    def _count_sharers(self, x: Any, seen: set[int]) -> None:
+        if id(x) in seen or id(x) in self._known:
+            return
+        seen.add(id(x))
+        if isinstance(x, Tracer):
+            self._sharers[id(x if x.view is None else x.view.base)] += 1
+        elif _is_rebuilt(x):
+            for part in (*_items(x), *_attributes(x).values()):
+                self._count_sharers(part, seen)
+
+    def _output(self, x: Any) -> str:
+        outputs = self._recorder.graph.outputs
+        outputs.append(self._recorder.node_of(live(x)))
+        return f"outputs[{len(outputs) - 1}]"
+
+    def _expression(self, x: Any, expected: Any) -> str:
+        if (
+            isinstance(x, Tracer)
+            and x.trace is None
+            and x.view is None
+            and id(x.value) in self._known
+        ):
+            x = x.value
+        if isinstance(x, _IMMUTABLE) and type(x) is type(expected):
+            return self._source.constant(x)
+        if id(x) in self._names:
+            return self._names[id(x)]
+        if id(x) in self._known:
+            self.held.append(self._known[id(x)])
+            return f"held[{len(self.held) - 1}]"
+        if isinstance(x, Tracer) or is_dynamic(x):
+            return self._named(x, self._array(x, expected))
+        if not _is_rebuilt(x) or type(x) is not type(expected):
+            raise Unfollowable(f"it returns a {type(expected).__name__}, which cannot be made anew")
+        return self._named(x, self._container(x, expected))
+
+    def _named(self, x: Any, expression: str) -> str:
+        name = self._names[id(x)] = f"v{len(self._lines)}"
+        self._lines.append(f"{name} = {expression}")
+        return name
+
+    def _array(self, x: Any, expected: Any) -> str:
+        is_number = is_dynamic(expected) or type(expected) in (bool, int)
+        if not is_number or (shape_of(x), dtype_of(x)) != (shape_of(expected), dtype_of(expected)):
+            raise Unfollowable("a traced run returns other shapes or types than the Python does")
+        view = x.view if isinstance(x, Tracer) else None
+        if view is not None and (id(view.base) in self._names or self._sharers[id(view.base)] > 1):
+            base = self._names.get(id(view.base)) or self._named(view.base, self._output(view.base))
+            steps = [_with_plain_indices(step) for step in view.path(view.steps)]
+            return self._call_of(_view, base, self._source.constant(steps))
+        others = (*self._call.inputs, *self._call.survey.arrays)
+        if any(overlap(expected, ref.value) for ref in others):
+            raise Unfollowable("it returns a view of an array that is not one of its inputs")
+        output = self._output(x)
+        value = x.concrete() if isinstance(current(x), Tracer) else x
+        if type(value) is type(expected):
+            return output
+        return self._call_of(np.array if type(expected) is np.ndarray else type(expected), output)
+
+    def _container(self, x: Any, expected: Any) -> str:
+        items, wanted = _items(x), _items(expected)
+        attributes, wanted_attributes = _attributes(x), _attributes(expected)
+        if len(items) != len(wanted) or attributes.keys() != wanted_attributes.keys():
+            raise Unfollowable("a traced run returns another nesting than the Python does")
+        parts = list(map(self._expression, items, wanted))
+        if isinstance(x, dict):
+            keys = map(self._expression, x, expected)
+            built = "{" + ", ".join(f"{key}: {part}" for key, part in zip(keys, parts)) + "}"
+        else:
+            listed = "".join(part + ", " for part in parts)
+            built = f"[{listed}]" if type(x) is list else f"({listed})"
+        if type(x) in (tuple, list, dict):
+            return built
+        values = (
+            self._expression(attributes[name], wanted_attributes[name]) for name in attributes
+        )
+        names = self._source.constant(tuple(attributes))
+        kind = self._source.constant(type(x))
+        return self._call_of(_instance, kind, built, f"zip({names}, [{', '.join(values)}])")
+
+    def _call_of(self, function: Callable[..., Any], *arguments: str) -> str:
+        return f"{self._source.constant(function)}({', '.join(arguments)})"
+
+
+def overlap(a: Any, b: Any) -> bool:
+    is_pair = type(a) is type(b) and hasattr(a, "flags") and not isinstance(a, np.generic)
+    return is_pair and bool(namespace(a).may_share_memory(a, b))
+
+
+def _with_plain_indices(step: Step) -> Step:
+    return step._replace(indices=tuple(released(i, "index") for i in step.indices))
+
+
+def _view(x: Array, steps: Sequence[Step]) -> Array:
+    for step in steps:
+        x = step.plain(x)
+    return x
+
+
+def _is_rebuilt(x: Any) -> bool:
+    """Whether `x` is no more than its items and attributes. A local class may hold tracers."""
+    return (
+        all(
+            base in _CONTAINERS or base.__module__ in ("abc", "typing") or is_users_class(base)
+            for base in type(x).__mro__
+        )
+        and type(x) is not object
+    )
+
+
+def _items(x: Any) -> list[Any]:
+    return (
+        list(x.values()) if isinstance(x, dict) else list(x) if isinstance(x, list | tuple) else []
+    )
+
+
+def _attributes(x: Any) -> dict[str, Any]:
+    state = None if type(x) in (tuple, list, dict) else object.__getstate__(x)
+    own, slots = state if isinstance(state, tuple) else (state, None)
+    return {**(own or {}), **(slots or {})}
+
+
+def _instance(kind: Any, items: Any, attributes: Iterable[tuple[str, Any]]) -> Any:
+    """Made without its `__init__`, whose work is among the attributes."""
+    base: Any = next(base for base in kind.__mro__ if base in _CONTAINERS)
+    x = tuple.__new__(kind, items) if base is tuple else base.__new__(kind)
+    if isinstance(x, list | dict):
+        base.__init__(x, items)
+    for name, value in attributes:
+        object.__setattr__(x, name, value)
+    return x
