@@ -1,0 +1,151 @@
+"""`scipy.spatial`: distances."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.spatial.distance
+import scipy.special as sc
+
+from gradients.arrays import Array
+from gradients.steps import stop_gradient
+
+from ...core.tracer import peek
+from ..composing import gather
+from ..operands import array
+from .calls import double, inexact, replaces, unsupported
+
+DISTANCE = "scipy.spatial.distance"
+
+
+def _weighted(terms: Array, w: Any) -> Array:
+    return terms if w is None else array(w) * terms
+
+
+def _root(squares: Array) -> Array:
+    """With derivative 0 at 0, as `norm` has."""
+    return np.where(squares == 0, 0, np.sqrt(squares))
+
+
+def _minkowski(u: Array, v: Array, p: Any = 2, w: Any = None) -> Array:
+    if p == math.inf:
+        return np.max(np.abs(u - v) if w is None else np.abs(u - v) * (array(w) != 0), axis=-1)
+    if p == 2:
+        return _root(_sqeuclidean(u, v, w))
+    total = np.sum(_weighted(np.abs(u - v) ** p, w), axis=-1)
+    return total if p == 1 else np.where(total == 0, 0, total ** (1 / p))
+
+
+def _sqeuclidean(u: Array, v: Array, w: Any = None) -> Array:
+    return np.sum(_weighted((u - v) ** 2, w), axis=-1)
+
+
+def _cosine(u: Array, v: Array, w: Any = None) -> Array:
+    uv, uu, vv = (np.sum(_weighted(x * y, w), axis=-1) for x, y in ((u, v), (u, u), (v, v)))
+    distance = 1 - uv / np.sqrt(uu * vv)
+    # Rounding must not make it negative, and clipping would drop its curvature at 0.
+    return distance - stop_gradient(np.minimum(distance, 0))
+
+
+def _correlation(u: Array, v: Array, w: Any = None) -> Array:
+    u, v = (x - np.average(x, -1, None if w is None else array(w), keepdims=True) for x in (u, v))
+    return _cosine(u, v, w)
+
+
+def _canberra(u: Array, v: Array, w: Any = None) -> Array:
+    sizes = np.abs(u) + np.abs(v)
+    return np.sum(_weighted(np.abs(u - v) / np.where(sizes == 0, 1, sizes), w), axis=-1)
+
+
+def _jensenshannon(p: Array, q: Array, base: Any = None) -> Array:
+    p, q = (x / np.sum(x, axis=-1, keepdims=True) for x in (p, q))
+    total = np.sum(sc.rel_entr(p, (p + q) / 2) + sc.rel_entr(q, (p + q) / 2), axis=-1)
+    return _root(total / 2 if base is None else total / 2 / np.log(base))
+
+
+# Each measures along the last axis, and broadcasts over the others.
+METRICS: dict[str, Callable[..., Array]] = {
+    "euclidean": lambda u, v, w=None: _minkowski(u, v, 2, w),
+    "cityblock": lambda u, v, w=None: _minkowski(u, v, 1, w),
+    "chebyshev": lambda u, v, w=None: _minkowski(u, v, math.inf, w),
+    "minkowski": _minkowski,
+    "sqeuclidean": _sqeuclidean,
+    "seuclidean": lambda u, v, V: _minkowski(u, v, 2, 1 / array(V)),
+    "mahalanobis": lambda u, v, VI: _root(np.sum((u - v) @ array(VI) * (u - v), axis=-1)),
+    "cosine": _cosine,
+    "correlation": _correlation,
+    "canberra": _canberra,
+    "braycurtis": lambda u, v, w=None: _minkowski(u, v, 1, w) / _minkowski(u, -v, 1, w),
+    "jensenshannon": _jensenshannon,
+}
+
+
+def _measured(u: Array, v: Array, metric: Any, points: list[Array], options: Any) -> Array:
+    if callable(metric):
+        u, v = np.broadcast_arrays(u, v)
+        pairs = zip(u.reshape(-1, u.shape[-1]), v.reshape(-1, v.shape[-1]))
+        return double([metric(x, y, **options) for x, y in pairs]).reshape(u.shape[:-1])
+    metric = metric.lower()
+    if metric not in METRICS:
+        unsupported(DISTANCE, f"metric={metric!r}", f"use one of {', '.join(METRICS)}.")
+    for keyword in options.keys() - inspect.signature(METRICS[metric]).parameters.keys():
+        unsupported(f"{DISTANCE}.{metric}", f"`{keyword}=`")
+    if metric == "seuclidean" and options.get("V") is None:
+        options["V"] = np.var(np.concatenate(points), axis=0, ddof=1)
+    if metric == "mahalanobis" and options.get("VI") is None:
+        options["VI"] = np.linalg.inv(np.atleast_2d(np.cov(np.concatenate(points).T)))
+    return METRICS[metric](u, v, **options)
+
+
+def _points(*sets: Any) -> list[Array]:
+    points = [double(x) for x in sets]
+    if any(x.ndim != 2 or x.shape[1] != points[0].shape[1] for x in points):
+        raise ValueError("the points must be 2-dimensional arrays with the same number of columns")
+    return points
+
+
+@replaces(DISTANCE)
+def cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Array:
+    a, b = points = _points(XA, XB)
+    return _measured(a[:, None], b[None], metric, points, options)
+
+
+@replaces(DISTANCE)
+def pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Array:
+    (x,) = points = _points(X)
+    first, second = np.triu_indices(len(x), 1)
+    return _measured(gather(x, first), gather(x, second), metric, points, options)
+
+
+@replaces(DISTANCE)
+def squareform(X: Any, force: str = "no", checks: bool = True) -> Array:
+    x = array(X)
+    if x.ndim not in {"no": (1, 2), "tomatrix": (1,), "tovector": (2,)}[force.lower()]:
+        raise ValueError(f"an array with {x.ndim} axes does not fit force={force!r}")
+    if x.ndim == 2:
+        if checks and (numbers := peek(x)) is not None:
+            scipy.spatial.distance.is_valid_dm(numbers, throw=True, name="X")
+        return x[np.triu_indices(len(x), 1)]
+    places = scipy.spatial.distance.squareform(np.arange(1, len(x) + 1))
+    return gather(np.pad(x, (1, 0)), places)
+
+
+@replaces("scipy.spatial")
+def distance_matrix(x: Any, y: Any, p: Any = 2, threshold: int = 1_000_000) -> Array:
+    return cdist(x, y, "minkowski", p=p)
+
+
+def _between(metric: Callable[..., Array], u: Any, v: Any, /, *args: Any, **options: Any) -> Array:
+    u, v = inexact(u), inexact(v)
+    if u.ndim != 1 or v.ndim != 1:
+        raise ValueError("Input vector should be 1-D.")
+    for keyword in options.keys() - inspect.signature(metric).parameters.keys():
+        unsupported(DISTANCE, f"`{keyword}=`")
+    return metric(u, v, *args, **options)[()]
+
+
+for _name, _metric in METRICS.items():
+    replaces(DISTANCE, _name)(functools.partial(_between, _metric))
