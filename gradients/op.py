@@ -12,7 +12,7 @@ Rules neither conjugate, cast nor sum over broadcast axes: the engine does.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
@@ -51,6 +51,10 @@ class Op:
     hazardous: bool = False  # can turn a zero gradient into NaN, so it needs the mask
     overflows: bool = False  # an infinite output stands for a huge number, not for a pole
     transparent: bool = False  # `impl` takes traced values itself
+    is_direct: bool = field(init=False)  # going backward takes only one call of a rule per input
+
+    def __post_init__(self) -> None:
+        self.is_direct = bool(self.vjps) and self.joint_vjp is None and not self.selects
 
     def __call__(self, *inputs: Array, **attrs: Any) -> Any:
         for x in inputs:

@@ -4,18 +4,21 @@ Gradients here are the complex conjugates of those that users see, so rules are 
 A gradient may have a mask of the entries that the target reached; elsewhere it is exactly zero.
 """
 
+import cmath
 import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray, zeros
 
-from gradients.arrays import Array, filled, namespace
+from gradients import Op
+from gradients.arrays import HOST_TYPES, Array, filled, namespace
 from gradients.indexing import index, scatter_add, update
 from gradients.selection import keep
 
 from .fitting import fit_gradient, fit_mask
-from .ownership import Box, write_to
+from .ownership import Box, sole_arrays, write_to
 from .record import ForwardOperation, Slot
 from .registry import GradientRegistry, missing_rule
 from .rules import builtin_gradients, user_gradients
@@ -23,12 +26,15 @@ from .tracer import is_batched, peek
 
 Parents = Sequence[Slot | None]
 
+# Its record stands for many, which its attr `expand` makes when the backward pass needs them.
+CHECKPOINT = Op("Checkpoint", lambda: None, "opaque")
+
 
 class BackwardPass:
     """Carries the gradients of seeded slots back to `sources`."""
 
     def __init__(self, registry: GradientRegistry, sources: Collection[Slot]) -> None:
-        self.user_rules = registry.user_rules
+        self.registry, self.user_rules = registry, registry.user_rules
         self.sources = set(sources)
         self.gradients: dict[Slot, Array] = {}
         self.masks: dict[Slot, Array] = {}
@@ -41,44 +47,53 @@ class BackwardPass:
 
     def run(self, records: list[ForwardOperation], free: bool, prune: bool) -> dict[Slot, Array]:
         """The gradient of each source that is reached. `prune` skips what leads to no source."""
+        with np.errstate(all="ignore"):  # discarded entries are computed too
+            self._walk(records, _descendants(records, self.sources) if prune else None, free)
+        return self.found | self.gradients
+
+    def _walk(
+        self, records: list[ForwardOperation], useful: set[Slot | None] | None, free: bool
+    ) -> None:
         gradients, masks, sources = self.gradients, self.masks, self.sources
         user_rules = self.user_rules
-        useful = _descendants(records, sources) if prune else None
-        with np.errstate(all="ignore"):  # discarded entries are computed too
-            for record in reversed(records):
-                op, parents = record.op, record.parents
-                if useful is not None:
-                    parents = [parent if parent in useful else None for parent in parents]
-                if record.ports is not None:
-                    self._step_several(record, parents)
-                elif record in gradients:
-                    if record in sources:
-                        self.found[record] = gradients[record]
-                    if (
-                        op.kind != "elementwise"
-                        or op.selects
-                        or op.overflows
-                        or (masks and record in masks)
-                        or (user_rules and op.name in user_rules)
-                    ):
-                        self._step(record, parents)
-                    else:  # the common case, inlined
-                        g = gradients.pop(record)
-                        for rule, parent in zip(op.vjps, parents):
-                            if parent is not None and rule is not None:
-                                d = rule(record.saved, record.result, record.attrs, g, parent)
-                                if d.shape != parent.shape or d.dtype != parent.dtype:
-                                    d = fit_gradient(d, parent)
-                                if parent in gradients:
-                                    d = gradients.pop(parent) + d
-                                    if masks:
-                                        masks.pop(parent, None)
-                                gradients[parent] = d
-                        g = d = None
-                if free:
-                    record.saved = record.parents = ()
-                    record.result = None
-        return self.found | gradients
+        for record in reversed(records):
+            op, parents = record.op, record.parents
+            if useful is not None:
+                parents = [parent if parent in useful else None for parent in parents]
+            if record in gradients:
+                if record in sources:
+                    self.found[record] = gradients[record]
+                if (
+                    not op.is_direct
+                    or (masks and record in masks)
+                    or (user_rules and op.name in user_rules)
+                ):
+                    self._step(record, parents)
+                else:  # the common case, inlined
+                    g, i = gradients.pop(record), 0
+                    for rule in op.vjps:
+                        parent = parents[i]
+                        i += 1
+                        if parent is None or rule is None:
+                            continue
+                        d = rule(record.saved, record.result, record.attrs, g, parent)
+                        if d is None:
+                            continue
+                        if op.overflows:
+                            d = self._without_harmless_overflow(d, g, rule, record)
+                        if d.shape != parent.shape or d.dtype is not parent.dtype:
+                            d = fit_gradient(d, parent)
+                        if parent in gradients:
+                            d = gradients.pop(parent) + d  # NumPy reuses a large, unshared total
+                            if masks:
+                                masks.pop(parent, None)
+                        gradients[parent] = d
+                    g = d = None
+            elif record.ports is not None:
+                self._step_several(record, parents, free)
+            if free:
+                record.saved = record.parents = ()
+                record.result = None
 
     def _add(self, slot: Slot, g: Array, mask: Array | None) -> None:
         g = fit_gradient(g, slot)
@@ -101,13 +116,25 @@ class BackwardPass:
             raise missing_rule(record.name, record.line)
         return rule
 
-    def _step_several(self, record: ForwardOperation, parents: Parents) -> None:
+    def _step_several(self, record: ForwardOperation, parents: Parents, free: bool) -> None:
         g = tuple(self.gradients.pop(port, None) if port else None for port in record.slots)
         for port, x in zip(record.slots, g):
             if port in self.sources and x is not None:
                 self.found[port] = x
-        if any(x is not None for x in g) and any(parents):
-            self._step_unmasked(record, parents, g)
+        masks = [self.masks.pop(port, None) if port else None for port in record.slots]
+        is_reached = any(x is not None for x in g) and any(parents)
+        if record.op is not CHECKPOINT:
+            if is_reached:
+                self._step_unmasked(record, parents, g)
+            return
+        expand = record.attrs.pop("expand") if free else record.attrs["expand"]
+        if is_reached:
+            records, slots = expand(parents, self.registry)
+            for slot, x, mask in zip(slots, g, masks):
+                if slot is not None and x is not None:
+                    self._add(slot, x, mask)
+            del g, x
+            self._walk(records, None, True)
 
     def _step_unmasked(self, record: ForwardOperation, parents: Parents, g: Array) -> None:
         rule = self._user_rule(record)
@@ -158,7 +185,7 @@ class BackwardPass:
     ) -> Array:
         """Zero times an overflow is zero if the target is finite, as in 1 / (1 + exp(800))."""
         numbers = peek(d)
-        if numbers is not None and not np.isnan(numbers).any():
+        if numbers is not None and not cmath.isnan(np.vdot(numbers, numbers)):  # the fastest scan
             return d
         finite = self._targets_are_finite
         if finite is False:
@@ -199,18 +226,11 @@ class BackwardPass:
         self, record: ForwardOperation, parents: Parents, g: Array, mask: Array | None
     ) -> None:
         """Add to the parent's gradient in place, so that reading n elements costs O(n)."""
-        parent, indices = parents[0], record.saved[1:]
+        parent = parents[0]
         assert parent is not None
-
-        def scatter(table: dict[Slot, Array], part: Array) -> None:
-            total = Box(table.pop(parent, None))
-            if total.value is None:
-                total.value = filled(0, parent.shape, part.dtype, g)
-            table[parent] = write_to(total, scatter_add, (part, *indices), record.attrs)
-
         if self._wants_mask(parent):
-            scatter(self.masks, np.True_ if mask is None else mask)
-        scatter(self.gradients, g)
+            _scatter(self.masks, parent, np.True_ if mask is None else mask, record, g)
+        _scatter(self.gradients, parent, g, record, g)
 
     def _step_update(self, record: ForwardOperation, parents: Parents, g: Box, mask: Box) -> None:
         """Clear the written part of the gradient in place, so that n writes cost O(n)."""
@@ -224,6 +244,24 @@ class BackwardPass:
             if self._wants_mask(base):
                 reached = write_to(mask, update, (False, *indices), record.attrs)
             self._add(base, write_to(g, update, (0, *indices), record.attrs), reached)
+
+
+def _scatter(
+    table: dict[Slot, Array], slot: Slot, part: Array, record: ForwardOperation, beside: Array
+) -> None:
+    """Add `part` to the entries of `table[slot]` that the Index operation `record` read."""
+    total, indices = Box(table.pop(slot, None)), record.saved[1:]
+    is_basic = not indices and isinstance(part, HOST_TYPES) and isinstance(beside, HOST_TYPES)
+    if is_basic and total.value is None:
+        total.value = zeros(slot.shape, part.dtype)
+        total.value[record.attrs["key"]] = part
+    elif is_basic and type(total.value) is ndarray and sole_arrays(total):
+        total.value[record.attrs["key"]] += part
+    else:
+        if total.value is None:
+            total.value = filled(0, slot.shape, part.dtype, beside)
+        total.value = write_to(total, scatter_add, (part, *indices), record.attrs)
+    table[slot] = total.value
 
 
 def _descendants(records: Sequence[ForwardOperation], sources: set[Slot]) -> set[Slot | None]:

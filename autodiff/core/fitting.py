@@ -1,5 +1,7 @@
 """Giving a rule's result the shape and dtype of the value that it belongs to."""
 
+import functools
+
 import numpy as np
 
 from gradients import Op
@@ -8,6 +10,7 @@ from gradients.reductions import any_, sum_
 from gradients.shapes import broadcast_to, cast, reshape
 
 
+@functools.lru_cache(maxsize=1024)
 def _broadcast_axes(wide: Shape, shape: Shape) -> Shape:
     extra = len(wide) - len(shape)
     return tuple(i for i, n in enumerate(wide) if i < extra or (shape[i - extra] == 1 and n != 1))

@@ -37,7 +37,7 @@ def sole_arrays(holder: Any) -> list[int]:
     if _references(holder, "value") == _SOLE:
         value = holder.value
         if isinstance(value, Tracer):
-            found += sole_arrays(value) if value.view is None else []
+            found += sole_arrays(value) if value.origin is None else []
         elif getattr(value, "base", value) is None and not isinstance(value, np.generic):
             found.append(id(value))
     return found

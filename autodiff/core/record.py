@@ -38,8 +38,7 @@ class ForwardOperation(Slot):
     code: CodeType
     offset: int
 
-    def __init__(self) -> None:
-        """The tape fills in the fields, which is faster than passing them."""
+    __init__ = object.__init__  # the tape fills in the fields, which is faster than passing them
 
     @property
     def name(self) -> str:

@@ -4,12 +4,13 @@ import weakref
 from typing import Any
 
 import numpy as np
+from numpy import generic, ndarray
 
 from gradients.arrays import Array, namespace
 
 from .tracer import Tracer, live
 
-_frozen: "weakref.WeakValueDictionary[int, Any]" = weakref.WeakValueDictionary()
+_frozen: set[int] = set()  # the ids of the arrays that own frozen memory
 
 
 def constant(a: Any) -> Array:
@@ -22,7 +23,8 @@ def constant(a: Any) -> Array:
         frozen = owner.reshape(source.shape)
     else:
         owner = frozen = xp.array(a)
-    _frozen[id(owner)] = owner
+    _frozen.add(id(owner))
+    weakref.finalize(owner, _frozen.discard, id(owner))
     return frozen
 
 
@@ -30,7 +32,7 @@ def is_frozen(a: Array) -> bool:
     return id(a if a.base is None else a.base) in _frozen
 
 
-def same_bits(a: np.ndarray, b: np.ndarray) -> bool:
+def same_bits(a: ndarray, b: ndarray) -> bool:
     """Equality that tells NaNs and signed zeros apart, for arrays of one shape and dtype."""
     if a.nbytes <= 16384 or a.itemsize not in (1, 2, 4, 8):
         return a.tobytes() == b.tobytes()
@@ -42,20 +44,20 @@ class Snapshots:
     """Takes snapshots, and shares one among the uses of an array that has not changed."""
 
     def __init__(self) -> None:
-        self._latest: dict[tuple[Any, ...], np.ndarray] = {}
+        self._latest: dict[tuple[Any, ...], ndarray] = {}
 
     def take(self, x: Any) -> Array:
         if isinstance(x, Tracer):
-            return type(x)(x.trace, x.value, x.link)
-        if isinstance(x, np.generic) or not hasattr(x, "flags") or is_frozen(x):
+            return type(x)(x.owner, x.value, x.link)
+        if isinstance(x, generic) or not hasattr(x, "flags") or is_frozen(x):
             return x
         if 0 in x.strides and x.size > 1:
             distinct = x[tuple(slice(None) if step else slice(1) for step in x.strides)]
             if distinct.size < x.size:
                 return namespace(x).broadcast_to(self.take(distinct), x.shape)
-        if type(x) is not np.ndarray or x.nbytes <= 256:
+        if type(x) is not ndarray or x.nbytes <= 256:
             return x.copy("K")  # comparing on a device would wait for it
-        place = (x.ctypes.data, x.shape, x.strides, x.dtype)
+        place = (id(x) if x.base is None else x.ctypes.data, x.shape, x.strides, x.dtype)
         snapshot = self._latest.get(place)
         if snapshot is None or not same_bits(snapshot, x):
             snapshot = self._latest[place] = x.copy("K")

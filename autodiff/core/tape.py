@@ -3,9 +3,11 @@
 import threading
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from sys import _getframe
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy import ndarray  # by name, since `np.ndarray` is a property while a trace is open
 
 from gradients import Op
 from gradients.arrays import Array, Spec, filled, is_complex, is_inexact
@@ -14,7 +16,7 @@ from gradients.op import EVERYTHING, OUTPUT
 
 from . import trees
 from .backward import BackwardPass
-from .callsite import user_frame
+from .callsite import is_internal, user_frame
 from .errors import ArgumentError, TapeError, TracingError
 from .ownership import Box
 from .record import ForwardOperation, Slot
@@ -56,7 +58,8 @@ class Tape(DifferentiatingTrace):
         self.registry = default_registry if registry is None else registry
         self.operations: list[ForwardOperation] = []
         self.watched: list[Slot] = []
-        self._snapshots = Snapshots()
+        self.snapshots = Snapshots()
+        self.segments: Any = None  # inside `checkpoint`, what takes the ops in the tape's place
         self._answering = threading.RLock()
         self._spent = False
 
@@ -67,7 +70,7 @@ class Tape(DifferentiatingTrace):
         return super().__enter__()
 
     def __exit__(self, *exception: Any) -> None:
-        self._snapshots.clear()
+        self.snapshots.clear()
         super().__exit__(*exception)
 
     def watch(self, value: Any) -> Any:
@@ -80,10 +83,10 @@ class Tape(DifferentiatingTrace):
 
     def follow(self, x: Array) -> Tracer:
         """Watch one private array."""
-        if isinstance(x, Tracer) and x.trace is self:
+        if isinstance(x, Tracer) and x.owner is self:
             return x
-        if isinstance(x, Tracer) and x.trace.level > self.level:
-            return Tracer(x.trace, self.follow(x.value), x.link)
+        if isinstance(x, Tracer) and x.owner.level > self.level:
+            return Tracer(x.owner, self.follow(x.value), x.link)
         self.watched.append(slot := Slot(x))
         return Tracer(self, x, slot)
 
@@ -92,50 +95,88 @@ class Tape(DifferentiatingTrace):
         return self.switched(False)
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
-        values, parents = list(args), []
-        reads, needed, nested, hazard, i = op.reads, 0, False, False, 0
-        for x in args:
-            parent = None
-            if isinstance(x, Tracer):
-                if x.trace is self:
-                    parent, x = x.link, x.value
-                    values[i] = x
-                    needed |= reads[i] if i < len(reads) else reads[-1]
-                    hazard = hazard or parent.hazard
-                nested = nested or isinstance(x, Tracer)
-            parents.append(parent)
-            i += 1
-        if op.name in self.registry.user_rules:
-            needed = EVERYTHING
+        """This is the cost of every eager op, so the cases of one and two inputs are unrolled."""
+        if self.segments is not None:
+            return self.segments.process(op, args, attrs)
+        if op.name in self.registry.user_rules or op.transparent:
             donated.clear()  # the rule may read an array that a write replaces
+            y, parents, saved, needed, hazard = self._apply(op, args, attrs, EVERYTHING)
         elif op.kind == "constant":
+            values = [x.value if isinstance(x, Tracer) and x.owner is self else x for x in args]
             return bind(op, values, attrs)
-        y = bind(op, values, attrs) if nested and not op.transparent else op.impl(*values, **attrs)
+        elif len(args) == 1:
+            first, a, needed = args[0].link, args[0].value, op.reads[0]
+            y = bind(op, (a,), attrs) if isinstance(a, Tracer) else op.impl(a, **attrs)
+            parents, saved, hazard = (first,), (a if needed & 2 else first,), first.hazard
+        elif len(args) == 2:
+            a, b = args
+            first = second = None
+            needed, hazard = 0, False
+            if isinstance(a, Tracer) and a.owner is self:
+                first, a, needed, hazard = a.link, a.value, op.reads[0], a.link.hazard
+            if isinstance(b, Tracer) and b.owner is self:
+                second, b, hazard = b.link, b.value, hazard or b.link.hazard
+                needed |= op.reads[1] if len(op.reads) > 1 else op.reads[0]
+            if attrs or isinstance(a, Tracer) or isinstance(b, Tracer):
+                y = bind(op, (a, b), attrs)
+            else:
+                y = op.impl(a, b)
+            if first is not None:
+                a = a if needed & 2 else first
+            elif type(a) is not float:
+                a = self._constant(a, needed & 2)
+            if second is not None:
+                b = b if needed & 4 else second
+            elif type(b) is not float:
+                b = self._constant(b, needed & 4)
+            parents, saved = (first, second), (a, b)
+        else:
+            y, parents, saved, needed, hazard = self._apply(op, args, attrs, 0)
 
+        frame = _getframe(3)
+        code = frame.f_code
+        if is_internal[code.co_filename]:
+            frame = user_frame(4)
+            code = frame.f_code
         record = ForwardOperation()
+        record.code, record.offset = code, frame.f_lasti
+        record.op, record.attrs = op, attrs
+        record.parents, record.saved = parents, saved
         record.result = y if needed & OUTPUT else None
-        i = 0
-        for parent in parents:
-            needed >>= 1
-            if parent is not None:
-                if not needed & 1:
-                    values[i] = parent
-            elif type(x := values[i]) is not float and hasattr(x, "shape"):
-                values[i] = self._snapshots.take(x) if needed & 1 else Spec(x.shape, x.dtype)
-            i += 1
-        frame = user_frame(4)
-        record.code, record.offset = frame.f_code, frame.f_lasti
-        record.op, record.attrs, record.parents, record.saved = op, attrs, parents, values
-        record.hazard = op.hazardous or (hazard and len(op.reach) > 0)
-        if type(y) is tuple:
-            return self._record_several(record, y)
-        if type(y) is complex:  # as from 1j * np.float64(2)
-            y = np.complex128(y)
+        record.hazard = op.hazardous or (hazard and op.reach != ())
+        if type(y) is not ndarray:
+            if type(y) is tuple:
+                return self._record_several(record, y)
+            if type(y) is complex:  # as from 1j * np.float64(2)
+                y = np.complex128(y)
         record.shape, record.dtype, record.ports = y.shape, y.dtype, None
         if record.dtype.kind not in "fc":
             return y
         self.operations.append(record)
         return Tracer(self, y, record)
+
+    def _apply(
+        self, op: Op, args: Sequence[Any], attrs: dict[str, Any], needed: int
+    ) -> tuple[Any, tuple[Any, ...], tuple[Any, ...], int, bool]:
+        """The result, the parents, what to save, the bits that say so, and the parents' hazard."""
+        values, parents, hazard = list(args), [None] * len(args), False
+        for i, x in enumerate(args):
+            if isinstance(x, Tracer) and x.owner is self:
+                values[i], parents[i], hazard = x.value, x.link, hazard or x.link.hazard
+                needed |= op.reads[min(i, len(op.reads) - 1)]
+        y = op.impl(*values, **attrs) if op.transparent else bind(op, values, attrs)
+        for i, parent in enumerate(parents):
+            is_read = needed >> (i + 1) & 1
+            if parent is None:
+                values[i] = self._constant(values[i], is_read)
+            elif not is_read:
+                values[i] = parent
+        return y, tuple(parents), tuple(values), needed, hazard
+
+    def _constant(self, x: Any, is_read: int) -> Any:
+        if not hasattr(x, "shape"):
+            return x
+        return self.snapshots.take(x) if is_read else Spec(x.shape, x.dtype)
 
     def _record_several(self, record: ForwardOperation, ys: tuple[Array, ...]) -> tuple[Array, ...]:
         record.shape, record.dtype = (), np.dtype(object)
@@ -195,27 +236,33 @@ class Tape(DifferentiatingTrace):
         with self._answering, self.switched(False):
             self._require_unspent()
             self._spent = free
+            if self.segments is not None:
+                self.segments.cut()
             backward = BackwardPass(self.registry, sources)
             for y, g, mask in seeds:
                 backward.seed(y.link, y.value, np.conj(g) if is_complex(g) else g, mask)
             prune = not backward.sources.issuperset(self.watched)
             found = backward.run(self.operations, free, prune)
-        gradients = (found.get(slot) for slot in sources)
-        return [Box(np.conj(g) if g is not None and is_complex(g) else g) for g in gradients]
+        return [
+            Box(np.conj(found[x]) if x.dtype.kind == "c" and x in found else found.get(x))
+            for x in sources
+        ]
 
     def own_layer(self, x: Any) -> Tracer | None:
         """The part of `x` that this tape follows."""
+        if isinstance(x, Tracer) and x.owner is self and x.origin is None:
+            return x
         with self.switched(True):  # a view may have to read its base anew
-            return next((layer for layer in layers(x) if layer.trace is self), None)
+            return next((layer for layer in layers(x) if layer.owner is self), None)
 
     def source(self, x: Any, structure: trees.Structure, i: int) -> Tracer:
         """The recorded value that a gradient with respect to `x` refers to."""
         if isinstance(x, Tracer) and x.history is not None:
             for layer in x.history.watched:
-                if layer.trace is self:
+                if layer.owner is self:
                     return layer
         layer = self.own_layer(x)
-        if layer is not None and (x.view is None or x.view.base.history is None):
+        if layer is not None and (x.origin is None or x.origin.base.history is None):
             return layer
         name = trees.place(structure, i, "sources")
         if layer is None:
@@ -231,7 +278,7 @@ class Tape(DifferentiatingTrace):
     def target(self, y: Any, structure: trees.Structure, i: int) -> Tracer | None:
         """The recorded value behind `y`, or None if it is a constant made while recording."""
         layer = self.own_layer(y)
-        if layer is None and not (isinstance(y, Tracer) and y.trace is None):
+        if layer is None and not (isinstance(y, Tracer) and y.owner is None):
             raise TapeError(
                 f"This tape never recorded {trees.place(structure, i, 'target')}.",
                 "compute it inside `with tape:`, from the value that tape.watch returned.",

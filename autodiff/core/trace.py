@@ -4,7 +4,7 @@ import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import TracebackType
 from typing import Any, Self, TypeVar, cast
 
@@ -60,7 +60,7 @@ class Trace:
     batches = False
 
     def __init__(self) -> None:
-        self.level = 0
+        self.level: float = 0
         self.active = False  # while False, its tracers act as the values that they wrap
         self.is_open = False
 
@@ -72,35 +72,31 @@ class Trace:
         """Permit `tracer`'s numbers to be read, or raise. `purpose` names the reader."""
 
     def __enter__(self) -> Self:
+        if not state.open:
+            for listener in listeners:
+                listener(True)
         self.level = self.level or next(_levels)
         self.active = self.is_open = True
         state.open += (self,)
         state.traces += 1
-        if state.traces == 1:
-            for listener in listeners:
-                listener(True)
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.active = self.is_open = False
-        state.open = tuple([trace for trace in state.open if trace is not self])
+        place = state.open.index(self)
+        state.open = state.open[:place] + state.open[place + 1 :]
         state.traces -= 1
-        if not state.traces:
+        if not state.open:
             for listener in listeners:
                 listener(False)
         # NumPy hides a refused conversion behind "setting an array element with a sequence".
         if type(error) is ValueError and isinstance(error.__cause__, AutodiffError):
             raise error.__cause__.with_traceback(traceback) from None
 
-    @contextmanager
-    def switched(self, active: bool) -> Iterator[None]:
-        before, self.active = self.active, active
-        try:
-            yield
-        finally:
-            self.active = before
+    def switched(self, active: bool) -> AbstractContextManager[None]:
+        return _Switch(self, active)
 
     @contextmanager
     def reopened(self) -> Iterator[None]:
@@ -111,3 +107,18 @@ class Trace:
                 yield
         finally:
             self.level = level
+
+
+class _Switch:
+    """A class, since a generator would cost three times as much in every call of `grad`."""
+
+    __slots__ = ("_active", "_before", "_trace")
+
+    def __init__(self, trace: Trace, active: bool) -> None:
+        self._trace, self._active = trace, active
+
+    def __enter__(self) -> None:
+        self._before, self._trace.active = self._trace.active, self._active
+
+    def __exit__(self, *exception: object) -> None:
+        self._trace.active = self._before

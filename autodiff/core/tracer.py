@@ -19,22 +19,26 @@ class Tracer(Traced):
 
     `value` is a plain array or a tracer of a lower level, and nothing changes it while anything
     else holds it: a write points the handle at a new value. `link` is the trace's own note.
-    With no `trace`, the tracer is a buffer of constants, and `value` is an ordinary mutable array.
+    With no `owner`, the tracer is a buffer of constants, and `value` is an ordinary mutable array.
     """
 
-    __slots__ = ("__weakref__", "history", "link", "trace", "value", "view")
+    __slots__ = ("__weakref__", "history", "link", "origin", "owner", "value")
 
-    def __init__(self, trace: Any, value: Array, link: Any = None) -> None:
-        self.trace = trace
+    def __init__(self, owner: Any, value: Array, link: Any = None) -> None:
+        self.owner = owner
         self.value = value
         self.link = link
-        self.view: Any = None  # these two belong to `storage`
+        self.origin: Any = None  # these two belong to `storage`
         self.history: Any = None
+
+    trace = property(lambda self: self.owner, lambda self, owner: setattr(self, "owner", owner))
+
+    view = property(lambda self: self.origin, lambda self, view: setattr(self, "origin", view))
 
     @property
     def shape(self) -> Shape:
         shape = getattr(self.value, "shape", ())
-        return shape[1:] if self.trace is not None and self.trace.batches else shape
+        return shape[1:] if self.owner is not None and self.owner.batches else shape
 
     @property
     def dtype(self) -> np.dtype:
@@ -53,16 +57,17 @@ class Tracer(Traced):
 
 def current(x: Any) -> Any:
     """`x`, brought up to date if it is a view of an array that has been written since."""
-    if isinstance(x, Tracer) and x.view is not None:
-        x.view.refresh(x)
+    if isinstance(x, Tracer) and x.origin is not None:
+        x.origin.refresh(x)
     return x
 
 
 def live(x: Any) -> Any:
     """`x` without the outer layers that no longer trace. The result may share its memory."""
-    x = current(x)
-    while isinstance(x, Tracer) and (x.trace is None or not x.trace.active):
-        if x.trace is not None and x.trace.batches:
+    if isinstance(x, Tracer) and x.origin is not None:
+        x.origin.refresh(x)
+    while isinstance(x, Tracer) and (x.owner is None or not x.owner.active):
+        if x.owner is not None and x.owner.batches:
             raise TracingError(
                 "This value belongs to a vmap call that has ended.",
                 "return it from the mapped function.",
@@ -79,39 +84,51 @@ def layers(x: Any) -> Iterator[Tracer]:
     """The tracers that make up `x`, from the highest level down."""
     x = current(x)
     while isinstance(x, Tracer):
-        if x.trace is not None:
+        if x.owner is not None:
             yield x
         x = x.value
 
 
 def is_differentiated(x: Any) -> bool:
-    return any(layer.trace.active and layer.trace.differentiates for layer in layers(x))
+    return any(layer.owner.active and layer.owner.differentiates for layer in layers(x))
+
+
+def differentiating(values: Sequence[Any]) -> set[Trace]:
+    traces = {layer.owner for x in values for layer in layers(x)}
+    return {trace for trace in traces if trace.active and trace.differentiates}
 
 
 def is_batched(x: Any) -> bool:
-    return any(layer.trace.batches for layer in layers(x))
+    return any(layer.owner.batches for layer in layers(x))
 
 
 def detached(x: Any) -> Any:
     """The present value of `x`, out of reach of later writes to `x`. Free for a live tracer."""
     x = live(x)
     if isinstance(x, Tracer):
-        return type(x)(x.trace, x.value, x.link)
+        return type(x)(x.owner, x.value, x.link)
     return x if isinstance(x, np.generic) or not hasattr(x, "flags") else x.copy("K")
 
 
 def released(x: Any, purpose: str) -> Array:
     """The plain numbers in `x`, if every trace that follows it lets them go."""
     for layer in layers(live(x)):
-        if layer.trace.active:
-            layer.trace.release(layer, purpose)
+        if layer.owner.active:
+            layer.owner.release(layer, purpose)
     return x.concrete() if isinstance(x, Tracer) else x
+
+
+def for_any_example(condition: Any) -> bool:
+    """Whether a scalar condition holds; under vmap, for at least one example."""
+    while is_batched(condition):
+        condition = live(condition).value
+    return bool(np.any(condition) if getattr(condition, "shape", ()) else condition)
 
 
 def peek(x: Any) -> Array | None:
     """The host numbers in `x`, if a shortcut may depend on them: not under vmap or jit."""
     if isinstance(x, Tracer):
-        if not all(layer.trace.differentiates for layer in layers(x)):
+        if not all(layer.owner.differentiates for layer in layers(x)):
             return None
         x = x.concrete()
     return x if isinstance(x, HOST_TYPES) else None
@@ -122,9 +139,9 @@ def bind(op: Op, args: Sequence[Any], attrs: dict[str, Any] = NO_ATTRS) -> Any:
     top: Trace | None = None
     for x in args:
         if isinstance(x, Tracer):
-            if x.view is not None:
-                x.view.refresh(x)
-            trace = x.trace
+            if x.origin is not None:
+                x.origin.refresh(x)
+            trace = x.owner
             if trace is None or not trace.active:
                 return bind(op, [live(arg) for arg in args], attrs)
             if top is None or trace.level > top.level:

@@ -1,11 +1,13 @@
 """Values as they enter and leave a transform."""
 
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy import generic, ndarray
 
-from gradients.arrays import Array, dtype_of, is_inexact, namespace, shape_of
+from gradients.arrays import Array, dtype_of, namespace, shape_of
 from gradients.indexing import index
 from gradients.shapes import cast
 
@@ -15,14 +17,18 @@ from .trace import state
 from .tracer import Tracer, detached, is_batched, live
 from .trees import Structure, place
 
+_CUDA_MEMORY = (2, 13)  # DLPack's codes for device memory and managed memory
+
 
 def as_array(x: Any) -> Array:
     """A tracer, a device array, or a host array or scalar in native byte order. Not a copy."""
     x = live(x)
+    if type(x) is ndarray and x.dtype.isnative:
+        return x
     if isinstance(x, Tracer):
         # Under jit a Python number is traced as it is.
         return x if hasattr(x.concrete(), "dtype") else cast(x, dtype=x.dtype)
-    if isinstance(x, np.generic) or (namespace(x) is not np and hasattr(x, "flags")):
+    if isinstance(x, generic) or (namespace(x) is not np and hasattr(x, "flags")):
         return x
     if type(x).__name__ in ("MaskedArray", "matrix"):
         raise ArgumentError(
@@ -31,7 +37,14 @@ def as_array(x: Any) -> Array:
         )
     if isinstance(x, float | int | complex):
         return np.asarray(x)[()]
-    array = np.asarray(x) if isinstance(x, np.ndarray) or hasattr(x, "__array__") else _foreign(x)
+    if getattr(x, "requires_grad", False):
+        raise ArgumentError(
+            "This tensor has a PyTorch gradient, which a tape cannot continue.",
+            "pass t.detach(), or wrap the function with ad.bridges.to_torch.",
+        )
+    if hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] in _CUDA_MEMORY:
+        return importlib.import_module("cupy").from_dlpack(x)
+    array = np.asarray(x) if isinstance(x, ndarray) or hasattr(x, "__array__") else _foreign(x)
     return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
 
 
@@ -41,16 +54,17 @@ def _foreign(x: Any) -> Array:
 
 def differentiable(leaves: Sequence[Any], structure: Structure, root: str) -> list[Array]:
     """Private copies of the leaves, which must hold floating-point numbers."""
-    arrays = [as_array(leaf) for leaf in leaves]
-    for i, x in enumerate(arrays):
-        if not is_inexact(x):
-            held = x.dtype if x.dtype.kind in "biu" else type(leaves[i]).__name__
+    copies = []
+    for i, leaf in enumerate(leaves):
+        x = as_array(leaf)
+        if x.dtype.kind not in "fc":
+            held = x.dtype if x.dtype.kind in "biu" else type(leaf).__name__
             raise ArgumentError(
                 f"Cannot differentiate with respect to {place(structure, i, root)}: "
                 f"it holds {held}, not floating-point numbers.",
                 "write 2.0 for 2, convert with .astype(float), or pass it as another argument.",
             )
-    copies = [detached(x) for x in arrays]
+        copies.append(detached(x))
     return copies if state.debugger is None else [state.debugger.follow(x) for x in copies]
 
 
@@ -69,16 +83,18 @@ def direction(given: Any, value: Array, role: str) -> Array:
 
 def fresh(box: Box, like: Any) -> Array:
     """A result that shares no memory, with the dtype of `like` and a scalar if that is one."""
+    if type(like) is ndarray is type(box.value) and like.dtype == box.value.dtype:
+        return box.value if sole_arrays(box) else box.value.copy()
     box.value = live(box.value)
     if isinstance(like, Tracer):
         like = 0.0 if is_batched(like) and not like.shape else like.concrete()
-    is_scalar = isinstance(like, np.generic | float | complex)
+    is_scalar = isinstance(like, (generic, float, complex))
     if isinstance(box.value, Tracer):
         x = detached(box.value)
-        if x.shape or is_batched(x) or is_scalar == isinstance(x.concrete(), np.generic):
+        if x.shape or is_batched(x) or is_scalar == isinstance(x.concrete(), generic):
             return x
         return index(x, key=() if is_scalar else (Ellipsis,))
-    dtype = like.dtype if isinstance(like, np.ndarray) else dtype_of(box.value)
+    dtype = like.dtype if isinstance(like, ndarray) else dtype_of(box.value)
     if sole_arrays(box) and dtype == box.value.dtype and not is_scalar:
         return box.value
     copy = namespace(box.value).array(box.value, dtype, order="C")

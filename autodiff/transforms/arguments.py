@@ -1,6 +1,7 @@
 """Choosing the arguments to differentiate, and separating a function's results."""
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any
 
 from gradients.arrays import Array
@@ -14,19 +15,26 @@ from ..frontend.standins import stand_in_for
 Argnums = int | Sequence[int]
 
 
+def _places(argnums: Any, count: int) -> list[int]:
+    if type(argnums) is int and 0 <= argnums < count:
+        return [argnums]
+    numbers = list(argnums) if hasattr(argnums, "__len__") else [argnums]
+    places = [n % count for n in numbers if isinstance(n, Integral) and -count <= n < count]
+    if len(set(places)) != len(numbers):
+        raise ArgumentError(
+            f"argnums={argnums!r} does not fit a call with {count} positional argument(s).",
+            "pass each argument to differentiate by position, and name it once in argnums.",
+        )
+    return places
+
+
 class Chosen:
     """The arguments that `argnums` picks, as a flat list of private arrays."""
 
     def __init__(self, args: Sequence[Any], argnums: Argnums) -> None:
         self.args = args
-        self.is_single = not isinstance(argnums, Sequence)
-        numbers = list(argnums) if isinstance(argnums, Sequence) else [argnums]
-        self.places = [n + len(args) if n < 0 else n for n in numbers]
-        if len(set(self.places) & set(range(len(args)))) != len(numbers):
-            raise ArgumentError(
-                f"argnums={argnums} does not fit a call with {len(args)} positional argument(s).",
-                "pass each argument to differentiate by position, and name it once in argnums.",
-            )
+        self.is_single = not hasattr(argnums, "__len__")
+        self.places = _places(argnums, len(args))
         self.leaves: list[Any] = []
         self.arrays: list[Array] = []
         self.structures: list[trees.Structure] = []
@@ -37,6 +45,8 @@ class Chosen:
             self.structures.append(structure)
 
     def _each(self, flat: Sequence[Any]) -> list[Any]:
+        if self.is_single:
+            return [self.structures[0].unflatten(flat)]
         found, start = [], 0
         for structure in self.structures:
             found.append(structure.unflatten(flat[start : start + structure.num_leaves]))

@@ -31,7 +31,7 @@ class BatchTrace(Trace):
         self.size = size
 
     def owns(self, x: Any) -> bool:
-        return isinstance(x, Tracer) and x.trace is self
+        return isinstance(x, Tracer) and x.owner is self
 
     def unwrap(self, x: Any) -> Array:
         """Every example of `x` along axis 0, repeated if `x` is the same for all."""

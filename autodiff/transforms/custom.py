@@ -4,8 +4,7 @@ The body runs once, without the highest level of differentiation. Lower levels f
 intermediates that the rule closes over have derivatives at the next order.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec
 
 from gradients import Op
@@ -14,7 +13,7 @@ from gradients.arrays import Array, is_inexact
 from ..core import trees
 from ..core.errors import RuleError, TracingError
 from ..core.trace import Trace
-from ..core.tracer import Tracer, detached, layers, live
+from ..core.tracer import Tracer, bind, detached, differentiating, is_differentiated, live
 from ..core.values import as_array
 from .wrapping import Transformed
 
@@ -25,46 +24,36 @@ FlatRule = Callable[[Sequence[Array]], Sequence[Array | None]]
 def _without(x: Any, trace: Trace | None) -> Any:
     """`x` with the layer of `trace` taken out."""
     x = live(x)
-    if not isinstance(x, Tracer) or trace is None or x.trace.level < trace.level:
+    if not isinstance(x, Tracer) or trace is None or x.owner.level < trace.level:
         return x
-    return x.value if x.trace is trace else Tracer(x.trace, _without(x.value, trace), x.link)
+    return x.value if x.owner is trace else Tracer(x.owner, _without(x.value, trace), x.link)
 
 
-def _differentiating(values: Sequence[Any]) -> list[Trace]:
-    traces = {layer.trace for x in values for layer in layers(x)}
-    return sorted((t for t in traces if t.active and t.differentiates), key=lambda t: t.level)
+class _Provenance(Trace):
+    """Marks the values whose derivatives come from the body's arguments and from nothing else."""
 
+    def is_clean(self, x: Any) -> bool:
+        x = live(x)
+        return x.link if isinstance(x, Tracer) and x.owner is self else not is_differentiated(x)
 
-@contextmanager
-def _following(trace: Any, inputs: Sequence[Any], clean: dict[int, Any]) -> Iterator[None]:
-    """Collect in `clean` the links of `trace` that derive from `inputs` and nothing else."""
+    def mark(self, x: Any, is_clean: bool = True) -> Any:
+        return Tracer(self, x, is_clean) if is_differentiated(x) else x
 
-    def links(values: Sequence[Any]) -> list[Any]:
-        return [layer.link for x in values for layer in layers(x) if layer.trace is trace]
-
-    def process(op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
-        y = inner(op, args, attrs)
-        if all(id(link) in clean for link in links(args)):
-            clean.update({id(link): link for link in links(y if type(y) is tuple else [y])})
-        return y
-
-    clean.update({id(link): link for link in links(inputs)})
-    inner, outer = trace.process, vars(trace).get("process")
-    trace.process = process
-    try:
-        yield
-    finally:
-        del trace.process
-        if outer is not None:
-            trace.process = outer
+    def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
+        is_clean = all(map(self.is_clean, args))
+        values = [_without(x, self) for x in args]
+        y = op.impl(*values, **attrs) if op.transparent else bind(op, values, attrs)
+        if type(y) is tuple:
+            return tuple(self.mark(x, is_clean) for x in y)
+        return self.mark(y, is_clean)
 
 
 def _attach(name: str, outputs: list[Array], inputs: Sequence[Any], rule: FlatRule) -> list[Array]:
     """`outputs`, with `rule` as their derivative at every level, from the highest down."""
-    if not _differentiating(inputs):
+    if not differentiating(inputs):
         return outputs
     tracers = [x for x in (*inputs, *outputs) if isinstance(x, Tracer)]
-    top = max((x.trace for x in tracers), key=lambda trace: trace.level)
+    top = max((x.owner for x in tracers), key=lambda trace: trace.level)
     if top.batches:
         return _attach_batched(top, name, outputs, inputs, rule)
 
@@ -102,20 +91,15 @@ def call_with_rule(body: Callable[..., Any], name: str, args: Any, kwargs: Any) 
     """Run `body(*args, **kwargs)`, which returns `(output, rule)`, as one op called `name`."""
     leaves, structure = trees.flatten(args)
     inputs = [detached(x) for x in leaves]
-    lower = _differentiating(inputs)
-    highest = lower.pop() if lower else None
-    clean: dict[int, Any] = {}
-    with ExitStack() as stack:
-        for trace in lower:
-            stack.enter_context(_following(trace, inputs, clean))
-        snapshots = [detached(_without(x, highest)) for x in inputs]
+    highest = max(differentiating(inputs), key=lambda trace: trace.level, default=None)
+    provenance = _Provenance()
+    with provenance.reopened():
+        snapshots = [provenance.mark(detached(_without(x, highest))) for x in inputs]
         result = body(*structure.unflatten(snapshots), **kwargs)
         if not (isinstance(result, tuple) and len(result) == 2 and callable(result[1])):
             raise RuleError(f"{name} did not return its rule.", "return (value, rule).")
         given, output_structure = trees.flatten(result[0])
-        outputs = [detached(as_array(y)) for y in given]
-    for layer in (layer for y in outputs for layer in layers(y)):
-        if layer.trace.differentiates and layer.trace.active and id(layer.link) not in clean:
+        if not all(map(provenance.is_clean, given)):
             raise TracingError(
                 f"{name} uses a traced value that is not among its positional arguments, so its "
                 "rule cannot give that value a gradient.",
@@ -123,6 +107,7 @@ def call_with_rule(body: Callable[..., Any], name: str, args: Any, kwargs: Any) 
             )
     if highest is None:
         return result[0]
+    outputs = [detached(as_array(y)) for y in given]
 
     def rule(g: Sequence[Array]) -> list[Array | None]:
         return _flat_gradients(name, result[1](output_structure.unflatten(g)), structure, inputs)

@@ -37,7 +37,7 @@ class ForwardTrace(DifferentiatingTrace):
         self.registry = default_registry if registry is None else registry
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
-        links = [x.link if isinstance(x, Tracer) and x.trace is self else None for x in args]
+        links = [x.link if isinstance(x, Tracer) and x.owner is self else None for x in args]
         values = [x if link is None else x.value for x, link in zip(args, links)]
         tangents = [None if link is None else link.value for link in links]
         is_users = op.name in self.registry.user_rules or op.name in self.registry.forward_rules
@@ -125,7 +125,7 @@ def push_forward(
         result, aux = split_aux(chosen.call(f, inputs, kwargs), has_aux)
         leaves, structure = trees.flatten(result)
         links = [
-            y.link if isinstance(y, Tracer) and y.trace is trace else None
+            y.link if isinstance(y, Tracer) and y.owner is trace else None
             for y in map(live, leaves)
         ]
     outputs = [detached(as_array(y)) for y in leaves]

@@ -39,7 +39,7 @@ class Pullback(NamedTuple):
         seeds = [
             (y, g, g != 0 if masked else None)
             for y, g in zip(self.targets, weights)
-            if isinstance(y, Tracer) and y.trace is self.tape
+            if isinstance(y, Tracer) and y.owner is self.tape
         ]
         boxes = self.tape.pull_back(seeds, [x.link for x in self.sources], free=False)
         return [zeros_for(x) if b.value is None else b.value for b, x in zip(boxes, self.sources)]
