@@ -1,0 +1,57 @@
+"""What a program asks of the CPU."""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from gradients.arrays import Array, Shape
+
+from ..kernels import Kernel, Product, Store
+from ..passes.translation import Target
+from . import emission, nests
+from .driver import KernelSequence
+from .machine import Code, compile_module
+from .products import Tiling
+
+__all__ = ["TARGET", "Arenas", "KernelSequence", "compiled", "view", "xp"]
+
+# For larger products the library's threads have time to pay for themselves.
+TARGET = Target((np.ndarray, np.generic), tiled_products=range(65, 2**28))
+xp = np
+
+
+class Compiled(NamedTuple):
+    code: Code
+    chunks: int
+    partials: dict[Store, tuple[int, int]]
+
+
+@functools.lru_cache(4096)
+def compiled(kernel: Kernel | Product) -> Compiled:
+    if isinstance(kernel, Product):
+        tiling = Tiling(kernel)
+        return Compiled(compile_module(tiling.source()), tiling.chunks, {})
+    nest = nests.plan(kernel)
+    partials = {store: (nest.chunks, pitch) for store, pitch in nest.pitches.items()}
+    return Compiled(compile_module(emission.source(nest)), nest.chunks, partials)
+
+
+class Arenas:
+    """Kept between runs, since new pages are slow. Runs at the same time get one each."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.idle: list[Array] = []
+        self.give_back = self.idle.append
+
+    def take(self) -> Array:
+        try:
+            return self.idle.pop()
+        except IndexError:
+            memory = np.empty(self.size + 64, np.uint8)
+            return memory[-memory.ctypes.data % 64 :]
+
+
+def view(array: Array, shape: Shape, dtype: np.dtype, offset: int, strides: Shape) -> Array:
+    return np.ndarray(shape, dtype, array, offset, strides)

@@ -1,0 +1,123 @@
+"""Matrix products for any strides, on the kernels' own threads, so that none fights a BLAS thread.
+
+The result is cut into blocks of rows and panels of columns. A tile of a panel stays in registers
+while a row of the right factor and a column of the left one stream past.
+"""
+
+import math
+
+from ..kernels import Product
+from . import arguments
+from .ir import Function, Integer
+from .machine import processor
+
+_ROWS = 6  # of a tile
+_TILES = 24  # per block, at most
+_PANEL_BYTES = 16384  # of the right factor, which stay in the first-level cache
+_CHUNK = 20_000  # vector multiplications
+
+
+class Tiling:
+    def __init__(self, product: Product) -> None:
+        self.product, self.code = product, Function()
+        *self.stack, self.m, self.n = product.shape
+        lanes = processor().vector_bytes // product.dtype.itemsize
+        self.columns = lanes * processor().registers // 8
+        self.panels = -(-self.n // self.columns)
+        work = math.prod(product.shape) * product.depth // lanes
+        most = max(1, min(arguments.MOST_CHUNKS, work // _CHUNK))
+        tiles, others = -(-self.m // _ROWS), math.prod(self.stack) * self.panels
+        blocks = max(-(-tiles // _TILES), min(tiles // 4, min(most, 8) // others))
+        self.rows = _ROWS * -(-tiles // blocks)
+        self.blocks = -(-self.m // self.rows)
+        self.chunks = 1 << min(most, others * self.blocks).bit_length() - 1
+        deepest = _PANEL_BYTES // (self.columns * product.dtype.itemsize)
+        self.passes = -(-product.depth // max(deepest, 128))
+        self.depth = -(-product.depth // self.passes)
+        self.packs = product.right[-1] != 1 or (self.m > 4 * _ROWS and self.panels > 2)
+
+    def source(self) -> str:
+        code, product, dtype = self.code, self.product, self.product.dtype
+        left, right, result = (arguments.operand(code, i) for i in range(3))
+        self.packed = code.assign(
+            f"alloca [{self.depth * self.columns * dtype.itemsize} x i8], align 64"
+        )
+        jobs = math.prod(self.stack) * self.blocks * self.panels
+        with code.loop(*arguments.share(code, jobs, self.chunks)) as job:
+            job, panel = self._divmod(job, self.panels)
+            job, block = self._divmod(job, self.blocks)
+            result = code.advance(result, dtype, job, self.m * self.n)
+            for axis in reversed(range(len(self.stack))):
+                job, position = self._divmod(job, self.stack[axis])
+                left = code.advance(left, dtype, position, product.left[axis])
+                right = code.advance(right, dtype, position, product.right[axis])
+            self.left = code.advance(left, dtype, block, self.rows * product.left[-2])
+            self.right = code.advance(right, dtype, panel, self.columns * product.right[-1])
+            result = code.advance(result, dtype, block, self.rows * self.n)
+            self.result = code.advance(result, dtype, panel, self.columns)
+            full, rest = divmod(self.n, self.columns)
+            for columns, test in ((self.columns * bool(full), "ne"), (rest, "eq")):
+                if columns:
+                    with code.when(code.integer(f"icmp {test}", panel, full)):
+                        self._panel(block, columns)
+        return code.module(arguments.PARAMETERS)
+
+    def _divmod(self, number: Integer, by: int) -> tuple[str, str]:
+        return self.code.integer("udiv", number, by), self.code.integer("urem", number, by)
+
+    def _left_of(self, total: int, position: Integer, each: int) -> Integer:
+        """The length of the piece at `position`, of which only the last can be short."""
+        if total % each == 0:
+            return each
+        code = self.code
+        return code.smaller(code.integer("sub", total, code.integer("mul", position, each)), each)
+
+    def _panel(self, block: str, columns: int) -> None:
+        code, product, dtype = self.code, self.product, self.product.dtype
+        tiles = code.integer("udiv", self._left_of(self.m, block, self.rows), _ROWS)
+        with code.loop(0, self.passes) as turn:
+            depth = self._left_of(product.depth, turn, self.depth)
+            left = code.advance(self.left, dtype, turn, self.depth * product.left[-1])
+            right = code.advance(self.right, dtype, turn, self.depth * product.right[-2])
+            if self.packs:
+                with code.loop(0, depth) as k:
+                    pointer = code.advance(right, dtype, k, product.right[-2])
+                    row = code.load(pointer, dtype, columns, product.right[-1])
+                    code.store(code.advance(self.packed, dtype, k, self.columns), row)
+                right = self.packed
+            if self.m >= _ROWS:
+                with code.loop(0, tiles) as tile:
+                    self._tile(left, right, tile, _ROWS, columns, depth, turn)
+            if self.m % _ROWS:
+                with code.when(code.integer("icmp eq", block, self.blocks - 1)):
+                    self._tile(left, right, tiles, self.m % _ROWS, columns, depth, turn)
+
+    def _tile(
+        self,
+        left: str,
+        right: str,
+        tile: Integer,
+        rows: int,
+        columns: int,
+        depth: Integer,
+        turn: Integer,
+    ) -> None:
+        code, dtype = self.code, self.product.dtype
+        down, along = self.product.left[-2:]
+        left = code.advance(left, dtype, tile, _ROWS * down)
+        result = code.advance(self.result, dtype, tile, _ROWS * self.n)
+        pitch = self.columns if self.packs else self.product.right[-2]
+        sums = {i: code.constant(0, dtype, columns) for i in range(rows)}
+        with code.loop(0, depth, sums) as k:
+            row = code.load(code.advance(right, dtype, k, pitch), dtype, columns)
+            column = code.advance(left, dtype, k, along)
+            for i in range(rows):
+                factor = code.load(code.advance(column, dtype, i * down), dtype, 1)
+                sums[i] = row.times_plus(factor.widened(columns), sums[i])
+        places = [code.advance(result, dtype, i * self.n) for i in range(rows)]
+        if self.passes > 1:
+            with code.when(code.integer("icmp ne", turn, 0), sums):
+                for i, place in enumerate(places):
+                    sums[i] += code.load(place, dtype, columns)
+        for i, place in enumerate(places):
+            code.store(place, sums[i])

@@ -1,0 +1,1 @@
+"""Kernels for CuPy arrays: CUDA source, compiled by NVRTC and replayed as CUDA graphs."""

@@ -1,0 +1,168 @@
+"""A group of roots as a kernel: free of addresses and numbers, so that equal ones share code."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradients.arrays import Shape
+
+from .fusion import Fused, Group, computed_args, fuse
+from .layouts import axis_map, dense
+from .values import Value
+
+
+class Instruction(NamedTuple):
+    """A map, roll or pad as in `values`; or a view, a load or a number.
+
+    Their attrs are an `AxisMap`, (the operand's position, strides) and the number's position.
+    """
+
+    kind: str
+    args: tuple[int, ...]
+    attr: Any
+    shape: Shape
+    dtype: np.dtype
+
+
+class Store(NamedTuple):
+    instruction: int
+    operand: int
+    strides: Shape  # over the domain; 0 along the axes that are reduced
+    reduction: str | None
+
+
+class Kernel(NamedTuple):
+    domain: Shape
+    code: tuple[Instruction, ...]
+    stores: tuple[Store, ...]
+
+    def describe(self) -> str:
+        steps = [x for x in self.code if x.args and x.kind != "view"]
+        names = [x.attr if x.kind == "map" else x.kind for x in steps]
+        names += [f"reduce {store.reduction}" for store in self.stores if store.reduction]
+        return f"kernel over {list(self.domain)}: {', '.join(dict.fromkeys(names)) or 'copy'}"
+
+
+class Product(NamedTuple):
+    """The kernel of a matmul. Its operands are the two factors and the result."""
+
+    shape: Shape
+    depth: int
+    left: Shape  # strides
+    right: Shape
+    dtype: np.dtype
+
+    def describe(self) -> str:
+        return f"kernel over {[*self.shape, self.depth]}: matmul"
+
+
+class Operand(NamedTuple):
+    base: Value
+    offset: int
+
+
+class Launch(NamedTuple):
+    kernel: Any
+    operands: list[Operand]
+    numbers: list[Value]
+
+
+def schedule(values: Sequence[Value], outputs: Sequence[Value]) -> list[Launch | Value]:
+    """The launches and library calls that compute the outputs, in order."""
+    fused = fuse(values, outputs)
+    homes = {place: value for value in values if value.kind == "join" for place in value.args}
+    stored = {value.base for value in outputs}
+    steps: list[Launch | Value] = []
+    for step in reversed(fused.steps):  # so that it is known which roots are read later
+        if isinstance(step, Group):
+            launch = _KernelWriter(step, fused).launch(stored, homes)
+            stored.update(operand.base for operand in launch.operands)
+            stored.update(root.args[0] for root in step.roots if root.kind == "write")
+            steps.append(launch)
+        else:
+            stored.update(arg.base for arg in step.args)
+            steps.append(_product(step) if step.kind == "matmul" else step)
+    return steps[::-1]
+
+
+def _product(value: Value) -> Launch:
+    left, right = value.args
+    kernel = Product(
+        value.shape, left.shape[-1], left.layout.strides, right.layout.strides, value.dtype
+    )
+    return Launch(kernel, [Operand(x.base, x.layout.offset) for x in (left, right, value)], [])
+
+
+def prepare(launch: Launch, compiled: Callable[[Any], Any]) -> list[Launch]:
+    """The launch with its kernel compiled, and those that finish its reductions.
+
+    A compiled kernel has `partials`: for each store that it leaves in parts, how many rows of
+    results it writes, and how far apart.
+    """
+    code, operands, after = compiled(launch.kernel), list(launch.operands), []
+    for store, (rows, pitch) in code.partials.items():
+        result = operands[store.operand]
+        size, dtype = result.base.size, result.base.dtype
+        operands[store.operand] = Operand(Value("partials", (), None, (rows, pitch), dtype), 0)
+        rank = 2 if size > 1 else 1
+        load = Instruction("load", (), (0, (pitch, 1)[:rank]), (rows, size)[:rank], dtype)
+        kernel = Kernel(load.shape, (load,), (Store(0, 1, (0, 1)[:rank], store.reduction),))
+        after += prepare(Launch(kernel, [operands[store.operand], result], []), compiled)
+    return [Launch(code, operands, launch.numbers), *after]
+
+
+def identity(function: str, dtype: np.dtype) -> Any:
+    if function not in ("maximum", "minimum"):
+        return function == "bitwise_and"
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min if function == "maximum" else np.iinfo(dtype).max
+    if dtype.kind == "b":
+        return function == "minimum"
+    return -math.inf if function == "maximum" else math.inf
+
+
+class _KernelWriter:
+    def __init__(self, group: Group, fused: Fused) -> None:
+        self.group, self.inlined, self.members = group, fused.inlined, set(group.roots)
+        self.code: list[Instruction] = []
+        self.operands: list[Operand] = []
+        self.numbers: list[Value] = []
+        self.known: dict[Value, int] = {}
+
+    def launch(self, stored: set[Value], homes: dict[Value, Value]) -> Launch:
+        stores = []
+        for root in self.group.roots:
+            is_own_source = root.kind in ("map", "roll", "pad")
+            source = root if is_own_source else computed_args(root)[0]
+            instruction = self._instruction(source)
+            if is_own_source and root not in stored:
+                continue
+            offset, strides = root.attr if root.kind in ("place", "write") else dense(root.shape)
+            strides = tuple(s for s, n in zip(strides, source.shape) if n != 1)
+            reduction = root.attr[0] if root.kind == "reduce" else None
+            stores.append(Store(instruction, len(self.operands), strides, reduction))
+            self.operands.append(Operand(homes.get(root, root), offset))
+        kernel = Kernel(self.group.domain, tuple(self.code), tuple(stores))
+        return Launch(kernel, self.operands, self.numbers)
+
+    def _instruction(self, value: Value) -> int:
+        if value in self.known:
+            return self.known[value]
+        base = value.base
+        args: tuple[int, ...] = ()
+        attr: Any
+        if base.kind == "number":
+            kind, attr = "number", len(self.numbers)
+            self.numbers.append(base)
+        elif base not in self.inlined and base not in self.members:
+            kind, attr = "load", (len(self.operands), value.layout.strides)
+            self.operands.append(Operand(base, value.layout.offset))
+        else:
+            kind, attr, args = value.kind, value.attr, tuple(map(self._instruction, value.args))
+            if kind == "view":
+                attr = axis_map(value.shape, value.attr, base.shape)
+        self.known[value] = len(self.code)
+        self.code.append(Instruction(kind, args, attr, value.shape, value.dtype))
+        return self.known[value]
