@@ -11,7 +11,7 @@ from gradients.arrays import Array, Shape, dtype_of, namespace, shape_of
 from gradients.indexing import ALL, ARRAY, index
 
 from .. import storage
-from ..core.tracer import Tracer, detached, is_live, live
+from ..core.tracer import Tracer, detached, for_any_example, is_live, live
 from .operands import array, exposed
 
 
@@ -91,6 +91,12 @@ def beside(x: Any, other: Array, dtype: Any = None) -> Array:
     x = x if dtype is None else storage.converted(x, np.dtype(dtype))
     xp = namespace(other)
     return x if xp is np or isinstance(x, Tracer) else xp.asarray(x)
+
+
+def reject(invalid: Array, message: str, error: type[Exception] = ValueError) -> None:
+    """Raise as NumPy does if any entry is `invalid`: under vmap and jit too."""
+    if for_any_example(invalid):
+        raise error(message)
 
 
 def on_host(x: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from gradients import shapes
 from gradients.arrays import Array, namespace
 
-from .composing import along, as_shape, beside, layout, stretched
+from .composing import along, as_shape, beside, layout, reject, stretched
 from .functions import implements, independent
 from .joining import concatenate
 from .operands import array, operand, recordable
@@ -120,8 +120,7 @@ def geomspace(
     start, stop = beside(start, stop), beside(stop, start)
     kind = np.result_type(start.dtype, stop.dtype, dtype or float)
     start, stop = typed(start, kind), typed(stop, kind)
-    if np.any(start == 0) or np.any(stop == 0):
-        raise ValueError("Geometric sequence cannot include zero")
+    reject((start == 0) | (stop == 0), "Geometric sequence cannot include zero")
     ratio = stop / start
     fractions = namespace(ratio).linspace(0, 1, num, endpoint, dtype=np.finfo(kind).dtype)
     points = start * ratio ** along(fractions, 0, ratio.ndim + 1)

@@ -8,9 +8,19 @@ from gradients import selection
 from gradients.arrays import Array, namespace
 from gradients.indexing import ALL, ARRAY, index
 
-from ..core.tracer import detached, is_live, peek
+from ..core.tracer import detached, is_live
 from ..storage import converted
-from .composing import along, beside, dense, flattened, gather, stretched, unboxed, with_axis
+from .composing import (
+    along,
+    beside,
+    dense,
+    flattened,
+    gather,
+    reject,
+    stretched,
+    unboxed,
+    with_axis,
+)
 from .functions import implements
 from .joining import stack
 from .operands import array
@@ -77,9 +87,7 @@ def extract(condition: Any, arr: Any) -> Array:
 def choose(a: Any, choices: Any, out: None = None, mode: str = "raise") -> Array:
     choices = [x if isinstance(x, float | int | complex) else array(x) for x in choices]
     places, dtype = places_in(a, len(choices), mode, a), np.result_type(*choices)
-    numbers = peek(places)
-    if numbers is not None and np.any((numbers < 0) | (numbers >= len(choices))):
-        raise ValueError("invalid entry in choice array")
+    reject((places < 0) | (places >= len(choices)), "invalid entry in choice array")
     shape = np.broadcast_shapes(places.shape, *map(np.shape, choices))
     table = stack([stretched(beside(x, places, dtype), shape) for x in choices])
     return unboxed(take_along_axis(table, stretched(places, (1, *shape)), 0)[0])

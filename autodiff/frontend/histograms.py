@@ -9,7 +9,8 @@ import numpy as np
 from gradients.arrays import Array, filled
 from gradients.indexing import ARRAY, scatter_add
 
-from .composing import along, beside, dense, flattened, inexact, shaped
+from ..core.tracer import for_any_example
+from .composing import along, beside, dense, flattened, inexact, reject, shaped
 from .creating import linspace
 from .functions import call_as_constant, implements
 from .gathering import places_in
@@ -30,8 +31,7 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Array:
     weights = None if weights is None else beside(weights, places, float)
     if places.ndim != 1 or (weights is not None and weights.shape != places.shape):
         raise ValueError("The weights and list must be vectors of the same length.")
-    if np.any(places < 0):
-        raise ValueError("'list' argument must have no negative elements")
+    reject(places < 0, "'list' argument must have no negative elements")
     length = np.max(places + 1, initial=operator.index(minlength))
     return _totals(places, weights, int(length))
 
@@ -39,17 +39,15 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Array:
 def _edges(x: Array, bins: Any, limits: Any) -> Array:
     if np.ndim(bins):
         edges = beside(bins, x)
-        if edges.ndim != 1 or np.any(edges[:-1] > edges[1:]):
-            raise ValueError("`bins` must be 1d and increase monotonically, when an array")
+        reject(edges.ndim != 1 or edges[:-1] > edges[1:], "`bins` must be 1d and increase")
         return edges
     if operator.index(bins) < 1:
         raise ValueError("`bins` must be positive, when an integer")
     if limits is None:
         limits = (np.min(x), np.max(x)) if x.size else (0, 1)
     low, high = limits
-    if not (np.isfinite(low) & np.isfinite(high) & (low <= high)):
-        raise ValueError("the range of a histogram must be finite, and must not decrease")
-    if low == high:
+    reject(~np.isfinite(high - low) | (low > high), "the range must be finite, and not decrease")
+    if for_any_example(low == high) and low == high:
         low, high = low - 0.5, high + 0.5
     return beside(linspace(low, high, bins + 1), x)
 

@@ -64,7 +64,7 @@ for _function in (np.array2string, np.array_repr, np.array_str, np.min_scalar_ty
 
 
 def _base(x: Any) -> Any:
-    return x.view.base if isinstance(x, Tracer) and x.view is not None else x
+    return x.origin.base if isinstance(x, Tracer) and x.origin is not None else x
 
 
 def _overlap(test: Callable[..., bool], a: Any, b: Any) -> bool:

@@ -27,6 +27,11 @@ SAME_AS_FUNCTION = (
     *("diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "round"),
     *("searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "var"),
 )
+# These describe the array, and have no derivative.
+DESCRIPTIVE = (
+    *("device", "dtype", "flags", "itemsize", "nbytes", "ndim", "setflags", "shape", "size"),
+    "strides",
+)
 # These hand out the numbers or their bytes, so they work only while no derivative is at stake.
 REFUSED = {
     **dict.fromkeys(("ctypes", "data"), "it hands out the memory"),
@@ -43,11 +48,15 @@ def _refusal(what: str, reason: str, fix: str) -> NoGradientError:
     return NoGradientError(f"ndarray.{what} cannot be differentiated: {reason}.", fix)
 
 
+def _memory(x: Tracer) -> Array:
+    return storage.lent(x, exposed(x))
+
+
 def _on_numbers(name: str, reason: str) -> property:
     def get(self: Tracer) -> Any:
         if is_differentiated(self):
             raise _refusal(name, reason, "use ad.stop_gradient(x) if no derivative is wanted.")
-        return getattr(exposed(self), name)
+        return getattr(_memory(self), name)
 
     return property(get)
 
@@ -135,7 +144,7 @@ def _view(self: Tracer, dtype: Any = None, type: Any = None) -> Array:
     if dtype is np.ndarray:
         dtype, type = None, dtype
     if type not in (None, np.ndarray) or (inspect.isclass(dtype) and issubclass(dtype, np.ndarray)):
-        return exposed(self).view(*(x for x in (dtype, type) if x is not None))
+        return _memory(self).view(*(x for x in (dtype, type) if x is not None))
     dtype = self.dtype if dtype is None else np.dtype(dtype)
     if dtype == self.dtype:
         return self[...]
@@ -143,7 +152,7 @@ def _view(self: Tracer, dtype: Any = None, type: Any = None) -> Array:
         return view(self, floats.reinterpret, writeable=False, dtype=dtype)
     if is_differentiated(self):
         raise _refusal(f"view({dtype})", "it works on bits", "convert with astype.")
-    bits = exposed(self).view(dtype)
+    bits = _memory(self).view(dtype)
     bits.flags.writeable = False  # no write through it would be seen
     return bits
 
@@ -151,15 +160,15 @@ def _view(self: Tracer, dtype: Any = None, type: Any = None) -> Array:
 def _flags(self: Tracer) -> Any:
     """Those of a stand-in, so that setting one cannot harm the traced value."""
     stand_in = storage.layout(self)[...]
-    if namespace(stand_in) is np and self.view is not None and not self.view.writeable:
+    if namespace(stand_in) is np and self.origin is not None and not self.origin.writeable:
         stand_in.flags.writeable = False
     return stand_in.flags
 
 
 def _setflags(self: Tracer, write: Any = None, align: Any = None, uic: Any = None) -> None:
     """Only a view can be locked. On other arrays the flag guards against writes, and no more."""
-    if write is not None and not write and self.view is not None:
-        self.view.writeable = False
+    if write is not None and not write and self.origin is not None:
+        self.origin.writeable = False
 
 
 def _to_device(self: Tracer, device: Any, *, stream: Any = None) -> Array:
@@ -199,7 +208,7 @@ for _name, _member in {
     "real": property(real, _set_real),
     "imag": property(imag, _set_imag),
     "flat": property(FlatIterator, lambda self, values: self.flat.__setitem__(..., values)),
-    "base": property(lambda self: None if self.view is None else self.view.base),
+    "base": property(lambda self: None if self.origin is None else self.origin.base),
     "device": property(lambda self: getattr(self.concrete(), "device", "cpu")),
     "flags": property(_flags),
     "itemsize": property(lambda self: self.dtype.itemsize),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradients import selection
+from gradients.arithmetic import length
 from gradients.arrays import Array, is_inexact
 
 from ..core.tracer import peek
@@ -138,4 +139,4 @@ def _spread(finish: Callable[[Array], Array]) -> Callable[..., Array]:
 
 
 implements(np.nanvar)(_spread(lambda variance: variance))
-implements(np.nanstd)(_spread(moments.root))
+implements(np.nanstd)(_spread(length))

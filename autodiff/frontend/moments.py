@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from gradients import selection
+from gradients.arithmetic import length
 from gradients.arrays import Array, is_complex
 from gradients.steps import stop_gradient
 
-from ..core.tracer import peek
 from . import reducing
-from .composing import beside, dense, inexact, shaped, stretched, unboxed
+from .composing import beside, dense, inexact, reject, shaped, stretched, unboxed
 from .functions import implements
 from .joining import concatenate
 from .operands import array
@@ -52,14 +51,6 @@ def var(
     return typed(total / max(freedom, 0), dtype)
 
 
-def root(variance: Array) -> Array:
-    """The square root, with derivative 0 at the kink where all entries are equal."""
-    numbers = peek(variance)
-    if numbers is not None and numbers.all():
-        return np.sqrt(variance)
-    return np.sqrt(selection.where(variance == 0, 0, variance))
-
-
 @implements(np.std)
 def std(
     a: Any,
@@ -73,7 +64,7 @@ def std(
     mean: Any = None,
     correction: float | None = None,
 ) -> Array:
-    return root(
+    return length(
         var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction)
     )
 
@@ -103,9 +94,7 @@ def average(
     else:
         weights = weights_for(a, weights, axis)
         total = sum_(weights, axis, np.result_type(a.dtype, weights.dtype), None, keepdims)
-        numbers = peek(total)
-        if numbers is not None and not numbers.all():
-            raise ZeroDivisionError("Weights sum to zero, can't be normalized")
+        reject(total == 0, "Weights sum to zero, can't be normalized", ZeroDivisionError)
         result = sum_(a * weights, axis, keepdims=keepdims) / total
     return (result, stretched(total, result.shape).copy()) if returned else result
 
@@ -121,9 +110,7 @@ def _observation_weights(given: Any, data: Array) -> Array:
     weights = beside(given, data, float)
     if weights.shape != data.shape[1:]:
         raise RuntimeError("incompatible numbers of samples and weights")
-    numbers = peek(weights)
-    if numbers is not None and (numbers < 0).any():
-        raise ValueError("weights cannot be negative")
+    reject(weights < 0, "weights cannot be negative")
     return weights
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from gradients import selection
 from gradients.arrays import Array, is_complex, is_inexact
 
-from ..core.tracer import peek
-from .composing import beside, dense, flattened, inexact, shaped, stretched, unboxed
+from .composing import beside, dense, flattened, inexact, reject, shaped, stretched, unboxed
 from .functions import implements
 from .gathering import take_along_axis
 from .missing import nan_where
@@ -106,9 +105,7 @@ implements(np.nanmedian)(_median(skips_nan=True))
 
 
 def _weighted_rank(slices: _Slices, weights: Array, q: Array) -> Array:
-    numbers = peek(weights)
-    if numbers is not None and (numbers < 0).any():
-        raise ValueError("Weights must be non-negative.")
+    reject(weights < 0, "Weights must be non-negative.")
     weights = selection.where(np.isnan(slices.rows), 0, slices.as_rows(weights))
     running = np.cumsum(take_along_axis(weights, slices.order, 1), 1, float)[:, None]
     shares = typed(running / running[..., -1:], q.dtype if is_inexact(q) else float)
@@ -140,9 +137,7 @@ def _quantile(whole: int, skips_nan: bool) -> Callable[..., Array]:
             raise ValueError(f"{method!r} is not a valid method")
         if weights is not None and method != "inverted_cdf":
             raise ValueError("Only method 'inverted_cdf' supports weights.")
-        numbers = peek(q)
-        if numbers is not None and not np.all((numbers >= 0) & (numbers <= whole)):
-            raise ValueError(f"q must be in the range [0, {whole}]")
+        reject((q < 0) | (q > whole) | (q != q), f"q must be in the range [0, {whole}]")
         fractions = flattened(beside(q / whole, a))
         slices = _Slices(a, axis, keepdims, skips_nan)
         if weights is not None:

@@ -47,7 +47,7 @@ def reshape(
     if order != "C" and _is_fortran(a, order):
         return transpose(reshape(transpose(a), shape[::-1], copy=copy))
     result = recordable(storage.reshaped(a, shape))
-    if copy is False and a.shape and result.view is None:
+    if copy is False and a.shape and result.origin is None:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
     return independent(copy_(result, "C")) if copy else result
 

@@ -13,7 +13,7 @@ from gradients.scans import part
 from .composing import along, beside, flattened, inexact, resized, stretched, with_axis
 from .functions import implements
 from .joining import concatenate
-from .operands import array, operand
+from .operands import array, operand, recordable
 from .reducing import sum_, typed
 
 
@@ -65,20 +65,22 @@ def cumulative_prod(
     return _cumulative(scans.cumprod, x, axis, dtype, 1 if include_initial else None)
 
 
-@implements(np.diff)
+@implements(np.diff, aliases=True)
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Array:
     if n < 0:
         raise ValueError(f"order must be non-negative but got {n}")
+    if n == 0:
+        return a
     a = array(a)
     axis = normalize_axis_index(axis, a.ndim)
-    if n and (prepend is not None or append is not None):
+    if prepend is not None or append is not None:
         pieces = [beside(x, a) for x in (prepend, a, append) if x is not None]
         edge = resized(a.shape, axis, 1)
         a = concatenate([x if x.shape else stretched(x, edge) for x in pieces], axis)
     for _ in range(n):
         later, earlier = part(a, axis, 1, None), part(a, axis, -1)
         a = later != earlier if a.dtype == np.bool_ else later - earlier
-    return a
+    return recordable(a)
 
 
 @implements(np.ediff1d)

@@ -7,7 +7,8 @@ import numpy as np
 from gradients import Op, ordering
 from gradients.arrays import Array, is_complex
 
-from .composing import beside, gather, resized, shaped, with_axis
+from ..core.tracer import for_any_example
+from .composing import beside, gather, reject, resized, shaped, with_axis
 from .functions import call_as_constant, implements
 from .gathering import take_along_axis
 from .operands import array
@@ -92,8 +93,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
 @implements(np.digitize, differentiable=False)
 def digitize(x: Any, bins: Any, right: bool = False) -> Array:
     bins, side = beside(bins, x), "left" if right else "right"
-    if np.all(bins[1:] >= bins[:-1]):
+    if not for_any_example(bins[1:] < bins[:-1]):
         return searchsorted(bins, x, side)
-    if not np.all(bins[1:] <= bins[:-1]):
-        raise ValueError("bins must be monotonically increasing or decreasing")
+    reject(bins[1:] > bins[:-1], "bins must be monotonically increasing or decreasing")
     return len(bins) - searchsorted(bins[::-1], x, side)

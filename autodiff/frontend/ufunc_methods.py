@@ -15,6 +15,8 @@ from gradients.indexing import ALL, ARRAY, index, scatter_add
 from gradients.op import UFUNC_OPS
 from gradients.scans import part
 
+from .. import storage
+from ..core.tracer import Tracer
 from . import missing, reducing, scanning
 from .composing import (
     along,
@@ -141,7 +143,10 @@ def reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: int = 0, dtype: An
     counts = np.maximum(np.diff(starts, append=length), 1)
     if ufunc is not np.add or a.dtype.kind not in "fc":
         spans = zip(starts.tolist(), (starts + counts).tolist())
-        return stack([ufunc.reduce(part(a, axis, *span), axis, dtype) for span in spans], axis)
+        pieces = [moveaxis(part(a, axis, *span), axis, 0) for span in spans]
+        if ufunc in ASSOCIATIVE:  # unlike `reduce`, this does not start from the identity
+            return stack([_fold(ufunc, piece, None) for piece in pieces], axis)
+        return stack([ufunc.reduce(piece, 0, dtype) for piece in pieces], axis)
     segments = np.repeat(np.arange(len(starts)), counts)
     places = np.arange(len(segments)) + (starts + counts - np.cumsum(counts))[segments]
     zeros = filled(0, resized(a.shape, axis, len(starts)), a.dtype, a)
@@ -168,7 +173,11 @@ def at(ufunc: np.ufunc, a: Array, subscript: Any, *others: Any) -> None:
         a[subscript] = ufunc(a[subscript], *values)
     elif ufunc in (np.add, np.subtract) and (a.dtype.kind in "fc" or dtype_of(*values) == a.dtype):
         amounts = beside(*values, a, a.dtype)
-        a[...] = scatter_add(a, amounts if ufunc is np.add else -amounts, *indices, key=key)
+        amounts = amounts if ufunc is np.add else -amounts
+        if isinstance(a, Tracer):
+            storage.add_at(a, key, indices, amounts)
+        else:
+            a[...] = scatter_add(a, amounts, *indices, key=key)
     else:
         numbers = index(namespace(a).arange(a.size).reshape(a.shape), *indices, key=key)
         values = [flattened(stretched(beside(x, a), numbers.shape)) for x in values]

@@ -11,7 +11,7 @@ from gradients import selection
 from gradients.arrays import Array, dtype_of, namespace
 
 from ..core.tracer import Tracer
-from .composing import beside, flattened, gather
+from .composing import beside, flattened, gather, reject
 from .functions import implements
 from .gathering import grid_along, places_in
 from .joining import cycled
@@ -72,8 +72,7 @@ def putmask(a: Array, mask: Any, values: Any) -> None:
 def place(arr: Array, mask: Any, vals: Any) -> None:
     mask, values = _mask_of_size(mask, arr), flattened(beside(vals, arr))
     if not values.size:
-        if np.any(mask):
-            raise ValueError("Cannot insert from an empty array!")
+        reject(mask, "Cannot insert from an empty array!")
         return
     turns = (np.cumsum(mask) - 1) % values.size  # so that no shape depends on the mask
     copyto(arr, gather(values, turns).reshape(arr.shape), "unsafe", mask)
