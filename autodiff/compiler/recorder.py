@@ -9,6 +9,7 @@ import numpy as np
 
 from gradients import Op
 from gradients.arrays import Array, dtype_of
+from gradients.op import UFUNC_OPS
 from gradients.shapes import cast
 
 from ..core import trees
@@ -81,7 +82,7 @@ class Recorder(Trace):
     def node_of(self, x: Any) -> Node:
         """The node of one of this trace's tracers, or of a constant."""
         if isinstance(x, Tracer):
-            if x.trace is self:
+            if x.owner is self:
                 return x.link
             self.refuse("it uses a value that another thread is tracing")
             x = x.concrete()
@@ -130,6 +131,8 @@ class Recorder(Trace):
         return y
 
     def release(self, tracer: Any, purpose: str) -> None:
+        if purpose == "int" and tracer.dtype.kind == "f":  # it has been rounded
+            tracer = self.process(UFUNC_OPS[np.equal], (tracer, tracer.value), NO_ATTRS)
         self._read(tracer.link, tracer.value, purpose)
 
     def refuse(self, why: str) -> None:

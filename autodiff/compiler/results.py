@@ -52,7 +52,7 @@ class Results:
             return
         seen.add(id(x))
         if isinstance(x, Tracer):
-            self._sharers[id(x if x.view is None else x.view.base)] += 1
+            self._sharers[id(x if x.origin is None else x.origin.base)] += 1
         elif _is_rebuilt(x):
             for part in (*_items(x), *_attributes(x).values()):
                 self._count_sharers(part, seen)
@@ -65,8 +65,8 @@ class Results:
     def _expression(self, x: Any, expected: Any) -> str:
         if (
             isinstance(x, Tracer)
-            and x.trace is None
-            and x.view is None
+            and x.owner is None
+            and x.origin is None
             and id(x.value) in self._known
         ):
             x = x.value
@@ -77,7 +77,7 @@ class Results:
         if id(x) in self._known:
             self.held.append(self._known[id(x)])
             return f"held[{len(self.held) - 1}]"
-        if isinstance(x, Tracer) or is_dynamic(x):
+        if isinstance(x, Tracer) or _is_numeric(x):
             return self._named(x, self._array(x, expected))
         if not _is_rebuilt(x) or type(x) is not type(expected):
             raise Unfollowable(f"it returns a {type(expected).__name__}, which cannot be made anew")
@@ -89,10 +89,10 @@ class Results:
         return name
 
     def _array(self, x: Any, expected: Any) -> str:
-        is_number = is_dynamic(expected) or type(expected) in (bool, int)
+        is_number = _is_numeric(expected) or type(expected) in (bool, int)
         if not is_number or (shape_of(x), dtype_of(x)) != (shape_of(expected), dtype_of(expected)):
             raise Unfollowable("a traced run returns other shapes or types than the Python does")
-        view = x.view if isinstance(x, Tracer) else None
+        view = x.origin if isinstance(x, Tracer) else None
         if view is not None and (id(view.base) in self._names or self._sharers[id(view.base)] > 1):
             base = self._names.get(id(view.base)) or self._named(view.base, self._output(view.base))
             steps = [_with_plain_indices(step) for step in view.path(view.steps)]
@@ -134,6 +134,10 @@ class Results:
 def overlap(a: Any, b: Any) -> bool:
     is_pair = type(a) is type(b) and hasattr(a, "flags") and not isinstance(a, np.generic)
     return is_pair and bool(namespace(a).may_share_memory(a, b))
+
+
+def _is_numeric(x: Any) -> bool:
+    return is_dynamic(x) or (type(x) is np.ndarray and x.dtype.kind in "biufc")
 
 
 def _with_plain_indices(step: Step) -> Step:

@@ -3,10 +3,13 @@
 import dis
 import functools
 import linecache
-from types import CodeType
+import numbers
+from types import CodeType, FrameType
 from typing import Literal, NamedTuple
 
-Kind = Literal["global", "cell", "attribute", "store", "import", "identity", "match", "catch"]
+Kind = Literal[
+    "global", "cell", "attribute", "store", "probe", "import", "identity", "match", "catch"
+]
 
 _VARIABLES: dict[str, Kind] = {
     **dict.fromkeys(("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"), "global"),
@@ -20,6 +23,7 @@ _OTHERS: dict[str, Kind] = {
     "MATCH_CLASS": "match",
     "POP_EXCEPT": "catch",
 }
+_PLAIN_LOADS = ("LOAD_CONST", "LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
 
 
 class Site(NamedTuple):
@@ -32,7 +36,7 @@ class Site(NamedTuple):
 
 
 class Use(NamedTuple):
-    """One mention. `chain` holds the attributes that follow a variable, or an import's names."""
+    """One mention. `chain` holds the attributes that follow a variable, or that are asked for."""
 
     kind: Kind
     name: str
@@ -41,26 +45,28 @@ class Use(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    """Without those that only prepare the next. A `JOIN` comes before each target of a jump."""
+    found = []
+    for instruction in dis.get_instructions(code):
+        if instruction.is_jump_target:
+            found.append(instruction._replace(opname="JOIN"))
+        if instruction.opname not in ("EXTENDED_ARG", "PUSH_NULL", "PRECALL", "KW_NAMES"):
+            found.append(instruction)
+    return found
+
+
+@functools.lru_cache(maxsize=4096)
 def uses_in(code: CodeType) -> tuple[Use, ...]:
     """The mentions in `code` itself, without those in the functions that it defines."""
-    instructions, joins, is_join = [], set(), False
-    for instruction in dis.get_instructions(code):
-        is_join = is_join or instruction.is_jump_target
-        if instruction.opname != "EXTENDED_ARG":
-            if is_join:
-                joins.add(len(instructions))
-            instructions.append(instruction)
-            is_join = False
-    uses, i = [], 0
+    instructions, uses, i = _instructions(code), [], 0
     while i < len(instructions):
         opname, name = instructions[i].opname, instructions[i].argval
         line, end = (instructions[i].positions or dis.Positions()).lineno, i + 1
-        if opname in _VARIABLES:
-            # Where branches join, the attribute may belong to another value.
-            while (
-                end not in joins and opname.startswith("LOAD") and _is_attribute(instructions[end])
-            ):
-                end += 1
+        if opname == "LOAD_GLOBAL" and (probed := _literal_probe(instructions, i)) is not None:
+            uses.append(Use("probe", name, line, (probed,)))
+        elif opname in _VARIABLES:
+            end = _end_of_chain(instructions, i) if opname.startswith("LOAD") else end
             chain = tuple(x.argval for x in instructions[i + 1 : end])
             uses.append(Use(_VARIABLES[opname], name, line, chain))
         elif opname in _OTHERS:
@@ -68,11 +74,42 @@ def uses_in(code: CodeType) -> tuple[Use, ...]:
         elif opname == "IMPORT_NAME":
             level, names = instructions[i - 2].argval, instructions[i - 1].argval
             uses.append(Use("import", "." * level + name, line, names or ()))
-        elif opname == "IS_OP" and (i in joins or instructions[i - 1].opname != "LOAD_CONST"):
+        elif opname == "IS_OP" and instructions[i - 1].opname != "LOAD_CONST":
             uses.append(Use("identity", "", line))
         i = end
     return tuple(dict.fromkeys(uses))
 
 
-def _is_attribute(instruction: dis.Instruction) -> bool:
-    return instruction.opname in ("LOAD_ATTR", "LOAD_METHOD")
+def _end_of_chain(instructions: list[dis.Instruction], i: int) -> int:
+    while instructions[i + 1].opname in ("LOAD_ATTR", "LOAD_METHOD"):
+        i += 1
+    return i + 1
+
+
+def _literal_probe(instructions: list[dis.Instruction], i: int) -> str | None:
+    """The name in `hasattr(a.b, "name")` or `getattr(a.b, "name", default)`, if that starts here."""
+    if instructions[i].argval not in ("getattr", "hasattr"):
+        return None
+    if instructions[i + 1].opname not in _PLAIN_LOADS:
+        return None
+    name, *rest = instructions[(end := _end_of_chain(instructions, i + 1)) : end + 3]
+    if name.opname != "LOAD_CONST" or type(name.argval) is not str or not rest:
+        return None
+    has_default = rest[0].opname in _PLAIN_LOADS
+    call = rest[has_default]
+    return name.argval if (call.opname, call.arg) == ("CALL", 2 + has_default) else None
+
+
+def is_seeding(frame: FrameType) -> bool:
+    """Whether the frame is in `RandomState(n)`, which asks for entropy and then discards it."""
+    before = [x for x in _instructions(frame.f_code) if x.offset <= frame.f_lasti]
+    while before and (before[-1].opname == "CALL" or before[-1].argval == ("seed",)):
+        before.pop()
+    if len(before) < 2 or before[-2].argval != "RandomState":
+        return False
+    seed = before[-1].argval
+    if before[-1].opname not in _PLAIN_LOADS:
+        return False
+    if before[-1].opname != "LOAD_CONST":
+        seed = (frame.f_globals if before[-1].opname == "LOAD_GLOBAL" else frame.f_locals).get(seed)
+    return isinstance(seed, numbers.Integral)

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from ...core.callsite import describe
 from ...core.trace import state
+from .bytecode import is_seeding
 
 _ENTROPY = id(random.SystemRandom.getrandbits.__code__)  # where NumPy seeds an unseeded generator
 
@@ -45,7 +46,8 @@ class Coverage:
         if state.opaque:
             return None
         if code == _ENTROPY:
-            self.entropy_line = self.entropy_line or self._latest_line(frame)
+            if frame.f_back is None or not is_seeding(frame.f_back):
+                self.entropy_line = self._latest_line(frame)
             return None
         self.lines[code].add(frame.f_lineno)
         frame.f_trace = self._on_step

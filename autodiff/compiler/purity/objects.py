@@ -163,9 +163,14 @@ def _function(survey: Survey, ref: Ref) -> None:
             survey.visit(guards.attribute(ref, "__kwdefaults__"))
         survey.read_code(ref)
     survey.expose(lambda: vars(f), functools.partial(_read, survey, ref))
-    survey.expose(  # code that sets any attribute may set one of this function
-        lambda: list(survey.stored)[:1],
-        lambda *_: guards.require(ref, "len({0}.__dict__) == {1}", len(vars(f))),
+    _guard_new_attributes(survey, ref)
+
+
+def _guard_new_attributes(survey: Survey, ref: Ref) -> None:
+    """Of a function or a module. They matter only to code that sets or asks after attributes."""
+    survey.expose(
+        lambda: list(survey.optional)[:1] or ["<any>"],
+        lambda *_: survey.guards.require(ref, "len({0}.__dict__) == {1}", len(vars(ref.value))),
     )
 
 
@@ -185,12 +190,14 @@ def _module(survey: Survey, ref: Ref) -> None:
         if (member := survey.member(ref._replace(site=site or ref.site), name)) is not None:
             survey.visit(member._replace(site=site or ref.site))
 
-    def names() -> list[str]:
-        present = [name for name in vars(ref.value) if not name.startswith("__")]
-        return [*present, *survey.stored]
-
+    names = [name for name in vars(ref.value) if not name.startswith("__")]
+    is_library = libraries.verdict_on(ref.value.__name__) is not None
     survey.guards.require(ref, "{0} is {1}", ref.value)
-    survey.expose(names, read, whole=libraries.verdict_on(ref.value.__name__) is None)
+    survey.expose(lambda: names, read, whole=not is_library)
+    if not is_library:
+        _guard_new_attributes(survey, ref)
+        if "__getattr__" in vars(ref.value):
+            read("__getattr__", None)
 
 
 def _array(survey: Survey, ref: Ref) -> None:
@@ -226,7 +233,7 @@ def _registry(survey: Survey, ref: Ref) -> None:
     survey.guards.require(ref, "{0} is {1} and {0}.version == {2}", registry, registry.version)
     for name, rule in [*registry.user_rules.items(), *registry.forward_rules.items()]:
         survey.is_plain = False
-        if type(rule) is not types.FunctionType or survey.has_run(rule.__code__):
+        if survey.may_run(rule):
             survey.visit(survey.guards.fixed(rule, f"the rule for {name}", None))
 
 
@@ -235,14 +242,10 @@ def _is_python_class(cls: type) -> bool:
 
 
 def is_users_class(cls: type) -> bool:
-    """Classes made by `make_dataclass` and the like claim to come from a library."""
-    if libraries.is_read(cls.__module__):
-        return True
-    return (
-        cls.__module__ in ("types", "builtins", "abc")
-        and _is_python_class(cls)
-        and cls.__name__ != "ABC"
-    )
+    """Classes made by `make_dataclass` and the like claim to come from a module that lacks them."""
+    if cls.__module__ in ("types", "builtins", "abc") and _is_python_class(cls):
+        return getattr(sys.modules[cls.__module__], cls.__name__, None) is not cls
+    return libraries.is_read(cls.__module__)
 
 
 def _class(survey: Survey, ref: Ref) -> None:
@@ -288,9 +291,7 @@ def _class_members(survey: Survey, cls: type, everything: bool, site: Site | Non
         function = getattr(member, "__func__", member)
         if not name.startswith("__") or not name.endswith("__"):
             named.append(name)
-        elif callable(function) and (
-            type(function) is not types.FunctionType or survey.has_run(function.__code__)
-        ):
+        elif callable(function) and survey.may_run(function):
             read(name, None)  # Python calls it without naming it
     named = [name for name in named if name != "_abc_impl"]
     if everything:

@@ -42,7 +42,7 @@ class Survey:
         self.compares_identity = False
         self.is_plain = True  # whether watching a run would tell nothing more
         self.strings: set[str] = set()
-        self.stored: dict[str, Site] = {}
+        self.optional: dict[str, Site] = {}  # attributes that code sets, or asks after
         self._inspect, self._coverage = inspect, coverage
         self._queue: deque[Ref] = deque()
         self._classes: set[int] = set()
@@ -86,6 +86,13 @@ class Survey:
 
     def has_run(self, code: CodeType) -> bool:
         return self._coverage is None or bool(self._coverage.lines.get(id(code), True))
+
+    def may_run(self, function: Any) -> bool:
+        """For a callable that no code names. It is watched even if it is a library's."""
+        if type(function) is not FunctionType:
+            return True
+        self.codes[id(function.__code__)] = function.__code__
+        return self.has_run(function.__code__)
 
     def is_first_look(self, cls: type) -> bool:
         is_first = id(cls) not in self._classes
@@ -152,6 +159,8 @@ class Survey:
         if use.kind in ("global", "cell"):
             find = self._global if use.kind == "global" else self._cell
             self._follow_chain(find(function, use.name), use.chain, site)
+        elif use.kind == "probe":
+            self._probe(self._global(function, use.name), use.chain[0], site)
         elif use.kind == "import":
             self._import(function, use)
         elif use.kind == "identity":
@@ -162,8 +171,17 @@ class Survey:
             self.apply(function, Verdict.REFLECTS)
         else:
             if use.kind == "store":
-                self.stored.setdefault(use.name, site)
+                self.optional.setdefault(use.name, site)
             self._note_attributes([use.name], site)
+
+    def _probe(self, function: Ref | None, name: str, site: Site) -> None:
+        if function is None or function.value not in (getattr, hasattr):
+            self._follow_chain(function, (), site)
+            return
+        self.guards.same_object(function)
+        self.apply(function._replace(site=site), Verdict.TESTS_TYPES)
+        self.optional.setdefault(name, site)
+        self._note_attributes([name], site)
 
     def _follow_chain(self, ref: Ref | None, chain: tuple[str, ...], site: Site) -> None:
         """In `np.linalg.norm` the modules are only passed through: the rest of them is not read."""

@@ -1,0 +1,432 @@
+"""`jit(f)` returns, raises and writes what `f` does."""
+
+import collections
+import dataclasses
+import inspect
+import math
+import multiprocessing
+import pickle
+import sys
+import threading
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import autodiff as ad
+from autodiff.compiler.errors import JitError, JitWarning
+from autodiff.compiler.jit import FREE_ATTEMPTS, MAX_RECORDINGS
+from autodiff.compiler.recorder import graph_of
+
+X = np.array([0.5, -1.0, 2.0])
+Point = collections.namedtuple("Point", "x y")
+
+
+@dataclasses.dataclass
+class Layer:
+    w: np.ndarray
+    name: str = "layer"
+
+    def __post_init__(self):
+        self.width = len(self.w)
+
+    @ad.jit
+    def apply(self, x):
+        """Scale."""
+        return x * self.w / self.width
+
+
+@ad.jit
+def cube(x):
+    return x**3
+
+
+def strict(f):
+    return ad.jit(f, strict=True)
+
+
+def recordings(f):
+    return sum(line.startswith("recording") for line in f.explain().splitlines())
+
+
+def assert_same(got, want):
+    assert type(got) is type(want)
+    if isinstance(want, dict):
+        assert list(got) == list(want)
+        got, want = list(got.values()), list(want.values())
+    if isinstance(want, list | tuple):
+        assert len(got) == len(want)
+        for pair in zip(got, want):
+            assert_same(*pair)
+    elif hasattr(want, "__dict__"):
+        assert_same(vars(got), vars(want))
+    elif isinstance(want, np.ndarray | np.generic | float | complex):
+        np.testing.assert_allclose(got, want, rtol=1e-6, strict=True)
+    else:
+        assert got == want
+
+
+def check(f, *calls, count=1):
+    """Each call, made twice, gives the plain result, from `count` recordings."""
+    compiled = strict(f)
+    for args in calls * 2:
+        assert_same(compiled(*args), f(*args))
+    assert recordings(compiled) == count
+
+
+def test_nested_arguments_and_results():
+    def f(p, layer):
+        total = p["z"][0] * p["a"].x + p["a"].y
+        return {"z": [total, None, "text"], "a": Point(total.sum(), 3), "b": Layer(layer.w * 2)}
+
+    make = lambda k: ({"z": [X * k], "a": Point(k, np.float32(k))}, Layer(X + k))
+    check(f, make(1.0), make(2.0))
+
+
+def test_keywords():
+    f = strict(lambda x, *, k=1.0, flip=False: -x * k if flip else x * k)
+    for kwargs, factor in [({}, 1), ({"k": 2.0}, 2), ({"k": 3.0}, 3), ({"flip": True}, -1)] * 2:
+        assert_same(f(X, **kwargs), X * factor)
+    assert recordings(f) == 3
+
+
+def test_static_arguments_count_by_type_and_value():
+    check(lambda x, k: x * k, *[(np.arange(3, dtype=np.int8), k) for k in (1, 2, True)], count=3)
+
+
+def test_a_function_made_for_each_call_is_compared_by_code_and_closure():
+    f = strict(lambda g, x: g(x))
+    scaled = lambda k: lambda x: x * k
+    assert_same([f(scaled(k), X) for k in (2, 2, 3, 2)], [X * k for k in (2, 2, 3, 2)])
+    assert recordings(f) == 2
+
+
+def test_a_float_is_dynamic_and_stays_a_python_number():
+    f = lambda x, rate: (x - rate * x, 1 - rate**2, abs(-rate) // 0.1, np.multiply(rate, 2), rate)
+    check(f, *[(X.astype(np.float32), rate) for rate in (0.15, 0.25, 0.35)])
+
+
+def test_python_arithmetic_keeps_its_errors_and_types():
+    check(lambda a: a**0.5, (4.0,), (-4.0,), (9.0,), count=2)
+    f = strict(lambda x, a: x * (1 / a))
+    f(X, 2.0)
+    with pytest.raises(ZeroDivisionError):
+        f(X, 0.0)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        math.exp,
+        float,
+        lambda a: len(f"{a}"),
+        lambda a: a.is_integer(),
+        lambda a: 2 if isinstance(a, float) else 3,
+        lambda a: 2 if type(a) is float else 3,
+    ],
+)
+def test_a_float_that_plain_code_reads_is_specialised(read):
+    check(lambda x, a: x * read(a), (X, 1.0), (X + 1, 1.0), (X, 2.25), count=2)
+
+
+def test_data_that_plain_code_reads_is_guarded_by_content():
+    f = ad.grad(lambda w, data: np.sum(w * w) * math.log(data.max()))
+    data, compiled = np.array([2.0, 3.0]), strict(f)
+    for k in range(4):
+        data[0] = 2.0 if k < 3 else 7.0
+        assert_same(compiled(X + k, data), f(X + k, data))
+    assert recordings(compiled) == 2
+
+
+def test_a_function_that_reads_all_its_inputs_runs_as_python():
+    f = ad.jit(lambda x: math.exp(x.sum()))
+    with pytest.warns(JitWarning, match="plain float"):
+        assert [f(X), f(2 * X)] == [math.exp(1.5), math.exp(3)]
+
+
+def test_branches_loops_and_shapes_that_depend_on_the_data():
+    def f(x):
+        while x.max() < 3:
+            x = x * 2
+        return x[x > 0], int(x[0])
+
+    check(f, (X,), (X * 1.1,), (-X,), (np.abs(X),), count=3)
+
+
+def test_integer_and_boolean_arrays_are_dynamic():
+    f = ad.grad(lambda x, i, mask: np.sum(np.where(mask, x[i], 0) ** 2))
+    check(f, (X, np.array([0, 0]), X[:2] > 0), (X, np.array([2, 1]), X[1:] > 0))
+
+
+def test_a_traced_index_into_a_plain_array_is_checked():
+    table = np.arange(3.0)
+    check(lambda x: x * table[x.argmax()] + table[x > 0].sum(), (X,), (2 * X,), (-X,), count=2)
+
+
+def test_an_error_is_the_functions_own():
+    f = strict(lambda x, i: x[i])
+    assert_same(f(X, np.array([1])), X[[1]])
+    with pytest.raises(IndexError, match="out of bounds"):
+        f(X, np.array([3]))
+    assert_same(f(X, np.array([2])), X[[2]])
+
+
+def test_an_error_that_the_function_catches():
+    def f(a):
+        try:
+            return np.linalg.inv(a)
+        except np.linalg.LinAlgError:
+            return -a
+
+    compiled = ad.jit(f)
+    with pytest.warns(JitWarning, match="raised"):
+        for a in [np.zeros((2, 2)), 2 * np.eye(2)] * 2:
+            assert_same(compiled(a), f(a))
+
+
+def test_errstate_is_honoured_outside_and_inside():
+    def guarded(x):
+        with np.errstate(divide="raise"):
+            return 1 / x
+
+    outer, inner = ad.jit(lambda x: 1 / x), ad.jit(guarded)
+    outer(X)
+    with np.errstate(divide="raise"), pytest.raises(FloatingPointError):
+        outer(0 * X)
+    with pytest.warns(JitWarning, match="errstate"):
+        inner(X)
+    with pytest.raises(FloatingPointError):
+        inner(0 * X)
+
+
+def step(x, y):
+    x[1:] += y[:-1]
+    y *= 2
+    return x.sum()
+
+
+def test_writes_reach_the_arguments():
+    compiled, got, want = strict(step), (X.copy(), X + 1), (X.copy(), X + 1)
+    for _ in range(3):
+        assert_same((compiled(*got), got), (step(*want), want))
+
+
+def test_updates_of_a_list_of_parameters():
+    def descend(params, rate):
+        for i, g in enumerate(ad.grad(lambda p: np.sum(p[0] * p[1]))(params)):
+            params[i] -= rate * g
+        return params
+
+    compiled, got, want = strict(descend), [X.copy(), X + 1], [X.copy(), X + 1]
+    for rate in (0.1, 0.2, 0.3):
+        assert compiled(got, rate) is got
+        assert_same(got, descend(want, rate))
+    assert recordings(compiled) == 1
+
+
+def test_a_write_waits_for_the_checks():
+    def f(x):
+        x += 1
+        return 1 if x[0] > 2 else 0
+
+    compiled, x = strict(f), X.copy()
+    assert [compiled(x) for _ in range(3)] == [0, 1, 1]
+    assert_same(x, X + 3)
+
+
+@pytest.mark.parametrize("share", [lambda a: (a[:3], a[:3]), lambda a: (a[:3], a[1:])])
+def test_arguments_that_share_memory(share):
+    compiled, got, want = ad.jit(step), np.arange(4.0), np.arange(4.0)
+    compiled(X.copy(), X.copy())
+    with pytest.warns(JitWarning, match="memory"):
+        for _ in range(2):
+            assert_same((compiled(*share(got)), got), (step(*share(want)), want))
+
+
+def test_an_argument_that_is_also_captured():
+    captured = np.ones(3)
+
+    @ad.jit
+    def f(x):
+        x += 1
+        return x * captured.sum()
+
+    assert_same(f(np.ones(3)), np.full(3, 6.0))
+    with pytest.warns(JitWarning):
+        assert_same(f(captured), np.full(3, 12.0))
+
+
+def test_a_read_only_argument_raises():
+    compiled, x = strict(step), X.copy()
+    compiled(x, X.copy())
+    x.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        compiled(x, X.copy())
+
+
+def test_identity_of_arguments():
+    f = ad.jit(lambda a, b: a * 2 if a is b else a * 3)
+    with pytest.warns(JitWarning):
+        assert_same([f(X, X.copy()), f(X, X), f(X, X.copy())], [X * 3, X * 2, X * 3])
+
+
+def test_a_changed_container_runs_as_python():
+    @ad.jit
+    def f(state):
+        state["x"] = state["x"] * 2
+
+    state = {"x": X}
+    with pytest.warns(JitWarning, match="changes"):
+        f(state), f(state)
+    assert_same(state, {"x": X * 4})
+
+
+def test_results_alias_as_in_python():
+    captured = np.ones(3)
+
+    @strict
+    def f(x):
+        y = x * 2
+        return x, x[1:], y, y, y[::-1], captured, np.ones(3)
+
+    for _ in range(3):
+        x = X.copy()
+        same, tail, y, again, flipped, kept, ones = f(x)
+        assert same is x and again is y and kept is captured
+        tail[0], y[0] = 7, 8
+        assert (x[1], flipped[-1], ones[0]) == (7, 8, 1)
+        ones[0] = 0
+
+
+def test_layout_decides_which_reshapes_are_views():
+    def f(a):
+        a.reshape(-1)[0] = 9
+        return a.sum()
+
+    compiled = strict(f)
+    assert [compiled(np.zeros((2, 2), order=order)) for order in "CFCF"] == [9, 0, 9, 0]
+
+
+@pytest.mark.parametrize(
+    "x",
+    [X[::-1], X.astype(">f8"), X.astype("f2"), X[:0], np.array(2.0), np.float32(2), 2.0, X + 1j],
+)
+def test_inputs_as_users_bring_them(x):
+    check(ad.value_and_grad(lambda x: np.sum(np.abs(x) ** 2)), (x,))
+
+
+def test_every_call_gives_the_same_bits():
+    x = np.random.default_rng(0).normal(size=5000)
+    f = strict(ad.value_and_grad(lambda x: np.sum(np.exp(np.sin(x)))))
+    assert len({(y.tobytes(), g.tobytes()) for y, g in (f(x) for _ in range(3))}) == 1
+
+
+def test_a_primitives_body_runs_once_per_call():
+    rng, registry = np.random.default_rng(0), ad.default_registry.copy()
+    noisy = ad.primitive("Noisy")(lambda x: x + rng.random())
+    registry.register("Noisy")(lambda op, g: (g,))
+    f = strict(ad.grad(lambda x: noisy(x) ** 2 / 2, registry=registry))
+    np.testing.assert_allclose([f(0.0) for _ in range(4)], np.random.default_rng(0).random(4))
+
+
+def test_under_other_transforms():
+    assert_same(ad.grad(lambda x: cube(x).sum())(X), 3 * X**2)
+    assert_same(ad.vmap(cube)(X), X**3)
+    assert_same(strict(lambda x: cube(x) + 1)(X), X**3 + 1)
+
+
+def test_ever_changing_shapes_stop_being_recorded():
+    f = ad.jit(lambda x: x.sum())
+    with pytest.warns(JitWarning, match=r"args\[0\]` changes too often") as caught:
+        assert [f(np.ones(n)) for n in range(60)] == list(range(60))
+    assert len(caught) == 1
+    assert FREE_ATTEMPTS <= recordings(f) < 2 * FREE_ATTEMPTS
+
+
+def test_the_cache_is_bounded():
+    f = strict(lambda x, n: n)
+    assert [f(X, n) for n in range(50)] == list(range(50))
+    assert recordings(f) == MAX_RECORDINGS
+
+
+def test_a_frozen_constant_is_not_compared():
+    frozen = ad.constant(np.ones(10_000))
+    f = strict(lambda x: x * frozen[:3])
+    assert_same([f(X), f(X)], [X, X])
+    assert not any(c is not frozen and hasattr(c, "shape") and c.shape == frozen.shape
+                   for c in f._recordings[0].guard.__globals__.values())  # fmt: skip
+
+
+def test_name_docstring_signature_methods_and_pickle():
+    assert (Layer.apply.__name__, Layer.apply.__doc__) == ("apply", "Scale.")
+    assert list(inspect.signature(Layer(X).apply).parameters) == ["x"]
+    with warnings.catch_warnings(action="error"):
+        assert_same([Layer(X + k).apply(X) for k in (0, 1)], [X * X / 3, X * (X + 1) / 3])
+    assert recordings(Layer.apply) == 1
+    used = strict(np.sin)
+    used(X)
+    assert_same(pickle.loads(pickle.dumps(used))(X), np.sin(X))
+
+
+def test_threads_share_one_function():
+    f = strict(ad.grad(lambda x: np.sum(np.sin(x) * np.array([x[0], 1, 1]) if x[0] > 0 else x)))
+    start = threading.Barrier(4)
+
+    def work(k):
+        start.wait()
+        for i in range(20):
+            x = X * (k + 1) * (-1) ** i
+            assert_same(f(x), f.function(x))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_after_a_fork():
+    def child():
+        assert_same([cube(X), cube(X[:2])], [X**3, X[:2] ** 3])
+
+    cube(X)
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    process.join(60)
+    assert process.exitcode == 0
+
+
+@pytest.mark.parametrize("install", [sys.settrace, sys.setprofile])
+def test_a_debugger_or_profiler_sees_the_python_that_runs(install):
+    def f(x):
+        print(end="")
+        return x * 2
+
+    seen, before = [], (sys.gettrace(), sys.getprofile())
+    hook = lambda frame, event, _: seen.append((frame.f_code, event)) and None
+    install(hook)
+    try:
+        with pytest.warns(JitWarning):
+            results = ad.jit(f)(X), strict(lambda x: x * 2 if isinstance(x, object) else x)(X)
+        assert hook in (sys.gettrace(), sys.getprofile())
+    finally:
+        sys.settrace(before[0])
+        sys.setprofile(before[1])
+    assert_same(results, (X * 2, X * 2))
+    assert seen.count((f.__code__, "call")) == 1
+
+
+def test_misuse():
+    with pytest.raises(TypeError, match="takes a function"):
+        ad.jit(3)
+    with pytest.raises(JitError, match="returns a function"):
+        strict(lambda x: lambda: x)(X)
+
+
+def test_the_graph_of_a_run():
+    c = np.ones(100)
+    graph = graph_of(lambda x, n: (x * c + c) * n if x[0] > 0 else x, np.ones(100), 2)
+    names = [node.op.name for node in graph.nodes if node.args]
+    assert names == ["Index", "Greater", "Mul", "Add", "Mul"]
+    assert sum(node.op.name == "Constant" and node.shape == (100,) for node in graph.nodes) == 1
+    assert [bool(value) for _, value in graph.checks] == [True]
