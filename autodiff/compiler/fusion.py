@@ -76,7 +76,12 @@ def fuse(values: Sequence[Value], outputs: Sequence[Value]) -> Fused:
     return Fused(schedule.steps, set(inlined))
 
 
-def computed_args(value: Value) -> tuple[Value, ...]:
+def source_of(root: Value) -> Value:
+    """What a kernel computes at each point for `root`, before storing or reducing it."""
+    return root if root.kind in _INLINABLE else root.args[-1]
+
+
+def _computed_args(value: Value) -> tuple[Value, ...]:
     """The arguments that a kernel reads. A write leaves the rest of its array where it is."""
     return value.args[1:] if value.kind == "write" else value.args
 
@@ -116,7 +121,7 @@ def _expression(value: Value, inlined: dict[Value, Expression]) -> Expression:
     if value.kind in _INLINABLE:
         cost = cost_of(value.attr) if value.kind == "map" else _PIECEWISE
     reads: dict[Value, bool] = {}
-    for arg in dict.fromkeys(computed_args(value)):
+    for arg in dict.fromkeys(_computed_args(value)):
         base = arg.base
         if base.kind == "number":
             continue
@@ -152,7 +157,7 @@ class _Schedule:
         self.steps.append(value)
 
     def add_root(self, root: Value, expression: Expression) -> None:
-        domain = squeezed(root.args[0].shape if root.kind == "reduce" else root.shape)
+        domain = squeezed(source_of(root).shape)
         group, at = self._open.get(domain, (None, 0))
         if group is None or root.kind == "write" or not self._fits(group, at, expression):
             group, at = Group(domain), len(self.steps)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradients.arrays import Shape
 
-from .fusion import Fused, Group, computed_args, fuse
+from .fusion import Fused, Group, fuse, source_of
 from .layouts import axis_map, dense
 from .values import Value
 
@@ -134,10 +134,9 @@ class _KernelWriter:
     def launch(self, stored: set[Value], homes: dict[Value, Value]) -> Launch:
         stores = []
         for root in self.group.roots:
-            is_own_source = root.kind in ("map", "roll", "pad")
-            source = root if is_own_source else computed_args(root)[0]
+            source = source_of(root)
             instruction = self._instruction(source)
-            if is_own_source and root not in stored:
+            if source is root and root not in stored:
                 continue
             offset, strides = root.attr if root.kind in ("place", "write") else dense(root.shape)
             strides = tuple(s for s, n in zip(strides, source.shape) if n != 1)
