@@ -15,9 +15,12 @@ import numpy as np
 
 from gradients.arrays import Array
 
+from ..core.callsite import describe
+from ..core.errors import TracingError
 from ..core.tracer import Tracer, detached
 from . import bytecode
 from .assignment import setitem
+from .operands import has_own_memory
 
 _QUIET_NAN = {4: 0x7FC00000, 8: 0x7FF8000000000000}  # by item size; the low bits are free
 _MOST_MARKS = {4: 2**22 - 1, 8: 2**51 - 1}
@@ -37,18 +40,29 @@ class _Probe:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> int:
         return holders(inputs, 0, sys._getframe(1))
 
-    def __float__(self) -> float:
-        return float(holders([sys._getframe(1).f_locals["a"]], 0, sys._getframe(1)))
-
-    def measure(self) -> tuple[Any, int]:
+    def measure(self) -> tuple[int, Any]:
         a: Any = np.zeros(1)
-        a[0] = self
-        in_subscript = int(a[0])
+        at_rest = holders([a], 0, sys._getframe())
         a += self
-        return a, in_subscript
+        return at_rest, a
 
 
-_ONE_IN_OPERATOR, _ONE_IN_SUBSCRIPT = _Probe().measure()
+_ONE, _ONE_IN_OPERATOR = _Probe().measure()
+
+
+def plain_write_error(line: str | None = None) -> TracingError:
+    return TracingError(
+        "A traced value was written into a plain array, which cannot hold its derivative.",
+        "make the array inside the function, with np.zeros(shape) or np.array(a).",
+        line,
+    )
+
+
+def _is_own_variable(frame: FrameType, name: str) -> bool:
+    """A global or a variable of an enclosing function outlives the call, so it is left alone."""
+    code = frame.f_code
+    is_function = code.co_flags & inspect.CO_OPTIMIZED
+    return not is_function or name in code.co_varnames or name in code.co_cellvars
 
 
 def _can_become_buffer(a: Any) -> bool:
@@ -64,9 +78,12 @@ def may_rebind(inputs: tuple[Any, ...], frame: FrameType) -> bool:
         return False
     if not _can_become_buffer(inputs[0]):
         return False
+    names = bytecode.leading_names(bytecode.instructions(frame.f_code), instruction)
+    if len(names) == 1 and not _is_own_variable(frame, names[0]):
+        return False
     count = holders(inputs, 0, frame)
     # With no holder it is the part in `a[key] += x`, and the store that follows decides.
-    return count < _ONE_IN_OPERATOR or (count == _ONE_IN_OPERATOR and inputs[0].flags.owndata)
+    return count < _ONE_IN_OPERATOR or (count == _ONE_IN_OPERATOR and has_own_memory(inputs[0]))
 
 
 class Adoption:
@@ -76,8 +93,8 @@ class Adoption:
     """
 
     def __init__(self, frame: FrameType, target: np.ndarray, rebind: Callable[[Any], None]) -> None:
-        self._target, self._rebind = target, rebind
-        self._bits = self._as_bits(target).copy()
+        self._target, self._rebind, self._offset = target, rebind, frame.f_lasti
+        self._original = target.copy()
         self._values: list[Array] = []
         self._count = 0
         self._before = sys.gettrace(), frame.f_trace, frame.f_trace_opcodes
@@ -95,19 +112,23 @@ class Adoption:
         self._count += x.size
         return (numbers | _QUIET_NAN[size]).view(f"f{size}").reshape(x.shape)
 
-    def _finish(self, frame: FrameType, event: str, _: Any) -> Any:
+    def _finish(self, frame: FrameType, event: str, argument: Any) -> Any:
         sys.settrace(self._before[0])
         frame.f_trace, frame.f_trace_opcodes = self._before[1:]
+        is_unshared = holders(vars(self), "_target", frame) == _ONE and has_own_memory(self._target)
         bits = self._as_bits(self._target)
         numbers = bits ^ _QUIET_NAN[bits.itemsize]
-        is_mark = (bits != self._bits) & (numbers > 0) & (numbers <= self._count)
+        is_mark = (bits != self._as_bits(self._original)) & (numbers > 0) & (numbers <= self._count)
         if is_mark.any():
-            self._target[is_mark] = 0
+            self._target[is_mark] = self._original[is_mark]
+            if not is_unshared:
+                raise plain_write_error(describe(frame.f_code, self._offset))
             buffer = Tracer(None, self._target)
             entries = np.concatenate([x.reshape(-1) for x in self._values])
             setitem(buffer, is_mark if bits.ndim else ..., entries[numbers[is_mark] - 1])
             self._rebind(buffer)
-        return frame.f_trace
+        is_awaited = frame.f_trace is not None and (event != "opcode" or frame.f_trace_opcodes)
+        return self._before[1](frame, event, argument) if is_awaited else None  # a debugger's
 
 
 def _ignore(frame: FrameType, event: str, argument: Any) -> None:
@@ -127,16 +148,16 @@ def _begin(x: Tracer, frame: FrameType) -> Adoption | None:
     if store.opname not in bytecode.SUBSCRIPT_STORES or x.dtype.kind not in "fc":
         return None
     names = bytecode.leading_names(bytecode.instructions(frame.f_code), store)
+    if not names or (len(names) == 1 and not _is_own_variable(frame, names[0])):
+        return None
     variables = frame.f_locals
     for name in names[:-1]:
         variables = getattr(variables.get(name), "__dict__", {})
-    found: list[Any] = [variables.get(names[-1]) if names else None]
-    if not _can_become_buffer(found[0]) or not found[0].flags.owndata:
+    found: list[Any] = [variables.get(names[-1])]
+    if not _can_become_buffer(found[0]):
         return None
-    if (
-        holders(found, 0, frame) != _ONE_IN_SUBSCRIPT
-        or x.size > _MOST_MARKS[found[0].real.itemsize]
-    ):
+    # The interpreter holds it too, and NumPy may hold a view. The exact count comes afterwards.
+    if holders(found, 0, frame) > _ONE + 2 or found[0].size > _MOST_MARKS[found[0].real.itemsize]:
         return None
     return Adoption(frame, found[0], functools.partial(_rebind, frame, variables, names))
 

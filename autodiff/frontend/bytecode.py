@@ -35,6 +35,16 @@ def span(instruction: dis.Instruction) -> tuple[Position, Position]:
     return (line, column), (end_line, end_column)
 
 
+def called_name(code: Sequence[dis.Instruction], call: dis.Instruction) -> str:
+    """The last name before the parentheses of a call: c for `a(b).c(d)`."""
+    start, end = span(call)
+    loads = (*ATTRIBUTE_LOADS, *_NAME_LOADS)
+    names = [
+        x.argval for x in code if x.opname in loads and span(x)[0] == start and span(x)[1] < end
+    ]
+    return names[-1] if names and "CALL" in call.opname else ""
+
+
 def leading_names(code: Sequence[dis.Instruction], whole: dis.Instruction) -> list[str]:
     """The dotted name with which the expression of `whole` starts: a and b for `a.b(c)`."""
     start, end = span(whole)

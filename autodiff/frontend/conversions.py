@@ -18,7 +18,7 @@ from .operands import exposed, recordable
 from .operators import define
 
 _NO_DERIVATIVE = "pass ad.stop_gradient(x) if no derivative is wanted."
-_MATH_NAMES = {"pow": "power", "fsum": "sum"}
+_MATH_NAMES = {"pow": "power", "fsum": "sum", "lgamma": "gammaln"}
 
 
 def _refusal(purpose: str) -> TracingError:
@@ -26,13 +26,9 @@ def _refusal(purpose: str) -> TracingError:
     frame = user_frame()
     instruction = bytecode.running(frame)
     if instruction.opname in (*bytecode.SUBSCRIPT_STORES, "STORE_ATTR"):
-        return TracingError(
-            "A traced value was written into a plain array, which cannot hold its derivative.",
-            "make the array inside the function, with np.zeros(shape) or np.array(a).",
-        )
-    is_call = "CALL" in instruction.opname
-    names = bytecode.leading_names(bytecode.instructions(frame.f_code), instruction)
-    name = names[-1] if names and is_call else ""
+        return adoption.plain_write_error()
+    code = bytecode.instructions(frame.f_code)
+    names, name = bytecode.leading_names(code, instruction), bytecode.called_name(code, instruction)
     root = frame.f_globals.get(names[0]) if names else None
     fix = f"wrap compiled code in @ad.primitive and register its gradient, or {_NO_DERIVATIVE}"
     if name in ("float", "complex"):
@@ -45,8 +41,8 @@ def _refusal(purpose: str) -> TracingError:
         fix = f"use {'np' if hasattr(np, twin) else 'scipy.special'}.{twin} for math.{name}."
     elif name == "dot":
         fix = "write a @ x or np.dot(a, x) for a.dot(x), where a is a plain array."
-    elif names[1:] and name in ("fill", "put"):
-        fix = "make the array inside the function, with np.zeros(shape) or np.array(a)."
+    elif name in ("fill", "put"):
+        return adoption.plain_write_error()
     elif name in ("normal", "uniform", "exponential", "lognormal"):
         fix = "draw standard numbers, then shift and scale them: mean + scale * rng.normal()."
     return TracingError(

@@ -1,5 +1,6 @@
 """Turning what users pass into arrays, and plain results into buffers."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 from gradients.arrays import Array, namespace, shape_of
 from gradients.shapes import concatenate, reshape
 
-from ..core.ownership import Box, sole_arrays
 from ..core.trace import state
 from ..core.tracer import Tracer, detached, live, released
 from ..core.values import as_array
@@ -58,10 +58,31 @@ def recordable(x: Any) -> Any:
 
 def recordable_if_new(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """`function`'s result, as a buffer if nothing else can reach its memory."""
-    box = Box(function(*args, **kwargs))
-    return (
-        recordable(box.value) if type(box.value) is np.ndarray and sole_arrays(box) else box.value
-    )
+    results = [function(*args, **kwargs)]
+    if type(results[0]) is not tuple:
+        return _buffer_if_new(results, 0)
+    results = list(results[0])
+    return tuple(_buffer_if_new(results, i) for i in range(len(results)))
+
+
+def _buffer_if_new(results: list[Any], i: int) -> Any:
+    if type(results[i]) not in (np.ndarray, np.memmap) or _references(results, i) != _SOLE:
+        return results[i]
+    return recordable(np.asarray(results[i])) if has_own_memory(results[i]) else results[i]
+
+
+def _references(holder: list[Any], i: int) -> int:
+    return sys.getrefcount(holder[i])
+
+
+_SOLE = _references([[]], 0)  # measured, since it varies with the interpreter
+
+
+def has_own_memory(a: np.ndarray) -> bool:
+    """Whether `a` is the only way to its memory, as a reshaped temporary also is."""
+    if type(a.base) is not np.ndarray:
+        return a.flags.owndata
+    return a.base.flags.owndata and _references([a.base], 0) == _SOLE + 1
 
 
 def exposed(x: Any, purpose: str = "array") -> Any:

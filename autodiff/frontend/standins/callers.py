@@ -17,6 +17,7 @@ from ...core.tracer import Tracer, is_live
 from ..bytecode import ATTRIBUTE_LOADS, instructions, span
 
 EXEMPT, LIBRARY, USER = range(3)  # whose code it is
+UFUNC_METHODS = ("reduce", "accumulate", "outer")
 
 _POLYNOMIALS = os.path.join(os.path.dirname(np.__file__), "polynomial")  # traces as it is
 _COMPILERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("numba", "_dynamo"))
@@ -97,7 +98,7 @@ class Uses(dict[int, tuple[str, str]]):
 
     def _is_called_or_tested(self, rest: list[dis.Instruction]) -> bool:
         """Finds, by source position, the innermost call that the attribute is a part of."""
-        if rest[1].opname in ATTRIBUTE_LOADS:
+        if rest[1].opname in ATTRIBUTE_LOADS and rest[1].argval not in UFUNC_METHODS:
             return False
         start, end = span(rest[0])
         for instruction in rest:

@@ -12,7 +12,7 @@ from ...core.trace import state
 from ...core.tracer import Tracer
 from .. import functions, ufuncs
 from ..operands import holds_tracer, operand, recordable_if_new
-from .callers import USER, thread, wants_buffers
+from .callers import UFUNC_METHODS, USER, thread, wants_buffers
 from .standin import STAND_INS, StandIn, call_site_getter
 from .table import serve, when_imported
 
@@ -52,17 +52,29 @@ def _caller() -> Any:
     return frame.f_back if frame.f_globals is globals() else frame
 
 
+def _listing(function: Function, count: int) -> Function:
+    """A ufunc or its method, whose first `count` arguments may be lists of tracers."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        for x in args[:count]:
+            if isinstance(x, (list, tuple)) and holds_tracer(x) and thread.served:
+                return function(*map(operand, args[:count]), *args[count:], **kwargs)
+        return function(*args, **kwargs)
+
+    return call
+
+
 def _ufunc_caller(ufunc: np.ufunc) -> Function:
     count = ufunc.nin
+    general = _listing(ufunc, count)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if len(args) == count and type(args[0]) is Tracer and not kwargs:
             return ufuncs.call(ufunc, "__call__", args, kwargs)  # faster than NumPy's dispatch
-        for x in args:
-            if isinstance(x, (list, tuple)) and holds_tracer(x) and thread.served:
-                return ufunc(*map(operand, args[:count]), *args[count:], **kwargs)
-        return ufunc(*args, **kwargs)
+        return general(*args, **kwargs)
 
+    for name in UFUNC_METHODS if count == 2 else ():
+        setattr(call, name, _listing(getattr(ufunc, name), 2 if name == "outer" else 1))
     return call
 
 

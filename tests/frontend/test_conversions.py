@@ -1,0 +1,79 @@
+import math
+from math import sqrt
+
+import numpy as np
+import pytest
+
+import autodiff as ad
+
+X = np.array([0.5, -1.5, 2.25])
+A = np.arange(9.0).reshape(3, 3)
+
+
+@pytest.mark.parametrize(
+    ("f", "fix"),
+    [
+        (lambda x: math.exp(x[0]), "use np.exp for math.exp"),
+        (lambda x: sqrt(x[0]), "use np.sqrt for math.sqrt"),
+        (lambda x: math.lgamma(x[0]), "use scipy.special.gammaln for math.lgamma"),
+        (lambda x: float(x[0]), r"leave out float\(\)"),
+        (lambda x: A.dot(x)[0], "a @ x"),
+        (lambda x: A.copy().fill(x[0]), "np.zeros"),
+        (lambda x: np.random.default_rng(0).normal(x[0]), "shift and scale"),
+        (lambda x: memoryview(np.matrix(x)), "ad.primitive"),
+    ],
+)
+def test_a_refusal_names_the_line_and_the_fix(f, fix):
+    with pytest.raises(ad.AutodiffError, match=rf"test_conversions.py:\d+.*\n  Fix: .*{fix}"):
+        ad.grad(f)(X)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, ad.jit])
+def test_builtins(transform):
+    def f(x):
+        first, *_ = x
+        whole = int(x[1]) + round(x[2]) + math.ceil(x[0]) + round(x[2], 1)
+        return sum(x) + min(x) + 2 * max(x) + abs(x[1]) + whole * first + sorted(x)[1]
+
+    g = transform(ad.grad(f))
+    np.testing.assert_allclose(g(X), [6.2, 1, 3])
+    np.testing.assert_allclose(g(X * [1, 1, 2]), [10.5, 1, 3])
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, ad.jit])
+def test_traced_masks_and_indices_work_on_plain_arrays(transform):
+    def f(x):
+        weights = A[0] + 1
+        weights[x > 0] = 7
+        weights[np.argmin(x)] += A[x > 0].sum() + A[np.argsort(x)][0, 0]
+        return weights @ x
+
+    g = transform(ad.grad(f))
+    assert g(X).tolist() == [7, 29, 7]
+    assert g(-X).tolist() == [1, 7, 21]
+
+
+def test_a_numba_function_on_traced_values_is_refused():
+    double = pytest.importorskip("numba").njit(lambda a: 2 * a)
+    with pytest.raises(ad.AutodiffError, match="py_func"):
+        ad.grad(lambda x: double(x)[0])(X)
+
+
+def test_shuffling_rows_is_refused():
+    with pytest.raises(ad.AutodiffError, match="permutation"), ad.Tape(), pytest.warns():
+        np.random.default_rng(0).shuffle(np.array(A))
+
+
+def test_memory_that_plain_code_holds_takes_no_traced_value():
+    def f(x, keep):
+        buffer = np.zeros(3)
+        held = buffer.__array__()[1:]
+        held[0] = 5
+        if not keep:
+            del held
+        buffer[2] = x[0]
+        return buffer @ x
+
+    assert ad.grad(f)(X, False).tolist() == [2.25, 5, 0.5]
+    with pytest.raises(ad.AutodiffError, match="still holds"):
+        ad.grad(f)(X, True)
