@@ -1,0 +1,47 @@
+"""`numeric_gradient`: what `grad` gives, from finite differences alone."""
+
+from collections.abc import Callable
+from typing import Any, ParamSpec
+
+import numpy as np
+
+from gradients.arrays import Array
+
+from ..core.errors import ArgumentError
+from ..core.tracer import is_differentiated
+from ..transforms.arguments import Argnums, Chosen
+from ..transforms.wrapping import Transformed
+from .probing import Probe, problem_of, quietly, with_progress
+
+P = ParamSpec("P")
+
+
+def _numeric_gradient(f: Callable[..., Any], argnums: Argnums, args: Any, kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    chosen = Chosen(args, argnums)
+    if any(map(is_differentiated, chosen.leaves)):
+        raise ArgumentError(
+            "numeric_gradient got a traced value, but it takes differences of plain numbers.",
+            "call it outside grad. For a second derivative, write numeric_gradient(ad.grad(f)).",
+        )
+    problem = problem_of(f, args, chosen.places, kwargs)
+    inputs, outputs = problem.inputs, problem.outputs
+    weights = outputs.vector([np.ones(y.shape) for y in outputs.templates])
+    with quietly():
+        probe = Probe(problem)
+        probe.require_repeatable(4)
+        entries = with_progress(range(inputs.size))
+        slopes = [weights @ probe.by_entry(i).value for i in entries]
+    found: list[Array] = inputs.arrays(np.array(slopes, float))
+    # The problem's inputs are in the order of the arguments, which `argnums` need not follow.
+    owners = [n for n, s in zip(chosen.places, chosen.structures) for _ in range(s.num_leaves)]
+    ranks = np.argsort(np.argsort(owners, kind="stable"))
+    return chosen.nested([found[rank] for rank in ranks])
+
+
+def numeric_gradient(fun: Callable[P, Any], argnums: Argnums = 0) -> Callable[P, Any]:
+    """The gradient of `fun` by finite differences, with steps chosen for each entry.
+
+    It never traces `fun`, which may run any code. Several outputs are summed, as a tape does.
+    """
+    return Transformed(_numeric_gradient, fun, argnums)
