@@ -134,12 +134,14 @@ def elementwise(
     impl: Formula,
     *partials: Formula | complex | None,
     picks: Sequence[Formula | None] = (),
+    jvp: Formula | None = None,
     ufunc: Any = None,
     overflows: bool = False,
 ) -> Op:
     """An op given by its partial derivatives. A partial that names `g` multiplies by it itself.
 
     `picks` makes it a selection: per input, where that input is used. Elsewhere it gets zero.
+    `jvp` is for the rare op whose two modes must differ.
     """
     picks = picks or [None] * len(partials)
     return _define(
@@ -148,6 +150,7 @@ def elementwise(
             impl,
             "elementwise",
             vjps=tuple(map(_times_partial, partials)),
+            jvp=_adapt(jvp),
             batch=broadcasting(),
             reach=tuple(map(_adapt, picks)),
             reads=tuple(map(_reads, partials, picks)),

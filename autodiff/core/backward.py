@@ -12,14 +12,13 @@ from typing import Any
 import numpy as np
 from numpy import ndarray, zeros
 
-from gradients import Op
 from gradients.arrays import HOST_TYPES, Array, filled, namespace
 from gradients.indexing import index, scatter_add, update
 from gradients.selection import keep
 
 from .fitting import fit_gradient, fit_mask
 from .ownership import Box, sole_arrays, write_to
-from .record import ForwardOperation, Slot
+from .record import ForwardOperation, Slot, placeholder
 from .registry import GradientRegistry, missing_rule
 from .rules import builtin_gradients, user_gradients
 from .tracer import is_batched, peek
@@ -27,7 +26,7 @@ from .tracer import is_batched, peek
 Parents = Sequence[Slot | None]
 
 # Its record stands for many, which its attr `expand` makes when the backward pass needs them.
-CHECKPOINT = Op("Checkpoint", lambda: None, "opaque")
+CHECKPOINT = placeholder("Checkpoint")
 
 
 class BackwardPass:
@@ -94,6 +93,8 @@ class BackwardPass:
             if free:
                 record.saved = record.parents = ()
                 record.result = None
+                if op.transparent:  # its rule holds values
+                    record.op = placeholder(op.name)
 
     def _add(self, slot: Slot, g: Array, mask: Array | None) -> None:
         g = fit_gradient(g, slot)

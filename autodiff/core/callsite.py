@@ -12,6 +12,7 @@ import gradients
 _ENGINE = os.path.dirname(os.path.dirname(__file__))
 _FOLDERS = (_ENGINE, os.path.dirname(gradients.__file__), os.path.dirname(np.__file__))
 _PREFIXES = (*(folder + os.sep for folder in _FOLDERS), sys.modules["contextlib"].__file__ or "")
+_STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen")
 
 
 class _InternalFiles(dict[str, bool]):
@@ -38,6 +39,15 @@ def describe(code: CodeType, offset: int) -> str:
     return f"{code.co_filename}:{line}" + (f": {source}" if source else "")
 
 
+def _is_users(filename: str) -> bool:
+    is_installed = filename.startswith(_STANDARD_LIBRARY) or "site-packages" in filename
+    return not is_installed and not is_internal[filename]
+
+
 def user_line() -> str:
-    frame = user_frame()
+    """The innermost line of the user's own code, or else that of the library which called."""
+    frame: FrameType | None = user_frame()
+    while frame is not None and not _is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    frame = frame or user_frame()
     return describe(frame.f_code, frame.f_lasti)

@@ -11,6 +11,11 @@ from .callsite import describe
 from .errors import TapeError
 
 
+def placeholder(name: str) -> Op:
+    """An op that only gives a record its name."""
+    return Op(name, lambda: None, "opaque")
+
+
 class Slot(Spec):
     """A value that can receive a gradient: a watched one, or an operation's output."""
 

@@ -9,7 +9,7 @@ from gradients import Op
 from gradients.arrays import Array, Shape, Spec, filled, namespace, shape_of
 from gradients.selection import keep
 
-from .errors import RuleError
+from .errors import RuleError, TracingError
 from .fitting import fit_gradient
 from .record import ForwardOperation
 from .tracer import Tracer, detached, live
@@ -64,7 +64,21 @@ def user_gradients(
             detached(filled(0, port.shape, port.dtype, beside) if port and x is None else x)
             for x, port in zip(g, record.ports)
         )
-    found = rule(private_record(record), g)
+    try:
+        found = rule(private_record(record), g)
+    except TracingError as error:
+        raise TracingError(
+            f"The rule of {record.name} must take traced values here, for a higher derivative, "
+            f"forward mode or vmap. {error.problem}",
+            "write the rule, and what it closes over, in NumPy functions and primitives.",
+            error.line,
+        ) from error
+    if found is None:
+        raise RuleError(
+            f"The rule for {record.name} returned nothing.",
+            "return a tuple with one gradient per input, and None for an input that has none.",
+            record.line,
+        )
     if not isinstance(found, tuple | list):
         found = (found,)
     if len(found) != len(record.parents):

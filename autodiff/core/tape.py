@@ -262,7 +262,7 @@ class Tape(DifferentiatingTrace):
                 if layer.owner is self:
                     return layer
         layer = self.own_layer(x)
-        if layer is not None and (x.origin is None or x.origin.base.history is None):
+        if layer is not None and (x.origin is None or x.origin.has_one_value):
             return layer
         name = trees.place(structure, i, "sources")
         if layer is None:

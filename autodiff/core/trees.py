@@ -52,9 +52,15 @@ def flatten_like(structure: Structure, tree: Any, role: str) -> list[Any]:
         return structure.flatten_up_to(tree)
     except ValueError:
         raise ArgumentError(
-            f"The nesting of {role} is {flatten(tree)[1]}, but {structure} is needed.",
+            f"The nesting of {role} is {sketch(flatten(tree)[1])}, but {sketch(structure)} is needed.",
             "give one entry per array, in the same containers.",
         ) from None
+
+
+def sketch(structure: Structure) -> str:
+    """A nesting with a star for each leaf: `{'w': [*, *]}`."""
+    text = str(structure).removeprefix("PyTreeSpec(").removesuffix(")")
+    return text.removesuffix(f", namespace={NAMESPACE!r}")
 
 
 def place(structure: Structure, i: int, root: str) -> str:

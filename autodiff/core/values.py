@@ -76,6 +76,11 @@ def direction(given: Any, value: Array, role: str) -> Array:
             f"{role} has shape {shape_of(given)}, but its value has shape {value.shape}.",
             "give it the value's shape.",
         )
+    if given.dtype.kind not in ("biufc" if value.dtype.kind == "c" else "biuf"):
+        raise ArgumentError(
+            f"{role} holds {given.dtype}, but its value holds {value.dtype}.",
+            "give it the value's dtype.",
+        )
     if not isinstance(given, Tracer):
         given = namespace(value).asarray(given)
     return given if given.dtype == value.dtype else cast(given, dtype=value.dtype)

@@ -1,11 +1,11 @@
 """`vmap`: each value carries a whole batch of examples on a hidden first axis."""
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple, ParamSpec
 
 import numpy as np
 import optree
-from numpy.lib.array_utils import normalize_axis_index
 
 from gradients import Op
 from gradients.arrays import Array, shape_of
@@ -90,15 +90,20 @@ def _axes(axes: Any, tree: Any, role: str) -> list[int | None]:
         subtrees = structure.flatten_up_to(tree)
     except ValueError:
         raise ArgumentError(
-            f"{role}={axes!r} does not match the nesting {trees.flatten(tree)[1]}.",
+            f"{role}={axes!r} does not match the nesting {trees.sketch(trees.flatten(tree)[1])}.",
             "give one axis for all, or one entry (an axis or None) for each.",
         ) from None
     return [axis for axis, subtree in zip(given, subtrees) for _ in trees.flatten(subtree)[0]]
 
 
-def _move(x: Array, source: int, destination: int) -> Array:
-    source, destination = (normalize_axis_index(axis, x.ndim) for axis in (source, destination))
-    return x if source == destination else np.moveaxis(x, source, destination)
+def _move(x: Array, source: Any, destination: Any) -> Array:
+    for axis in (source, destination):
+        if not isinstance(axis, Integral) or not -x.ndim <= axis < x.ndim:
+            raise ArgumentError(
+                f"vmap cannot use axis {axis!r} of an array of shape {x.shape}.",
+                "give one of its axes, or None for an argument that all examples share.",
+            )
+    return x if source % x.ndim == destination % x.ndim else np.moveaxis(x, source, destination)
 
 
 def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) -> Any:
@@ -106,9 +111,7 @@ def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) ->
     leaves, structure = trees.flatten((args, kwargs))
     axes = _axes((in_axes, 0), (args, kwargs), "in_axes")
     mapped = {i: as_array(x) for i, (x, axis) in enumerate(zip(leaves, axes)) if axis is not None}
-    if not all(x.shape for x in mapped.values()):
-        raise ArgumentError("vmap cannot map over a scalar.", "give it None in in_axes.")
-    mapped = {i: detached(_move(x, axes[i] or 0, 0)) for i, x in mapped.items()}
+    mapped = {i: detached(_move(x, axes[i], 0)) for i, x in mapped.items()}
     sizes = sorted({len(x) for x in mapped.values()})
     if len(sizes) != 1:
         raise ArgumentError(

@@ -4,7 +4,9 @@ The body runs once, without the highest level of differentiation. Lower levels f
 intermediates that the rule closes over have derivatives at the next order.
 """
 
+import weakref
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, ParamSpec
 
 from gradients import Op
@@ -57,12 +59,14 @@ def _attach(name: str, outputs: list[Array], inputs: Sequence[Any], rule: FlatRu
     if top.batches:
         return _attach_batched(top, name, outputs, inputs, rule)
 
+    below, holder = [_without(y, top) for y in outputs], weakref.ref(top)  # it will hold the rule
+
     def paused_rule(g: Sequence[Array]) -> Sequence[Array | None]:
-        with top.switched(False):
+        trace = holder()
+        with trace.switched(False) if trace else nullcontext():
             return [detached(d) for d in rule(g)]
 
     def impl(*values: Any) -> Any:
-        below = [_without(y, top) for y in outputs]
         found = _attach(name, below, [live(x) for x in values], paused_rule)
         return found[0] if len(found) == 1 else tuple(found)
 
@@ -108,17 +112,29 @@ def call_with_rule(body: Callable[..., Any], name: str, args: Any, kwargs: Any) 
     if highest is None:
         return result[0]
     outputs = [detached(as_array(y)) for y in given]
+    takes_gradient = [hasattr(x, "dtype") and is_inexact(x) for x in inputs]
+    given_rule, is_method = result[1], _is_method(body)
 
     def rule(g: Sequence[Array]) -> list[Array | None]:
-        return _flat_gradients(name, result[1](output_structure.unflatten(g)), structure, inputs)
+        found = given_rule(output_structure.unflatten(g))
+        flat = _flat_gradients(name, found, structure.children(), is_method)
+        return [d if takes else None for d, takes in zip(flat, takes_gradient)]
 
     return output_structure.unflatten(_attach(name, outputs, inputs, rule))
 
 
+def _is_method(body: Callable[..., Any]) -> bool:
+    return hasattr(body, "__code__") and body.__code__.co_varnames[:1] in (("self",), ("cls",))
+
+
 def _flat_gradients(
-    name: str, found: Any, structure: trees.Structure, inputs: Sequence[Any]
+    name: str, found: Any, arguments: list[trees.Structure], is_method: bool
 ) -> list[Array | None]:
-    arguments = structure.children()
+    flat: list[Any] = []
+    if is_method and not (isinstance(found, tuple) and len(found) == len(arguments)):
+        if not arguments[0].is_leaf():  # a dataclass, whose fields may be traced
+            raise RuleError(f"The rule of {name} has no gradient for self.", "return one, or None.")
+        flat, arguments = [None], arguments[1:]
     if len(arguments) == 1 and not _wraps_one(found, arguments[0]):
         found = (found,)
     if not isinstance(found, tuple | list) or len(found) != len(arguments):
@@ -126,11 +142,10 @@ def _flat_gradients(
             f"The rule of {name} must return {len(arguments)} gradient(s).",
             "return a tuple with one gradient per positional argument, or None for one.",
         )
-    flat: list[Any] = []
     for argument, d in zip(arguments, found):
         role = f"a gradient from {name}"
         flat += [None] * argument.num_leaves if d is None else trees.flatten_like(argument, d, role)
-    return [d if hasattr(x, "dtype") and is_inexact(x) else None for d, x in zip(flat, inputs)]
+    return flat
 
 
 def _wraps_one(found: Any, argument: trees.Structure) -> bool:

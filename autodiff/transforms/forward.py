@@ -52,7 +52,7 @@ class ForwardTrace(DifferentiatingTrace):
         with np.errstate(all="ignore"):  # entries that are discarded later are computed too
             if is_users or op.kind == "opaque" or (op.kind == "general" and op.jvp is None):
                 t = tangent_from_rule(self.registry, op, values, attrs, y, tangents)
-            elif op.kind == "elementwise":
+            elif op.kind == "elementwise" and op.jvp is None:
                 t, overflowed = _elementwise(op, values, attrs, y, links)
             else:
                 t = _tangent(op, values, attrs, y, tangents)

@@ -1,19 +1,20 @@
 """`jacobian`, `hessian` and `hvp`: all rows or all columns in one batched pass."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, ParamSpec
 
 import numpy as np
 
-from gradients.arrays import Array, filled, is_complex, zeros_for
+from gradients.arrays import HOST_TYPES, Array, is_complex, namespace, zeros_for
 
 from ..core import trees
 from ..core.errors import ArgumentError, NoGradientError, TracingError
 from ..core.ownership import Box
 from ..core.registry import default_registry
 from ..core.tape import Tape
-from ..core.tracer import Tracer, live
+from ..core.tracer import Tracer, for_any_example, live
 from ..core.values import fresh
 from .arguments import Argnums, Chosen
 from .basis import blocks, images, real_size
@@ -26,6 +27,15 @@ Mode = Literal["auto", "forward", "reverse"] | None
 Blocks = list[list[Array]]  # [i][j] is the derivative of output i by input j
 
 _BATCH_ENTRIES = 1 << 21  # a batched pass takes as many rows as keep each gradient this small
+
+
+def _irregular(like: Array, rate: float) -> Array:
+    entries = rate * np.cos(rate * namespace(like).arange(1, math.prod(like.shape) + 1))
+    return entries.reshape(like.shape).astype(np.result_type(like.dtype, 1.0))
+
+
+def _inner(first: Sequence[Array], second: Sequence[Array]) -> Array:
+    return sum(np.sum(np.real(a * np.conj(b))) for a, b in zip(first, second))
 
 
 class Pullback(NamedTuple):
@@ -44,16 +54,20 @@ class Pullback(NamedTuple):
         boxes = self.tape.pull_back(seeds, [x.link for x in self.sources], free=False)
         return [zeros_for(x) if b.value is None else b.value for b, x in zip(boxes, self.sources)]
 
-    def transposed(self) -> "Pullback":
-        """Forward mode without running the function again: a record of this linear map."""
+    def transposed(self) -> "Pullback | None":
+        """Forward mode without running the function again: a record of this map, if it is linear."""
         with Tape() as tape:
-            probes = [
-                tape.follow(filled(1, y.shape, np.result_type(y.dtype, 1.0), y))
-                for y in self.targets
-            ]
-            found = [tape.own_layer(d) for d in self.apply(probes)]
-        targets = [zeros_for(x) if d is None else d for d, x in zip(found, self.sources)]
-        return Pullback(tape, targets, probes)
+            probes = [tape.follow(_irregular(y, 1.0)) for y in self.targets]
+            found = self.apply(probes)
+            targets = [d if (x := tape.own_layer(d)) is None else x for d in found]
+        other, rules = Pullback(tape, targets, probes), self.tape.registry.user_rules
+        if any(r.op.kind == "opaque" or r.name in rules for r in self.tape.operations):
+            # A user's rule may clip its gradient, or hide it from the tape.
+            u, v = ([_irregular(x, 3.0) for x in arrays] for arrays in (self.targets, self.sources))
+            back, forth = _inner(self.apply(u), v), _inner(u, other.apply(v))
+            if for_any_example(np.abs(back - forth) > 1e-4 * np.abs(back)):
+                return None
+        return other
 
     def rows(self) -> list[Array]:
         """For each source, its gradient from every entry of the targets, stacked on axis 0."""
@@ -66,7 +80,7 @@ class Pullback(NamedTuple):
 
     def _rows(self, at_once: int) -> list[Array]:
         # A row discards the other entries. Masks say so, and matter only beside a NaN.
-        if not any(isinstance(live(x), Tracer) for x in (*self.targets, *self.sources)):
+        if all(isinstance(live(x), HOST_TYPES) for x in (*self.targets, *self.sources)):
             found = images(self.apply, self.targets, at_once)
             if all(type(x) is np.ndarray and not np.isnan(x).any() for x in found):
                 return found
@@ -97,10 +111,10 @@ def recorded_jacobian(pullback: Pullback, mode: Mode, holomorphic: bool) -> Bloc
     _require_holomorphic(outputs, inputs, holomorphic)
     with tape.switched(False):
         if mode != "reverse" and real_size(outputs) > 2 * real_size(inputs):
-            try:
-                return _from_columns(pullback.transposed().rows(), inputs)
-            except (TracingError, NoGradientError):
-                pass  # a user's rule cannot be traced, but it can still be called
+            # A user's rule that cannot be traced can still be called.
+            with contextlib.suppress(TracingError, NoGradientError):
+                if (transposed := pullback.transposed()) is not None:
+                    return _from_columns(transposed.rows(), inputs)
         return _from_rows(pullback.rows(), outputs)
 
 
@@ -146,7 +160,9 @@ def _taped(f: Callable[..., Any], options: JacobianOptions, chosen: Chosen, kwar
     targets = [y if layer is None else layer for y, layer in zip(run.outputs, run.targets)]
     sources = [Tracer(run.tape, x, slot) for x, slot in zip(chosen.arrays, run.sources)]
     pullback = Pullback(run.tape, targets, sources)
-    return recorded_jacobian(pullback, options.mode, options.holomorphic), run.structure, run.aux
+    found = recorded_jacobian(pullback, options.mode, options.holomorphic)
+    run.tape.pull_back([], [], free=True)
+    return found, run.structure, run.aux
 
 
 def _jacobian(f: Callable[..., Any], options: JacobianOptions, args: Any, kwargs: Any) -> Any:

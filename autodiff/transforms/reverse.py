@@ -69,7 +69,7 @@ def _value_and_grad(f: Callable[..., Any], options: GradOptions, args: Any, kwar
 def _scalar_loss(run: Recording) -> Array:
     if not run.structure.is_leaf():
         raise ArgumentError(
-            f"grad needs one scalar, but the function returned {run.structure}.",
+            f"grad needs one scalar, but the function returned {trees.sketch(run.structure)}.",
             "return the loss alone, or return (loss, aux) and pass has_aux=True.",
         )
     (loss,) = run.outputs

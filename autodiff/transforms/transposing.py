@@ -15,8 +15,10 @@ from ..core.record import ForwardOperation, Slot
 from ..core.registry import GradientFunction, GradientRegistry, missing_rule
 from ..core.rules import builtin_gradients, private_record, user_gradients
 from ..core.tape import Tape
-from ..core.tracer import detached, peek
+from ..core.tracer import detached, for_any_example, live
 from ..core.values import as_array
+
+_SMALL = 2.0**-10  # a user's rule is transposed near zero, where one that clips is linear
 
 
 def tangent_from_rule(
@@ -35,11 +37,12 @@ def tangent_from_rule(
     if rule is None and op.kind == "opaque":
         raise missing_rule(op.name)
     if rule is None:
-        return _transposed(
-            record, tangents, lambda g: builtin_gradients(op, record, g, record.parents)
-        )
+        pull = lambda g: builtin_gradients(op, record, g, record.parents)
+        return _transposed(record, tangents, pull, is_users=False)
     try:
-        return _transposed(record, tangents, lambda g: user_gradients(rule, record, g))
+        return _transposed(
+            record, tangents, lambda g: user_gradients(rule, record, g), is_users=True
+        )
     except (TracingError, NoGradientError) as error:
         raise _not_transposable(record) from error
 
@@ -73,28 +76,45 @@ def _conjugate(x: Array) -> Array:
     return np.conj(x) if is_complex(x) else x
 
 
+def _scales_linearly(pull: Callable[[float], Sequence[Array | None]], size: float) -> bool:
+    """Whether `pull(-2 * size)` is -2 times `pull(size)`. Rounding does not disturb that."""
+    for once, twice in zip(pull(size), pull(-2 * size)):
+        if once is None or twice is None:
+            if once is not twice:
+                return False
+        elif once.size:
+            error, floor = np.abs(twice + 2 * once), np.finfo(np.result_type(once.dtype, 1.0)).tiny
+            if for_any_example(np.any(error > 1e-2 * np.max(np.abs(once)) + floor)):
+                return False
+    return True
+
+
 def _transposed(
-    record: ForwardOperation, tangents: Sequence[Array | None], pull: Callable[[Any], Any]
+    record: ForwardOperation,
+    tangents: Sequence[Array | None],
+    pull: Callable[[Any], Any],
+    is_users: bool,
 ) -> Any:
-    def gradients(make: Callable[[Array], Array]) -> tuple[list[Any], Any]:
-        g = [make(y) if is_inexact(y) else None for y in record.outputs]
+    def gradients(size: float, make: Callable[[Array], Array] = live) -> tuple[list[Any], Any]:
+        g = [
+            make(filled(size, y.shape, y.dtype, y)) if is_inexact(y) else None
+            for y in record.outputs
+        ]
         return g, pull(g[0] if record.ports is None else tuple(g))
 
-    seeds, untraced = [], []
+    if is_users and not _scales_linearly(lambda size: gradients(size)[1], _SMALL):
+        raise _not_transposable(record)
+    seeds = []
     with Tape() as tape:
-        probes, found = gradients(lambda y: tape.follow(zeros_for(y)))
+        probes, found = gradients(_SMALL if is_users else 0, tape.follow)
         sources = [probe.link for probe in probes if probe is not None]
-        for i, (d, t, parent) in enumerate(zip(found, tangents, record.parents)):
+        for d, t, parent in zip(found, tangents, record.parents):
             if d is not None and parent is not None:
                 layer = tape.own_layer(fit_gradient(d, parent))
-                if layer is None:
-                    untraced.append(i)
-                else:
+                if layer is not None:
                     seeds.append((layer, _conjugate(t), None))
-    if untraced:  # right only if the rule gives zero, and not because it hid its gradient
-        _, found = gradients(lambda y: filled(1, y.shape, y.dtype, y))
-        if any(peek(found[i]) is None or np.any(peek(found[i])) for i in untraced):
-            raise _not_transposable(record)
+                elif for_any_example(np.any(d != 0)):  # it has hidden its gradient from the tape
+                    raise _not_transposable(record)
     boxes = iter(tape.pull_back(seeds, sources, free=True))
     pushed = [None if probe is None else next(boxes).value for probe in probes]
     pushed = [None if t is None else _conjugate(t) for t in pushed]

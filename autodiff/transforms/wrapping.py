@@ -6,6 +6,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from ..core.errors import ArgumentError
 from ..core.trace import state
 
 
@@ -16,6 +17,11 @@ class Transformed:
     """
 
     def __init__(self, run: Callable[..., Any], function: Callable[..., Any], options: Any) -> None:
+        if not callable(function):
+            raise ArgumentError(
+                f"A transform takes a function, but got {type(function).__name__}.",
+                "write ad.grad(f)(x), and not ad.grad(f(x)).",
+            )
         functools.update_wrapper(self, function, updated=())
         self.run, self.function, self.options = run, function, options
 

@@ -1,0 +1,95 @@
+import math
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import autodiff as ad
+
+X = np.array([0.5, -1.5, 2.0])
+
+
+@ad.primitive("TestErf")
+def erf(x):
+    return np.vectorize(math.erf)(x)
+
+
+@ad.register_gradient("TestErf")
+def _(op, g):
+    return g * 2 / math.sqrt(math.pi) * np.exp(-(op.inputs[0] ** 2))
+
+
+@ad.primitive("TestForwardOnly")
+def forward_only(x, y):
+    return x * y
+
+
+@ad.register_jvp("TestForwardOnly")
+def _(op, tangents):
+    return tangents[0] * op.inputs[1] + op.inputs[0] * tangents[1]
+
+
+@ad.primitive("TestOpaqueRule")
+def opaque_rule(x):
+    return x * x
+
+
+@ad.register_gradient("TestOpaqueRule")
+def _(op, g):
+    return 2 * float(op.inputs[0]) * float(g)
+
+
+def test_one_rule_serves_every_mode_and_order():
+    slope = 2 / math.sqrt(math.pi) * np.exp(-X * X)
+    f = lambda x: np.sum(erf(x))
+    assert_allclose(ad.grad(f)(X), slope)
+    assert_allclose(ad.jvp(erf, (X,), (X,))[1], slope * X)
+    assert_allclose(ad.vmap(ad.grad(erf))(X), slope)
+    assert_allclose(ad.hessian(f)(X), np.diag(-2 * X * slope))
+    assert_allclose(ad.hvp(f, (X,), (X,)), -2 * X * X * slope)
+
+
+def test_a_forward_rule_alone():
+    f = lambda x: forward_only(x, X)
+    assert_array_equal(ad.jvp(f, (X,), (X,))[1], X * X)
+    assert_array_equal(ad.jacobian(f)(X), np.diag(X))
+    with pytest.raises(ad.AutodiffError, match="no gradient rule"):
+        ad.vjp(f, X)[1](X)
+
+
+def test_an_opaque_rule_serves_first_order_reverse_mode_only():
+    assert ad.grad(opaque_rule)(3.0) == 6
+    with pytest.raises(ad.AutodiffError, match="register_jvp"):
+        ad.jvp(opaque_rule, (3.0,), (1.0,))
+    with pytest.raises(ad.AutodiffError, match="rule of TestOpaqueRule"):
+        ad.grad(ad.grad(opaque_rule))(3.0)
+    with pytest.raises(ad.AutodiffError, match="rule of TestOpaqueRule"):
+        ad.vmap(ad.grad(opaque_rule))(X)
+
+
+def test_a_body_may_write_to_its_input_and_reuse_its_output():
+    out, registry = np.empty(3), ad.GradientRegistry()
+
+    @ad.primitive("Square")
+    def square(x):
+        x *= x
+        out[:] = x
+        return out
+
+    registry.register("Square", override=True)(lambda op, g: 2 * g * op.inputs[0])
+    f = lambda x: np.sum(square(x) * square(2 * x) + x)
+    assert_allclose(ad.grad(f, registry=registry)(X), 16 * X**3 + 1)
+
+
+def test_an_integer_output_and_an_unused_one():
+    registry = ad.GradientRegistry()
+    top = ad.primitive("Top")(lambda x: (np.max(x), np.argmax(x), np.min(x)))
+    registry.register("Top")(lambda op, g: g[0] * (np.arange(3) == op.outputs[1]) + g[2])
+    assert_array_equal(ad.grad(lambda x: top(x)[0] * top(x)[1], registry=registry)(X), [0, 0, 2])
+
+
+def test_traced_values_must_come_by_position():
+    with pytest.raises(ad.AutodiffError, match="keyword `w`"):
+        ad.grad(lambda w: ad.primitive("P")(lambda *, w: w)(w=w))(1.0)
+    with pytest.raises(ad.AutodiffError, match="not one of its inputs"):
+        ad.grad(lambda w: ad.primitive("P")(lambda x: w * x)(2.0))(1.0)
