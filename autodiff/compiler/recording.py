@@ -1,23 +1,20 @@
 """A recording: a guard, a program, and the way from its outputs to the function's result."""
 
-import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import optree
 
-from gradients import Op
 from gradients.arrays import Array
 
 from ..core.callsite import describe
-from ..core.tracer import detached, live
 from ..transforms.wrapping import Transformed
 from .arguments import Call, contents
 from .errors import Reason, Refusal, Unfollowable
+from .foreign import Primitives
 from .graph import Graph
 from .program import Program
 from .purity.guards import Guard, Ref
@@ -122,10 +119,10 @@ def _record_with(rehearsal: Rehearsal, call: Call) -> Recording:
         tracers = [recorder.input(ref.value) for ref in call.inputs]
         (args, kwargs), copies = call.with_inputs(tracers)
         before = [contents(container) for container, _ in copies]
-        replay = functools.partial(_replay_primitive, recorder, iter(rehearsal.primitives))
+        primitives = Primitives(recorder, call.survey, rehearsal.primitives)
         try:
             # The rehearsal has given the warnings.
-            with intercepting(replay), np.errstate(all="ignore"), coverage or nullcontext():
+            with intercepting(primitives), np.errstate(all="ignore"), coverage or nullcontext():
                 result = rehearsal.function(*args, **kwargs)
         finally:
             _refuse_side_effects(rehearsal)
@@ -134,6 +131,7 @@ def _record_with(rehearsal: Rehearsal, call: Call) -> Recording:
                 why = f"it changes `{nest.ref.path}`"
                 raise Refusal(Reason(why, first_line(rehearsal.function)))
         _refuse_escapes(recorder, call)
+        primitives.require_unchanged()
         if coverage and rehearsal.coverage and not coverage.matches(rehearsal.coverage):
             raise Unfollowable("it takes another path when its arguments are traced")
         results = Results(call, recorder, tracers, {id(x): nest.ref for x, nest in copies})
@@ -151,17 +149,6 @@ def _record_with(rehearsal: Rehearsal, call: Call) -> Recording:
     subjects, summary = [ref.path for ref in guards.subjects], _summary(recorder.graph)
     with _compiling(rehearsal):
         return Recording(guard, Program(recorder.graph), finish, subjects, summary)
-
-
-def _replay_primitive(
-    recorder: Recorder, results: Any, op: Op, inputs: Sequence[Any], attrs: dict[str, Any]
-) -> Any:
-    """Give a primitive its rehearsed result. On constants, too, it becomes a node."""
-    y = next(results, None)
-    if y is None:
-        raise Unfollowable(f"it goes on after the primitive {op.name} raised an error")
-    nodes = tuple(recorder.node_of(live(x)) for x in inputs)
-    return recorder.follow(optree.tree_map(detached, y), op, nodes, attrs)
 
 
 def _refuse_side_effects(rehearsal: Rehearsal) -> None:

@@ -81,7 +81,7 @@ class Rehearsal:
         return y
 
     def _ambient_state(self) -> Any:
-        return libraries.ambient_state() if Verdict.MAY_DRAW in self.call.survey.verdicts else None
+        return libraries.ambient_state() if Verdict.WATCHED in self.call.survey.verdicts else None
 
     def side_effect(self) -> Reason | None:
         """What has changed since before the call."""
@@ -106,11 +106,11 @@ class Rehearsal:
                     ref, f"under a debugger, its use of `{ref.path}` is not followed"
                 )
             return None
-        if coverage.entropy_line is not None:
-            return Reason("it makes a random generator without a seed", coverage.entropy_line)
+        if coverage.impurity is not None:
+            return coverage.impurity
         if self._ambient != self._ambient_state():
             why = "it draws from NumPy's global generator, or changes the warning filters"
-            return survey.reason(survey.verdicts[Verdict.MAY_DRAW], why)
+            return survey.reason(survey.verdicts[Verdict.WATCHED], why)
         return None
 
     def undo_writes(self) -> None:

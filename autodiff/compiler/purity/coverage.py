@@ -1,5 +1,6 @@
 """Which lines a run executes, so that a `print` on a branch not taken does no harm."""
 
+import logging
 import random
 import sys
 from collections.abc import Collection
@@ -8,9 +9,14 @@ from typing import Any, Self
 
 from ...core.callsite import describe
 from ...core.trace import state
+from ..errors import Reason
 from .bytecode import is_seeding
 
-_ENTROPY = id(random.SystemRandom.getrandbits.__code__)  # where NumPy seeds an unseeded generator
+# Functions through which a library shows that a call was not pure, by the id of their code.
+_TELLTALES = {
+    id(random.SystemRandom.getrandbits.__code__): "it makes a random generator without a seed",
+    id(logging.Logger.handle.__code__): "it writes to a log",
+}
 
 
 class Coverage:
@@ -20,11 +26,11 @@ class Coverage:
         self.lines: dict[int, set[int]] = {code: set() for code in codes}
         self.exact = exact
         self.path = 0  # a hash of the instructions that ran in `exact`
-        self.entropy_line: str | None = None
+        self.impurity: Reason | None = None
         self.is_complete = False  # stays False if a debugger took over meanwhile
 
     def __enter__(self) -> Self:
-        watched = {*self.lines, _ENTROPY}
+        watched = {*self.lines, *_TELLTALES}
 
         def on_call(frame: FrameType, event: str, argument: Any) -> Any:
             return self._enter(frame) if id(frame.f_code) in watched else None
@@ -45,9 +51,9 @@ class Coverage:
         code = id(frame.f_code)
         if state.opaque:
             return None
-        if code == _ENTROPY:
+        if code in _TELLTALES:
             if frame.f_back is None or not is_seeding(frame.f_back):
-                self.entropy_line = self._latest_line(frame)
+                self.impurity = Reason(_TELLTALES[code], self._latest_line(frame))
             return None
         self.lines[code].add(frame.f_lineno)
         frame.f_trace = self._on_step

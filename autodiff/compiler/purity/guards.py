@@ -150,7 +150,9 @@ def equal_bits(a: Array, b: Array) -> bool:
 
 
 def is_data(x: Any, depth: int = 8) -> bool:
-    """Whether `x` is an atom, or lists and tuples of them."""
+    """Whether `x` is an atom, or lists, tuples and dicts of them."""
     if type(x) in ATOMS:
         return True
-    return type(x) in (list, tuple) and depth > 0 and all(is_data(item, depth - 1) for item in x)
+    if type(x) not in (list, tuple, dict) or depth == 0:
+        return False
+    return all(is_data(item, depth - 1) for item in (x.items() if type(x) is dict else x))

@@ -10,7 +10,7 @@ class Verdict(enum.Enum):
     PURE = enum.auto()
     TESTS_TYPES = enum.auto()  # may tell a traced value from a plain one
     REFLECTS = enum.auto()  # reads attributes that the code does not spell out
-    MAY_DRAW = enum.auto()  # pure if it was seeded, which a watched run shows
+    WATCHED = enum.auto()  # pure unless it draws or logs, which a watched run shows
     IMPURE = enum.auto()
 
 
@@ -26,9 +26,9 @@ _VERDICTS = {
     **_all(Verdict.PURE, "", "textwrap types typing typing_extensions warnings.catch_warnings"),
     **_all(Verdict.PURE, "scipy.", "constants fft fftpack integrate interpolate linalg ndimage"),
     **_all(Verdict.PURE, "scipy.", "signal spatial.distance special"),
-    **_all(Verdict.MAY_DRAW, "", "scipy pandas warnings.simplefilter warnings.filterwarnings"),
-    **_all(Verdict.MAY_DRAW, "numpy.random.", "default_rng Generator RandomState SeedSequence"),
-    **_all(Verdict.MAY_DRAW, "numpy.random.", "MT19937 PCG64 PCG64DXSM Philox SFC64"),
+    **_all(Verdict.WATCHED, "", "scipy pandas warnings.simplefilter warnings.filterwarnings"),
+    **_all(Verdict.WATCHED, "numpy.random.", "default_rng Generator RandomState SeedSequence"),
+    **_all(Verdict.WATCHED, "numpy.random.", "MT19937 PCG64 PCG64DXSM Philox SFC64"),
     **_all(Verdict.TESTS_TYPES, "", "builtins.isinstance builtins.type numpy.isscalar"),
     **_all(Verdict.REFLECTS, "builtins.", "getattr hasattr setattr delattr vars dir"),
     **_all(Verdict.REFLECTS, "", "copy dataclasses operator.attrgetter operator.methodcaller"),
@@ -92,7 +92,7 @@ def is_singleton(x: Any) -> bool:
 
 
 def ambient_state() -> tuple[Any, ...]:
-    """What functions that `MAY_DRAW` could change without being handed it."""
+    """What `WATCHED` functions could change without being handed it."""
     drawn = None
     if "numpy.random" in sys.modules:
         state = sys.modules["numpy.random"].get_state(legacy=False)

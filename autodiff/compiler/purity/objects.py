@@ -6,6 +6,7 @@ import enum
 import fractions
 import functools
 import gc
+import logging
 import re
 import sys
 import types
@@ -44,6 +45,8 @@ _DESCRIPTORS = (
     *(types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType),
 )
+_ROUTINES = ("ufunc", "_ArrayFunctionDispatcher", "cython_function_or_method")
+_SCIPY_ROUTINES = {"fortran": "scipy.linalg", "_Function": "scipy.fft"}  # these name no module
 _LRU_CACHE = type(functools.cache(abs))
 # Objects that are no more than these attributes.
 _PARTS: dict[type, tuple[str, ...]] = {
@@ -59,14 +62,15 @@ _PARTS: dict[type, tuple[str, ...]] = {
     np.vectorize: ("pyfunc", "otypes", "excluded", "signature"),
     type(collections.namedtuple("Pair", "a b").a): (),  # type: ignore[attr-defined]
 }
+_FEW = 8  # up to this many items are guarded one by one
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
 def inspect(survey: Survey, ref: Ref) -> None:
     x, guards = ref.value, survey.guards
     kind = type(x)
-    if is_data(x) and (kind is not list or len(x) > 8):
-        if kind is not list or survey.is_new(ref):
+    if is_data(x) and (kind not in (list, dict) or len(x) > _FEW):
+        if kind not in (list, dict) or survey.is_new(ref):
             guards.same_data(ref)
             survey.note_strings(x)
     elif isinstance(x, _VALUES):
@@ -93,13 +97,16 @@ def inspect(survey: Survey, ref: Ref) -> None:
         _registry(survey, ref)
     elif kind in _PARTS or kind is types.BuiltinMethodType:
         _parts(survey, ref, _PARTS.get(kind, ("__self__", "__name__")))
+    elif kind is logging.Logger:
+        survey.apply(ref, Verdict.WATCHED)
+        guards.require(ref, "{0} is {1} and {2}({0}) == {3}", x, _threshold, _threshold(x))
     elif kind is _LRU_CACHE:
         _cached_function(survey, ref)
     elif kind.__module__.startswith("numba.") and hasattr(x, "py_func"):
         guards.same_object(ref)  # it has frozen its globals, but it may print or draw
         survey.visit_unwatched(guards.attribute(ref, "py_func"))
     elif kind.__module__.startswith("pandas") and hasattr(x, "to_numpy"):
-        survey.apply(ref, Verdict.MAY_DRAW)
+        survey.apply(ref, Verdict.WATCHED)
         guards.same_pickle(ref, _table_contents)
     else:
         for part in entries(survey, ref).values():
@@ -112,8 +119,8 @@ def _owner(x: Any) -> str:
         return str(x.__globals__.get("__name__"))
     if isinstance(x, np.ufunc):
         return "numpy" if any("O" not in loop for loop in x.types) else "a Python function"
-    if type(x).__name__ == "fortran":
-        return "scipy.linalg"
+    if type(x).__name__ in _SCIPY_ROUTINES:
+        return _SCIPY_ROUTINES[type(x).__name__]
     module = getattr(getattr(x, "__objclass__", x), "__module__", None)
     return module if isinstance(module, str) else type(x).__module__
 
@@ -124,8 +131,8 @@ def _is_library_routine(x: Any) -> bool:
         return not libraries.is_read(_owner(x)) and x.__code__.co_filename != "<string>"
     if kind is types.BuiltinFunctionType:
         return x.__self__ is None or isinstance(x.__self__, types.ModuleType | type)
-    routines = ("ufunc", "_ArrayFunctionDispatcher", "fortran", "cython_function_or_method")
-    return kind in _DESCRIPTORS or kind.__name__ in routines
+    is_compiled = kind in _DESCRIPTORS or kind.__name__ in (*_ROUTINES, *_SCIPY_ROUTINES)
+    return is_compiled and not _is_python_class(kind)
 
 
 def _library_routine(survey: Survey, ref: Ref) -> None:
@@ -203,7 +210,9 @@ def _module(survey: Survey, ref: Ref) -> None:
 def _array(survey: Survey, ref: Ref) -> None:
     x = ref.value
     is_subclass = isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap, np.matrix)
-    if is_subclass or x.dtype.hasobject:
+    if type(x).__name__ == "MaskedArray" and not x.dtype.hasobject:
+        survey.guards.same_pickle(ref, _masked_contents)
+    elif is_subclass or x.dtype.hasobject:
         survey.refuse(ref, "holds more than its numbers")
     else:
         survey.guards.same_contents(ref)
@@ -212,7 +221,15 @@ def _array(survey: Survey, ref: Ref) -> None:
 
 def _table_contents(x: Any) -> Any:
     axes = [(axis.to_numpy(), axis.names) for axis in getattr(x, "axes", ())]
-    return x.to_numpy(), axes, str(getattr(x, "dtypes", None)), getattr(x, "name", None)
+    return x.to_numpy(), axes, x.dtypes.tolist() if x.ndim == 2 else (x.dtype, x.name)
+
+
+def _masked_contents(x: Any) -> Any:
+    return x.dtype, x.shape, x.data.tobytes(), x.mask.tobytes(), x.fill_value, x.hardmask
+
+
+def _threshold(logger: logging.Logger) -> Any:
+    return logger.disabled, logger.manager.disable, logger.getEffectiveLevel()
 
 
 def _parts(survey: Survey, ref: Ref, names: tuple[str, ...]) -> None:
@@ -224,6 +241,7 @@ def _parts(survey: Survey, ref: Ref, names: tuple[str, ...]) -> None:
 def _transformed(survey: Survey, ref: Ref) -> None:
     if ref.value.run is call_primitive:  # a replay calls its body anew
         survey.guards.same_object(ref)
+        survey.primitive_bodies.add(id(ref.value.function))
     else:
         _parts(survey, ref, ("run", "function", "options"))
 

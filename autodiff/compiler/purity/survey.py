@@ -36,6 +36,7 @@ class Survey:
         self.is_complete = True
         self.seen: dict[int, Ref] = {}
         self.arrays: list[Ref] = []
+        self.primitive_bodies: set[int] = set()  # their ids
         self.codes: dict[int, CodeType] = {}
         self.type_testers: set[int] = set()  # ids of code objects
         self.verdicts: dict[Verdict, Ref] = {}
@@ -74,7 +75,7 @@ class Survey:
         elif verdict is not Verdict.PURE:
             self.verdicts.setdefault(verdict, ref)
             self.is_plain = False
-            if verdict is not Verdict.MAY_DRAW and ref.site is not None:
+            if verdict is not Verdict.WATCHED and ref.site is not None:
                 self.type_testers.add(id(ref.site.code))
 
     def expose(self, names: Callable[[], Iterable[str]], read: Reader, whole: bool = True) -> None:
@@ -112,7 +113,11 @@ class Survey:
 
     def _drain(self) -> None:
         while self._queue and len(self.guards.subjects) < _MAX_GUARDS:
-            self._inspect(self, self._queue.popleft())
+            ref = self._queue.popleft()
+            try:
+                self._inspect(self, ref)
+            except Exception as error:  # an odd object must not make the call fail
+                self.refuse(ref, f"cannot be examined ({type(error).__name__}: {error})")
         if self._queue:
             self.refuse(self._queue[0], "leads to too many objects to guard")
             self.is_complete = False
@@ -151,8 +156,8 @@ class Survey:
     def note_strings(self, data: Any, depth: int = _LITERAL_DEPTH) -> None:
         if type(data) is str:
             self.strings.add(data)
-        elif type(data) in (tuple, list, frozenset) and depth:
-            for item in data:
+        elif type(data) in (tuple, list, frozenset, dict) and depth:
+            for item in data.items() if type(data) is dict else data:
                 self.note_strings(item, depth - 1)
 
     def _follow(self, function: Ref, use: Use, site: Site) -> None:
