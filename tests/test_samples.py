@@ -189,10 +189,7 @@ def test_vmap_against_a_loop(sample):
 @every_sample
 def test_compiled_against_eager(sample):
     eager = pulled_back(sample.function)
-    try:
-        compiled = ad.jit(eager, strict=True)
-    except NotImplementedError:
-        pytest.skip("jit is not there yet")
+    compiled = ad.jit(eager, strict=True)
     value = plainly(sample.function, sample.args)
     for seed, args in enumerate(examples(sample)):
         args, weights = optree.tree_map(np.asarray, args), noise(value, seed)
