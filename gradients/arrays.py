@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar
 
 import numpy as np
@@ -61,6 +62,14 @@ def namespace(*arrays: Array) -> Any:
         if not isinstance(x, HOST_TYPES) and hasattr(x, "__cuda_array_interface__"):
             return sys.modules[type(x).__module__.partition(".")[0]]
     return np
+
+
+def device_of(*arrays: Array) -> AbstractContextManager[Any]:
+    """A block in which work goes to the device that holds these arrays, if one does."""
+    for x in arrays:
+        if namespace(x) is not np:
+            return (x.concrete() if isinstance(x, Traced) else x).device
+    return nullcontext()
 
 
 def filled(value: complex, shape: Shape, dtype: Any, beside: Array) -> Array:

@@ -136,7 +136,7 @@ special("betainc", *_beta_partials(1))
 special("betaincc", *_beta_partials(-1))
 special("betaincinv", *_inverse_beta_partials(1))
 special("betainccinv", *_inverse_beta_partials(-1))
-special("stdtr", _student_by_freedom, _student_density)
+special("stdtr", lambda a, b: _student_by_freedom(a, b), lambda a, b: _student_density(a, b))
 special(
     "stdtrit",
     lambda a, y: -_student_by_freedom(a, y) / _student_density(a, y),

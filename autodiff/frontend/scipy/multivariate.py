@@ -54,7 +54,7 @@ class MultivariateNormal:
 
     def __getattr__(self, name: str) -> Any:
         """Anything else is SciPy's, which takes the parameters only once they are plain."""
-        if name.startswith("_"):
+        if name not in ("cdf", "logcdf", "rvs", "marginal", "cov_object"):
             raise AttributeError(name)
         if is_live(self.mean) or is_live(self.cov):
             unsupported("multivariate_normal", f"`{name}`", "pass ad.stop_gradient(parameter).")

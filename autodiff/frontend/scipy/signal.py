@@ -14,7 +14,7 @@ from gradients.scipy.filters import convolved, padded_for, recurse, slide
 
 from ..composing import along, as_shape
 from ..operands import array
-from .calls import inexact, replaces
+from .calls import inexact, replaces, unsupported
 from .ndimage import convolve1d
 
 SIGNAL = "scipy.signal"
@@ -104,7 +104,11 @@ def convolve2d(
 def correlate2d(
     in1: Any, in2: Any, mode: str = "full", boundary: str = "fill", fillvalue: Any = 0
 ) -> Array:
-    return _planar(array(in1), conj(array(in2)), mode, boundary, fillvalue, lean=0)
+    a, b = _pair(in1, in2)
+    if mode == "valid" and a.size < b.size and (is_complex(a) or is_complex(b)):
+        # SciPy swaps the two, and so returns the conjugate of the correlation.
+        unsupported(f"{SIGNAL}.correlate2d", "a larger, complex `in2`", "use signal.correlate.")
+    return _planar(a, conj(b), mode, boundary, fillvalue, lean=0)
 
 
 def _extended(x: Array, length: int) -> Array:

@@ -1,0 +1,281 @@
+"""SciPy's functions with their options: the value against SciPy, the slope against differences."""
+
+import itertools
+
+import numpy as np
+import optree
+import pytest
+from samples import complex_, invertible, positive, positive_definite, real
+from scipy import (
+    fft,
+    fftpack,
+    integrate,
+    interpolate,
+    linalg,
+    ndimage,
+    signal,
+    sparse,
+    spatial,
+    stats,
+)
+from scipy import special as sc
+from scipy.sparse import linalg as solvers
+from scipy.spatial import distance
+
+import autodiff as ad
+from autodiff.frontend.scipy.spatial import METRICS
+from autodiff.frontend.standins import stand_in_for
+
+
+def look_up(module, name):
+    return stand_in_for(getattr(module, name))
+
+
+def agrees(f, *args):
+    rng, step = np.random.default_rng(0), 1e-6
+
+    def results(*args):
+        leaves = optree.tree_leaves(f(*args))
+        return [y for y in leaves if hasattr(y, "dtype") and y.dtype.kind in "fc"]
+
+    def noise(x):
+        real, imag = rng.uniform(-1, 1, (2, *np.shape(x)))
+        return real + 1j * imag if np.iscomplexobj(x) else real
+
+    want, (got, pullback) = results(*args), ad.vjp(results, *args)
+    assert want
+    for a, b in zip(got, want, strict=True):
+        np.testing.assert_allclose(a, b, rtol=1e-9, atol=1e-11, strict=True)
+    direction = [noise(x) for x in args]
+    weights = [np.where(np.isfinite(y), noise(y), 0) for y in want]
+    up, down = (results(*(x + h * v for x, v in zip(args, direction))) for h in (step, -step))
+    changes = [np.nan_to_num(a) - np.nan_to_num(b) for a, b in zip(up, down)]
+    slope = sum(np.vdot(w, change).real for w, change in zip(weights, changes)) / (2 * step)
+    found = sum(np.vdot(g, v).real for g, v in zip(pullback(weights), direction))
+    assert found == pytest.approx(slope, rel=2e-5, abs=1e-7)
+
+
+CONTINUOUS = {
+    (): "norm expon uniform laplace logistic cauchy halfnorm halfcauchy rayleigh gumbel_r gumbel_l",
+    (2.3,): "t gamma chi2 lognorm weibull_min invgamma pareto exponnorm nakagami loggamma",
+    (0.0,): "genextreme genpareto",
+    (-0.3,): "genextreme genpareto",
+    (0.3,): "genextreme genpareto",
+    (1.7, 2.9): "beta f",
+    (-0.4, 1.1): "truncnorm",
+}
+DISCRETE = {
+    "poisson": lambda p: (5 * p,),
+    "binom": lambda p: (7, p),
+    "bernoulli": lambda p: (p,),
+    "geom": lambda p: (p,),
+    "nbinom": lambda p: (7 * p, p),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [(name, shapes) for shapes in CONTINUOUS for name in CONTINUOUS[shapes].split()],
+)
+def test_continuous_distributions_inside_and_outside_their_support(name, shapes):
+    family, x = getattr(stats, name), np.array([-2.1, 0.47, 0.9, 1.6, 2.9])
+    for method in ("pdf", "logpdf", "cdf", "logcdf", "sf", "logsf"):
+        agrees(lambda *p, m=method: getattr(family, m)(*p), x, *shapes, 0.2, 1.3)
+    if name not in ("truncnorm", "exponnorm"):
+        frozen = lambda *p: family(*p[:-2], loc=p[-2], scale=p[-1])
+        agrees(lambda q, *p: (frozen(*p).ppf(q), frozen(*p).isf(q)), x[1:3], *shapes, 0.2, 1.3)
+
+
+@pytest.mark.parametrize("name", DISCRETE)
+def test_discrete_distributions(name):
+    k = np.array([-1, 0, 1, 2.5, 3, 9])
+    for method in ("pmf", "logpmf", "cdf", "logcdf", "sf", "logsf"):
+        agrees(lambda p, m=method: getattr(getattr(stats, name)(*DISCRETE[name](p)), m)(k), 0.35)
+
+
+def test_other_distributions():
+    agrees(lambda *p: stats.skewnorm.logpdf(*p), real(3), 0.0)
+    agrees(lambda *p: stats.vonmises.logpdf(*p), real(3), 1.3, 0.2)
+    agrees(lambda *p: stats.betabinom.logpmf([0, 3], 5, *p), 1.3, 0.7)
+    agrees(lambda mean: stats.norm.cdf([-np.inf, np.inf, 0], mean, mean), 1.3)
+    agrees(lambda alpha: stats.dirichlet.logpdf([0.2, 0.3, 0.5], alpha), positive(3))
+    agrees(lambda x: stats.dirichlet([1.0, 2.0, 3.0]).pdf(x), np.array([0.2, 0.3]))
+
+
+def test_a_users_distribution():
+    class Triangle(stats.rv_continuous):
+        def _pdf(self, x, power):
+            return (power + 1) * x**power
+
+    agrees(lambda *p: Triangle(a=0, b=1).logpdf(*p), np.array([0.4, 1.5]), 1.3)
+
+
+@pytest.mark.parametrize("x", [real(2), real(1, 2), real(3, 4, 2)], ids=np.ndim)
+@pytest.mark.parametrize("cov", [1.3, positive(2), positive_definite(2, 2)], ids=np.ndim)
+def test_multivariate_normal(x, cov):
+    family = stats.multivariate_normal
+    agrees(lambda x, mean, cov: family.pdf(x, mean, cov, allow_singular=True), x, real(2), cov)
+    agrees(lambda mean, cov: family(mean=mean, cov=cov).logpdf(x), real(2), cov)
+    agrees(family([0.1, 0.2], cov).pdf, x)
+    agrees(lambda x, variance: family.logpdf(x, 0.5, variance), x.ravel(), 1.2)
+
+
+def test_summary_statistics():
+    agrees(lambda a: (stats.skew(a), stats.kurtosis(a, 1), stats.zscore(a, ddof=1)), real(5, 4))
+    agrees(lambda a: (stats.skew(a, None, False), stats.kurtosis(a, 0, False, False)), real(5, 4))
+    agrees(lambda p, q: (stats.entropy(p), stats.entropy(p, q, 2), stats.gmean(p)), *positive(2, 4))
+
+
+@pytest.mark.parametrize(
+    "a", [invertible(4, 4), invertible(4, 4) + 0.2j * real(4, 4)], ids=np.iscomplexobj
+)
+def test_linear_systems(a):
+    b = real(4, 2)
+    for kind, lower in itertools.product(("gen", "sym", "her", "pos"), (False, True)):
+        agrees(lambda a, b, o=(lower, False, False, True, kind): linalg.solve(a, b, *o), a, b)
+    for trans, flag in itertools.product((0, 1, 2), (False, True)):
+        agrees(lambda a, b, o=(trans, flag, flag): linalg.solve_triangular(a, b, *o), a, b[:, 0])
+        agrees(lambda a, b, t=trans: linalg.lu_solve(linalg.lu_factor(a[[2, 0, 3, 1]]), b, t), a, b)
+    for lower in (False, True):
+        agrees(lambda a, low=lower: (linalg.cho_factor(a, low), linalg.cholesky(a, low)), a)
+        agrees(lambda a, b, low=lower: linalg.cho_solve((a, low), b), a, b)
+        agrees(lambda a, low=lower: linalg.eigh(a, lower=low, subset_by_index=(1, 2)), a)
+        agrees(lambda a, low=lower: linalg.eigh(a, a @ a.conj().T, lower=low), a)
+    agrees(lambda a: (linalg.inv(a), linalg.det(a), linalg.norm(a), linalg.lu(a[[2, 0, 3, 1]])), a)
+    agrees(lambda a: (linalg.svd(a), linalg.svdvals(a), linalg.eigvalsh(a), linalg.eigvals(a)), a)
+    agrees(lambda a: (linalg.qr(a), linalg.qr(a[:, :2], mode="r"), linalg.polar(a)), a)
+    agrees(
+        lambda a, b: (linalg.lstsq(a[:, :2], b[:, 0]), linalg.lstsq(a, b)[0], linalg.pinv(a)), a, b
+    )
+    agrees(lambda a: (linalg.cosm(a), linalg.sinm(a), linalg.sqrtm(a), linalg.pinvh(a)), a)
+    agrees(lambda a: linalg.solve_continuous_lyapunov(a, a.T), a)
+    agrees(lambda a: [linalg.solve_discrete_lyapunov(a / 9, a, m) for m in (None, "bilinear")], a)
+    agrees(lambda a: (linalg.toeplitz(a[0]), linalg.circulant(a[1]), linalg.hankel(*a[2:])), a)
+    agrees(lambda a, b: (linalg.solve_toeplitz(a[0], b), linalg.khatri_rao(a, a)), a, b)
+    agrees(lambda a, b: linalg.solveh_banded(a[:2] + [[6], [0]], b, lower=True), a, b)
+
+
+@pytest.mark.parametrize("name", ["dct", "idct", "dst", "idst"])
+@pytest.mark.parametrize("kind", [1, 2, 3, 4])
+def test_cosine_and_sine_transforms(name, kind):
+    options = list(itertools.product((None, 3, 6), (None, "ortho", "forward"), (None, True, False)))
+    transform = lambda x, n, norm, o: look_up(fft, name)(x, kind, n, 0, norm, orthogonalize=o)
+    agrees(lambda x: [transform(x, *each) for each in options], real(4, 2))
+    agrees(lambda x: look_up(fft, f"{name}n")(x, kind, (3, -1)), real(2, 4, 2))
+    agrees(lambda x: [look_up(fftpack, name)(x, kind, norm=m) for m in (None, "ortho")], real(4))
+
+
+def test_fourier_transforms():
+    agrees(
+        lambda x: (fft.fft(x, 5, 0), fft.irfftn(x), fft.ifft2(x), fft.fftn(x, [3])), complex_(3, 4)
+    )
+    agrees(
+        lambda x: (fft.fftshift(fft.rfft(x, workers=2)), fftpack.fft2(x), fftpack.ifft(x)),
+        real(3, 4),
+    )
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize("shapes", [((4, 5), (2, 3)), ((3, 2), (4, 5)), ((4, 4), (1, 4))])
+def test_convolution(mode, shapes):
+    a, b = real(*shapes[0]), complex_(*shapes[1])
+    for name, method in itertools.product(("convolve", "correlate"), ("auto", "direct", "fft")):
+        agrees(lambda a, b, n=name, m=method: look_up(signal, n)(a, b, mode, m), a, b)
+        agrees(lambda a, b, n=name, m=method: look_up(signal, n)(a[0], b[0], mode, m), a, b)
+    agrees(lambda a, b: signal.oaconvolve(a[:1], b, mode, axes=1), a, b)
+    for name, how in itertools.product(("convolve2d", "correlate2d"), ("fill", "wrap", "symm")):
+        agrees(lambda a, b, n=name, how=how: look_up(signal, n)(a, b, mode, how, 0.5), a, b.real)
+
+
+def test_filters_of_signals():
+    (b, a), sos, x = signal.butter(3, 0.3), signal.butter(3, 0.3, output="sos"), real(20, 2)
+    agrees(lambda b, a, x: (signal.lfilter(b, a, x, 0), signal.lfilter(b, 2.0, x)), b, a, x)
+    for how in ("odd", "even", "constant", None):
+        agrees(lambda b, a, x, how=how: signal.filtfilt(b, a, x, 0, how), b, a, x)
+    agrees(lambda x, zi: signal.sosfilt(sos, x, 0, zi), x, real(2, 2, 2))
+    agrees(
+        lambda x: (signal.sosfiltfilt(sos, x.T), signal.hilbert(x, 7, 0), signal.hilbert(x.T)), x
+    )
+    agrees(lambda x: (signal.detrend(x, 0), signal.detrend(x, type="constant")), x)
+    for length, mode in itertools.product((5, 6), ("interp", "mirror")):
+        agrees(lambda x, n=length, m=mode: signal.savgol_filter(x, n, 2, 1, 0.5, 0, m), x)
+
+
+@pytest.mark.parametrize("mode", ["reflect", "constant", "nearest", "mirror", "grid-wrap"])
+def test_filters_of_images(mode):
+    x, edges = real(4, 5), {"mode": mode, "cval": 0.7}
+    for name in ("convolve", "correlate"):
+        agrees(
+            lambda x, w, n=name: look_up(ndimage, n)(x, w, origin=(-1, 1), **edges), x, real(2, 3)
+        )
+        agrees(lambda x, w, n=name: look_up(ndimage, f"{n}1d")(x, w, 0, **edges), x, complex_(4))
+    agrees(lambda x, s: ndimage.gaussian_filter(x, [s, 0.6], (2, 1), **edges), x, 1.3)
+    agrees(lambda x: ndimage.gaussian_filter1d(x, 0.8, 0, 3, **edges), x)
+    agrees(lambda x: ndimage.uniform_filter(x, (2, 3), origin=(0, 1), **edges), x)
+    agrees(lambda x: [look_up(ndimage, n)(x, **edges) for n in ("sobel", "prewitt", "laplace")], x)
+    agrees(lambda x: ndimage.gaussian_laplace(x, 0.7, **edges), x)
+    agrees(lambda x: ndimage.gaussian_gradient_magnitude(x, 0.7, **edges), x)
+    agrees(lambda x, at: ndimage.map_coordinates(x, at, order=1, **edges), x, 3 * real(2, 9) + 2)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_distances(metric):
+    a, b = positive(5, 3), positive(2, 3)
+    agrees(lambda a, b: (distance.cdist(a, b, metric), distance.pdist(a, metric)), a, b)
+    if metric not in ("seuclidean", "mahalanobis", "jensenshannon"):
+        agrees(lambda a, b: distance.cdist(a, b, metric, w=[1, 2, 3.0]), a, b)
+        agrees(lambda a, b: np.copy(look_up(distance, metric)(a[0], b[0], w=[1, 2, 3.0])), a, b)
+
+
+def test_distances_from_a_point_to_itself():
+    agrees(lambda a: (distance.cdist(a, a), spatial.distance_matrix(a, a, 3)), real(3, 2))
+    agrees(lambda a: distance.cdist(a, a, lambda u, v: u @ v), real(3, 2))
+
+
+@pytest.mark.parametrize("n", [2, 3, 4, 5, 6])
+def test_quadrature_and_splines(n):
+    x, y, at = np.cumsum(positive(n)), real(2, n), np.array([[0.1, 1.01], [2.53, 9.7]])
+    for rule in ("trapezoid", "cumulative_trapezoid", "simpson"):
+        agrees(lambda y, x, r=rule: look_up(integrate, r)(y.T, x=x, axis=0), y, x)
+        agrees(lambda y, dx, r=rule: look_up(integrate, r)(y, dx=dx), y, 0.3)
+
+    def readings(spline, at):
+        return spline(at), spline(at, 2), spline.derivative()(at), spline.integrate(0.2, at[1, 1])
+
+    for ends in ("not-a-knot", "natural", "clamped", ((1, [1, 2]), (2, [3, 4])), "periodic"):
+        closed = lambda y, e=ends: y[:, [*range(n - 1), 0]] if e == "periodic" else y
+        spline = lambda x, y, e=ends, c=closed: interpolate.CubicSpline(x, c(y), 1, e)
+        agrees(lambda x, y, at, s=spline: readings(s(x, y), at), x, y, at)
+        agrees(lambda at, s=spline: readings(s(x, y), at), at)
+    agrees(lambda x, y, at: readings(interpolate.PchipInterpolator(x, y.T), at), x, y, at)
+    agrees(lambda x, y: interpolate.CubicHermiteSpline(x, *y, extrapolate=False)(at), x, y)
+    for kind, fill in itertools.product(
+        ("linear", "cubic")[: 1 + (n > 3)], ("extrapolate", (1, 2))
+    ):
+        line = lambda x, y, k=kind, f=fill: interpolate.interp1d(x[::-1], y, k, -1, True, False, f)
+        agrees(lambda x, y, at, line=line: line(x, y)(at), x, y, at)
+        agrees(lambda at, line=line: line(x, y)(at), at)
+
+
+@pytest.mark.parametrize("kind", ["array", "matrix"])
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo", "dia", "lil", "bsr", "dok"])
+def test_sparse_products(layout, kind):
+    matrix = getattr(sparse, f"{layout}_{kind}")(np.triu(real(3, 4)))
+    agrees(
+        lambda x, y: (matrix @ x, matrix.dot(x[:, 0]), y @ matrix, matrix.T @ y),
+        real(4, 2),
+        real(3),
+    )
+
+
+def test_sparse_solves():
+    matrix = sparse.csc_matrix(invertible(3, 3) + 1j * real(3, 3) / 4)
+    agrees(lambda b: (solvers.spsolve(matrix, b), matrix * b), complex_(3, 1))
+    agrees(lambda b: [solvers.splu(matrix).solve(b, trans) for trans in "NTH"], complex_(3))
+    agrees(lambda b: solvers.factorized(abs(matrix))(b), real(3))
+
+
+def test_functions_that_are_no_ufuncs():
+    agrees(lambda a: (sc.logsumexp([a[0], a[1]]), sc.logsumexp(a, keepdims=True)), real(3))
+    agrees(lambda a, b: sc.logsumexp(a, b=b), real(3), np.array([0.0, 1.0, 2.0]))
+    agrees(lambda x: (sc.jvp(1, x), sc.sinc(x), sc.legendre(3)(x), sc.comb(x + 3, 2)), real(3))
