@@ -131,7 +131,7 @@ class Segments:
         if isinstance(x, Tracer) or not getattr(x, "shape", ()) or is_frozen(x):
             return self.tape.snapshots.take(x)
         earlier = self.chain.steps[-1].inputs if self.chain.steps else ()
-        before = earlier[len(self._inputs)] if len(self._inputs) < len(earlier) else None
+        before: Any = earlier[len(self._inputs)] if len(self._inputs) < len(earlier) else None
         if type(before) is type(x) and (before.shape, before.dtype) == (x.shape, x.dtype):
             if same_bits(before, x):
                 return before

@@ -31,8 +31,6 @@ class Tracer(Traced):
         self.origin: Any = None  # these two belong to `storage`
         self.history: Any = None
 
-    trace = property(lambda self: self.owner, lambda self, owner: setattr(self, "owner", owner))
-
     view = property(lambda self: self.origin, lambda self, view: setattr(self, "origin", view))
 
     @property

@@ -51,8 +51,9 @@ def flatten_like(structure: Structure, tree: Any, role: str) -> list[Any]:
     try:
         return structure.flatten_up_to(tree)
     except ValueError:
+        given = sketch(flatten(tree)[1])
         raise ArgumentError(
-            f"The nesting of {role} is {sketch(flatten(tree)[1])}, but {sketch(structure)} is needed.",
+            f"The nesting of {role} is {given}, but {sketch(structure)} is needed.",
             "give one entry per array, in the same containers.",
         ) from None
 

@@ -1,7 +1,6 @@
 """Choosing the arguments to differentiate, and separating a function's results."""
 
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import Any
 
 from gradients.arrays import Array
@@ -19,7 +18,7 @@ def _places(argnums: Any, count: int) -> list[int]:
     if type(argnums) is int and 0 <= argnums < count:
         return [argnums]
     numbers = list(argnums) if hasattr(argnums, "__len__") else [argnums]
-    places = [n % count for n in numbers if isinstance(n, Integral) and -count <= n < count]
+    places = [int(n) % count for n in numbers if n in range(-count, count)]
     if len(set(places)) != len(numbers):
         raise ArgumentError(
             f"argnums={argnums!r} does not fit a call with {count} positional argument(s).",

@@ -11,12 +11,12 @@ from typing import Any, ParamSpec
 
 import numpy as np
 
-from gradients.arrays import Array, is_complex
+from gradients.arrays import Array, dtype_of, is_complex
 
 from ..core import trees
 from ..core.errors import ArgumentError
 from ..core.trace import state
-from ..core.tracer import detached, differentiating, for_any_example
+from ..core.tracer import Tracer, detached, differentiating, for_any_example
 from ..core.values import as_array
 from .jacobians import jacobian
 from .primitives import PrimitiveOptions, call_primitive
@@ -26,6 +26,9 @@ from .wrapping import Transformed
 P = ParamSpec("P")
 
 _FAR = 1e-2  # a Newton step this long, beside the solution's size, shows that it is no root
+
+# A primitive returns only arrays, so the solver's names its result's nesting by a place here.
+_nestings: list[trees.Structure] = []
 
 
 def _packed(arrays: Sequence[Any]) -> Array:
@@ -48,17 +51,20 @@ def _unpacked(vector: Array, likes: Sequence[Array]) -> list[Array]:
 def _solved(solve: Callable[..., Any], args: Any, kwargs: Any) -> tuple[list[Array], Any]:
     """The flat solution and its nesting. The solver sees plain values, in its closure too."""
     leaves, structure = trees.flatten((args, kwargs))
-    nesting: list[Any] = []
 
     def run(*plain: Any) -> tuple[Array, ...]:
         plain_args, plain_kwargs = structure.unflatten(plain)
-        solution, *nesting[:] = trees.flatten(solve(*plain_args, **plain_kwargs))
-        return tuple(x * 1.0 if np.result_type(x).kind in "iu" else x for x in solution)
+        solution, nesting = trees.flatten(solve(*plain_args, **plain_kwargs))
+        if nesting not in _nestings:
+            _nestings.append(nesting)
+        floats = (x * 1.0 if dtype_of(x).kind in "iu" else x for x in solution)
+        return np.intp(_nestings.index(nesting)), *floats
 
     with ExitStack() as stack:
         for trace in {t for t in state.open if t.differentiates} | differentiating(leaves):
             stack.enter_context(trace.switched(False))
-        return list(call_primitive(run, PrimitiveOptions("Solver"), leaves, {})), nesting[0]
+        number, *solution = call_primitive(run, PrimitiveOptions("Solver"), leaves, {})
+    return solution, _nestings[(number.concrete() if isinstance(number, Tracer) else number).max()]
 
 
 def _newton_step(slope: Array, error: Array) -> Array:

@@ -55,7 +55,7 @@ class Pullback(NamedTuple):
         return [zeros_for(x) if b.value is None else b.value for b, x in zip(boxes, self.sources)]
 
     def transposed(self) -> "Pullback | None":
-        """Forward mode without running the function again: a record of this map, if it is linear."""
+        """Forward mode with no second run of the function: a record of this map, if linear."""
         with Tape() as tape:
             probes = [tape.follow(_irregular(y, 1.0)) for y in self.targets]
             found = self.apply(probes)
@@ -71,8 +71,8 @@ class Pullback(NamedTuple):
 
     def rows(self) -> list[Array]:
         """For each source, its gradient from every entry of the targets, stacked on axis 0."""
-        slots = (slot for record in self.tape.operations for slot in record.slots if slot)
-        largest = max((math.prod(x.shape) for x in (*slots, *self.sources)), default=1)
+        shapes = [slot.shape for record in self.tape.operations for slot in record.slots if slot]
+        largest = max(map(math.prod, shapes + [x.shape for x in self.sources]), default=1)
         try:
             return self._rows(max(_BATCH_ENTRIES // max(largest, 1), 1))
         except TracingError:  # a user's rule needs plain numbers

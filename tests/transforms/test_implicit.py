@@ -28,7 +28,7 @@ def test_under_vmap_and_jit():
     want = a ** (-2 / 3) / 3
     assert_allclose(ad.vmap(ad.grad(cube_root))(a), want)
     assert_allclose(ad.grad(lambda a: np.sum(ad.vmap(cube_root)(a)))(a), want)
-    compiled = ad.jit(ad.grad(cube_root))
+    compiled = ad.jit(ad.grad(ad.implicit_root(lambda x, a: x**3 - a, np.cbrt)), strict=True)
     assert_allclose([compiled(x) for x in a], want)
 
 
