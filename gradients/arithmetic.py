@@ -1,12 +1,14 @@
 """Sums, products, powers and the parts of complex numbers."""
 
+import math
 import operator
 
 import numpy as np
+from numpy import ndarray
 
-from .arrays import Array, Traced, is_complex
+from .arrays import Array, is_complex
 from .batching import broadcasting
-from .kinks import fragile, over_length
+from .kinks import fragile, is_never
 from .op import elementwise, linear
 
 # Operators, not ufuncs: on NumPy scalars they are ten times as fast.
@@ -19,19 +21,24 @@ divide = elementwise(
     "Div",
     operator.truediv,
     lambda g, b: g / b,
-    lambda b, y: -y / b,  # not -a / b**2: it underflows
+    lambda g, b, y: -(g / b) * y,  # g first: b**2 and y / b may underflow where this does not
     ufunc=np.divide,
 )
-reciprocal = elementwise("Reciprocal", np.reciprocal, lambda y: -y * y)
+reciprocal = elementwise("Reciprocal", np.reciprocal, lambda g, y: -(g * y) * y)
 square = elementwise("Square", np.square, lambda x: 2 * x)
+one_minus_square = elementwise("OneMinusSquare", lambda x: (1 - x) * (1 + x), lambda x: -2 * x)
 sqrt = elementwise("Sqrt", np.sqrt, lambda y: 0.5 / y)
+# The root of a sum of squares, whose derivative at 0 is 0 and whose curvature there is NaN.
+length = elementwise(
+    "Length", lambda x: np.sqrt(x), lambda x, y: 0.5 * y / (fragile(x, x == 0) + (x == 0))
+)
 cbrt = elementwise("Cbrt", np.cbrt, lambda y: 1 / (3 * y * y))
 remainder = elementwise("Mod", np.remainder, 1, lambda a, b: -np.floor_divide(a, b))
 fmod = elementwise("Fmod", np.fmod, 1, lambda a, b, y: -np.rint((a - y) / b))
 
 
 def _power(a: Array, b: Array) -> Array:
-    if type(b) in (int, float) and type(a) is np.ndarray and a.dtype.char in "fd":
+    if type(b) in (int, float) and type(a) is ndarray and a.dtype.char in "fd":
         if b == 2:
             return a * a
         if b == 3:
@@ -45,32 +52,23 @@ def _power_by_base(g: Array, a: Array, b: Array) -> Array:
         return g * (b * np.where((a == 0) & (b == 0), 1, a) ** (b - 1.0))
     if b == 0:
         return g * 0
+    if b < 0:
+        return g * b / a * a**b  # g first, as in a quotient
     return g if b == 1 else g * (b * (a if b == 2 else a ** (b - 1)))
 
 
 def _power_by_exponent(a: Array, b: Array, y: Array) -> Array:
+    if type(a) in (int, float) and a > 0:
+        return y * math.log(a)
     base = a + 0j if is_complex(y) else a
-    return y * np.log(np.where((a == 0) & (np.real(b) > 0), 1.0, base))
+    is_flat = (a == 0) & (np.real(b) > 0)
+    if not is_never(is_flat):
+        base = fragile(base, is_flat & (b == 1)) + is_flat
+    return y * np.log(base)
 
 
 power = elementwise("Pow", _power, _power_by_base, _power_by_exponent, ufunc=np.power)
 
-
-def _absolute_partial(g: Array, x: Array) -> Array:
-    if is_complex(x):
-        return g * over_length(np.conj(x), np.abs(x))
-    if isinstance(g, Traced):  # inside something smooth, as in abs(x)**2, curvature is lost at 0
-        g = fragile(g, (x == 0) & (g == 0))
-    return g * np.sign(x)
-
-
-absolute = elementwise("Abs", np.absolute, _absolute_partial)
-hypot = elementwise(
-    "Hypot", np.hypot, lambda a, y: over_length(a, y), lambda b, y: over_length(b, y)
-)
-# The root of a sum of squares, whose kink at 0 has derivative 0.
-length = elementwise("Length", lambda x: np.sqrt(x), lambda x, y: 0.5 * over_length(y, x))
-copysign = elementwise("CopySign", np.copysign, lambda a, y: np.sign(a) * np.sign(y), None)
 
 # A complex derivative that lands on a real value keeps its real part, which makes these right.
 real = elementwise("Real", lambda x: x.real, 1)

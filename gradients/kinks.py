@@ -3,16 +3,20 @@
 The mark is an elementwise op, so an entry that the program discards still contributes zero.
 """
 
+from typing import Any
+
 import numpy as np
 
-from .arrays import Array, Traced, dtype_of
+from .arrays import Array, Traced, dtype_of, shape_of
 from .op import Op, elementwise
 from .steps import stop_gradient
+
+_PLAIN = (np.ndarray, np.bool_)
 
 
 def is_never(condition: Array) -> bool:
     """Whether a shortcut may skip the handling of `condition`: it is plain, and holds nowhere."""
-    return isinstance(condition, np.ndarray | np.bool_) and not condition.any()
+    return isinstance(condition, _PLAIN) and not condition.any()
 
 
 def nan_where(condition: Array, x: Array) -> Array:
@@ -37,15 +41,32 @@ def _fragile_partial(g: Array, a: Array, b: Array, order: int) -> Array:
     return g * np.where(b, 1 + (fragile(a, b, order - 1) - stop_gradient(a)), 1)
 
 
-def over_length(x: Array, length: Array) -> Array:
-    """`x / length` for an `x` that vanishes with its length. There it is 0, with no derivative."""
-    is_zero = length == 0
-    return x / length if is_never(is_zero) else x / (fragile(length, is_zero) + is_zero)
+def kinked_gradient(g: Array, x: Array, at_kink: Array) -> Array:
+    """A gradient for `x`, whose own derivative is NaN along directions that move `x` off a kink.
+
+    The slope 0 at the kink of a norm hides the curvature of, say, its square. But a distance that
+    is always 0, from a point to itself, has no curvature to hide.
+    """
+    if not isinstance(x, Traced) or is_never(at_kink):
+        return g
+    return _kinked(g, x, at_kink, always=False)
 
 
-def _identity(x: Array, condition: Array, order: int) -> Array:
-    shape = np.broadcast_shapes(x.shape, condition.shape)  # wider if vmap batches only the mark
-    return x if x.shape == shape else np.broadcast_to(x, shape)
+def kinked_tangent(term: Array, x: Array, at_kink: Array, tangent: Array) -> Array:
+    """The same for what the `tangent` of `x` contributes in forward mode."""
+    if not isinstance(x, Traced) or is_never(at_kink):
+        return term
+    return _kinked(term, x, at_kink & (tangent != 0), always=True)
 
 
-_fragile: Op = elementwise("Fragile", _identity, _fragile_partial, None)
+def _first(x: Array, *others: Array, **attrs: Any) -> Array:
+    shape = np.broadcast_shapes(*map(shape_of, (x, *others)))
+    return x if shape_of(x) == shape else np.broadcast_to(x, shape)
+
+
+def _kinked_partial(g: Array, c: Array, always: bool) -> Array:
+    return np.where(c if always else c & (g != 0), np.nan, 0).astype(g.dtype)
+
+
+_fragile: Op = elementwise("Fragile", _first, _fragile_partial, None)
+_kinked = elementwise("Kinked", _first, 1, _kinked_partial, None)

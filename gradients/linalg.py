@@ -25,7 +25,7 @@ def _log_slope(a: Array, sign: Array) -> Array:
     """The derivative of the log-determinant. Under jit and vmap a singular matrix raises."""
     singular = sign == 0
     if isinstance(singular, np.ndarray | np.bool_) and singular.any():
-        singular = singular[..., None, None]
+        singular = (sign == 0)[..., None, None]
         return nan_where(singular, inv(identity_where(singular, a)).mT)
     return inv(a).mT
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy import ndarray
 
 from .arrays import Array, Spec
 from .batching import broadcasting
@@ -16,6 +17,8 @@ def _rows(x: Array) -> Array:
 
 
 def _matmul(a: Array, b: Array) -> Array:
+    if type(a) is ndarray is type(b) and 0 < a.ndim <= 2 >= b.ndim and a.shape[-1] != 1:
+        return a @ b
     if getattr(a, "ndim", 0) > 2 and getattr(b, "ndim", 0) == 2 and a.flags.c_contiguous:
         return (_rows(a) @ b).reshape(*a.shape[:-1], b.shape[1])  # one BLAS call, not many
     if getattr(a, "ndim", 0) > 1 and getattr(b, "ndim", 0) > 1 and a.shape[-1] == b.shape[-2] == 1:
@@ -25,7 +28,7 @@ def _matmul(a: Array, b: Array) -> Array:
 
 def _dense(g: Array) -> Array:
     """BLAS cannot read the broadcast gradient of a sum, and NumPy's own loop is slow."""
-    return g.copy() if type(g) is np.ndarray and 0 in g.strides else g
+    return g.copy() if type(g) is ndarray and 0 in g.strides else g
 
 
 def _by_left(g: Array, b: Array, like: Spec) -> Array:

@@ -1,6 +1,7 @@
 """Elementwise choices. What is not chosen gets exactly zero, even from a NaN."""
 
 import numpy as np
+from numpy import ndarray
 
 from .arrays import Array
 from .op import elementwise
@@ -8,7 +9,7 @@ from .op import elementwise
 
 def keep(mask: Array, g: Array) -> Array:
     """`g` where `mask` holds, and exactly zero elsewhere."""
-    if type(g) is np.ndarray and type(mask) is np.ndarray and g.size > 256 and g.dtype.char in "fd":
+    if type(g) is ndarray and type(mask) is ndarray and g.size > 256 and g.dtype.char in "fd":
         # Multiplying the bits has no branch to mispredict, unlike np.where.
         return (g.view(f"i{g.itemsize}") * mask).view(g.dtype)
     return np.where(mask, g, 0)
@@ -16,7 +17,7 @@ def keep(mask: Array, g: Array) -> Array:
 
 def _shared_at_ties(g: Array, a: Array, b: Array) -> Array:
     tie = a == b
-    if type(tie) is np.ndarray and not tie.any():
+    if type(tie) is ndarray and not tie.any():
         return g
     return np.where(tie, 0.5 * g, g)
 

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from .arithmetic import one_minus_square
 from .arrays import Array, is_complex
 from .op import Op, elementwise
 
@@ -28,6 +29,8 @@ sigmoid = elementwise("Sigmoid", _sigmoid, lambda x: 0.25 * sech_squared(0.5 * x
 
 def _lead(a: Array, b: Array) -> Array:
     """`a - b`, where equal infinities count as a tie."""
+    if any(type(x) in (int, float) and math.isfinite(x) for x in (a, b)):
+        return a - b
     return np.where((a == b) & np.isinf(a), 0, a - b)
 
 
@@ -43,9 +46,18 @@ logaddexp2 = elementwise(
 
 sin = elementwise("Sin", np.sin, lambda x: np.cos(x))
 cos = elementwise("Cos", np.cos, lambda x: -np.sin(x))
-tan = elementwise("Tan", np.tan, lambda y: 1 + y * y)
-arcsin = elementwise("Arcsin", np.arcsin, lambda x: 1 / np.sqrt((1 - x) * (1 + x)))
-arccos = elementwise("Arccos", np.arccos, lambda x: -1 / np.sqrt((1 - x) * (1 + x)))
+tan = elementwise("Tan", np.tan, lambda x, y: sech_squared(x * 1j) if is_complex(x) else 1 + y * y)
+# On a branch cut only the output tells the side, so the complex inverses are stated through it.
+arcsin = elementwise(
+    "Arcsin",
+    np.arcsin,
+    lambda x, y: 1 / (np.cos(y) if is_complex(x) else np.sqrt(one_minus_square(x))),
+)
+arccos = elementwise(
+    "Arccos",
+    np.arccos,
+    lambda x, y: -1 / (np.sin(y) if is_complex(x) else np.sqrt(one_minus_square(x))),
+)
 arctan = elementwise("Arctan", np.arctan, lambda x: 1 / (1 + x * x))
 arctan2 = elementwise(
     "Arctan2",
@@ -56,8 +68,7 @@ arctan2 = elementwise(
 
 
 def _sech_squared(x: Array) -> Array:
-    with np.errstate(over="ignore"):
-        sech = 1 / np.cosh(x)
+    sech = 1 / np.cosh(x)  # only rules call this, and they run with overflow warnings off
     return sech * sech
 
 
@@ -66,7 +77,11 @@ cosh = elementwise("Cosh", np.cosh, lambda x: np.sinh(x), overflows=True)
 tanh = elementwise("Tanh", np.tanh, lambda x: sech_squared(x))  # not 1 - y**2: it is 0 past 19
 sech_squared: Op = elementwise("SechSquared", _sech_squared, lambda x, y: -2 * np.tanh(x) * y)
 arcsinh = elementwise(
-    "Arcsinh", np.arcsinh, lambda x: 1 / (np.sqrt(1 + x * x) if is_complex(x) else np.hypot(x, 1))
+    "Arcsinh", np.arcsinh, lambda x, y: 1 / (np.cosh(y) if is_complex(x) else np.hypot(x, 1))
 )
-arccosh = elementwise("Arccosh", np.arccosh, lambda x: 1 / (np.sqrt(x - 1) * np.sqrt(x + 1)))
-arctanh = elementwise("Arctanh", np.arctanh, lambda x: 1 / ((1 - x) * (1 + x)))
+arccosh = elementwise(
+    "Arccosh",
+    np.arccosh,
+    lambda x, y: 1 / (np.sinh(y) if is_complex(x) else np.sqrt(x - 1) * np.sqrt(x + 1)),
+)
+arctanh = elementwise("Arctanh", np.arctanh, lambda x: 1 / one_minus_square(x))

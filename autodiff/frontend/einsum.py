@@ -149,10 +149,10 @@ def _leads(x: Term, other: Term, label: str) -> bool:
 
 def _rearranged(x: Array, term: Term, output: str) -> Array:
     """What NumPy returns as a view. Where it is not one here, a write raises and is not lost."""
-    result = np.transpose(term.value, [term.labels.index(c) for c in output])
+    result: Array = np.transpose(term.value, [term.labels.index(c) for c in output])
     if isinstance(x, Tracer) and result.shape:
-        base = x if x.view is None else x.view.base
-        if result.view is None or result.view.base is not base:
+        base = x if x.origin is None else x.origin.base
+        if result.origin is None or result.origin.base is not base:
             return np.broadcast_to(result, result.shape)
     return result
 

@@ -139,7 +139,7 @@ def svd(
         return svdvals(a)
     f = tall_svd(a, bool(full_matrices))
     u, v = f.u, f.v
-    if is_complex(a):
+    if is_complex(a) and v.size:
         holder = _phase_holder(v[..., :1, :])
         u, v = u * holder, v * holder
     u = fragile(u, f.unstable[..., None, :])
@@ -161,7 +161,7 @@ def _reflectors(q: Array) -> tuple[Array, Array, Array]:
     """
     (m, k), xp = q.shape[-2:], namespace(q)
     rest, rows = xp.eye(m, k, dtype=q.dtype) - q, xp.arange(m)[:, None]
-    vectors, factors = [q[..., :0]], [q[..., 0, :0]]
+    vectors, factors = [q[..., :0]], [q.reshape(*q.shape[:-2], m * k)[..., :0]]
     for j in range(k):
         pivot = rest[..., j : j + 1, :1]
         is_skipped = np.abs(pivot) < 0.5  # a factor is 0, or between 1 and 2

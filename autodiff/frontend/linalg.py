@@ -72,6 +72,8 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NOT_
         if rcond is not None:
             raise ValueError("give rtol or rcond, not both")
         rcond = max(a.shape[-2:]) * float(np.finfo(a.dtype).eps) if rtol is None else rtol
+    if hermitian and a.shape[-1] != a.shape[-2]:
+        raise np.linalg.LinAlgError(f"a Hermitian matrix is square, not of shape {a.shape}")
     a = from_lower_triangle(a) if hermitian else a
     return _pseudo_inverse(a, 1e-15 if rcond is None else rcond)[0]
 

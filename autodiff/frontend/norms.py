@@ -5,12 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from gradients import linalg
-from gradients.arithmetic import length
+from gradients import lengths, linalg
 from gradients.arrays import Array, Shape, is_complex
 from gradients.kinks import fragile
 from gradients.matrices import identity_where
-from gradients.reductions import sum_
 
 from .factorisations import matrices, svdvals
 from .functions import implements
@@ -23,8 +21,7 @@ def _floats(x: Any) -> Array:
 
 
 def _euclidean(x: Array, axes: Shape, keepdims: bool) -> Array:
-    squares = np.square(x.real) + np.square(x.imag) if is_complex(x) else np.square(x)
-    return length(sum_(squares, axis=tuple(sorted(axes)), keepdims=keepdims))
+    return lengths.norm(x, axis=tuple(sorted(axes)), keepdims=keepdims)
 
 
 def _largest(x: Array, axes: Shape, keepdims: bool) -> Array:

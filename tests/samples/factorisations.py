@@ -99,7 +99,7 @@ SAMPLES = {
         Sample(lambda a: linalg.trace(linalg.matrix_transpose(a), offset=1), real(2, 3, 3))
     ],
     "np.linalg.diagonal": [Sample(linalg.diagonal, real(2, 2, 3))],
-    "Length": [Sample(linalg.norm, real(2, 3)), Sample(linalg.norm, complex_(3))],
+    "Norm": [Sample(linalg.norm, real(2, 3)), Sample(linalg.norm, complex_(3))],
     "np.linalg.norm": [
         Sample(lambda x: [linalg.norm(x, p, 0) for p in (1, 1.5, 3, -2, np.inf)], real(3, 2)),
         Sample(lambda x: [linalg.norm(x, p) for p in (2, "nuc", -1, np.inf)], spread(3, 2)),

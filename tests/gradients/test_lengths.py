@@ -1,0 +1,71 @@
+"""Absolute values and norms at their kink, and where their squares leave the range."""
+
+import numpy as np
+import pytest
+from derivatives import (
+    assert_right,
+    assert_right_or_nan,
+    gradients,
+    hessians,
+    second_differences,
+)
+
+import autodiff as ad
+
+EUCLIDEAN = {
+    "norm": lambda x: np.linalg.norm(x, axis=-1),
+    "hypot": lambda x: np.hypot(x[..., 0], x[..., 1]),
+    "complex abs": lambda x: np.abs(x[..., 0] + 1j * x[..., 1]),
+}
+SQUARES = {name: lambda x, f=f: f(x) ** 2 for name, f in EUCLIDEAN.items()} | {
+    "abs": lambda x: np.sum(np.abs(x) ** 2),
+    "nuclear": lambda x: np.linalg.norm(x[None], "nuc") ** 2,
+    "spectral": lambda x: np.linalg.norm(x[:, None], 2) ** 2,
+    "cubic": lambda x: sum(np.linalg.norm(x[i : i + 1], 3) ** 2 for i in range(2)),
+}
+
+
+@pytest.mark.parametrize("order", [None, 1, 1.5, 3, np.inf])
+def test_vector_norms_are_flat_at_zero(order):
+    assert_right(gradients(lambda x: np.linalg.norm(x, order), np.zeros(2)), 0)
+
+
+@pytest.mark.parametrize("order", ["fro", "nuc", 1, 2, np.inf])
+def test_matrix_norms_are_flat_at_zero(order):
+    assert_right(gradients(lambda x: np.linalg.norm(x, order), np.zeros((2, 2))), 0)
+
+
+@pytest.mark.parametrize("name", SQUARES)
+def test_square_at_the_kink(name):
+    assert_right(gradients(SQUARES[name], np.zeros(2)), 0)
+    assert_right_or_nan(hessians(SQUARES[name], np.zeros(2)), 2 * np.eye(2))
+
+
+def test_absolute_penalty_has_no_curvature():
+    f = lambda x: np.sum(np.abs(x) + x * x)
+    np.testing.assert_array_equal(ad.hessian(f)(np.zeros(2)), 2 * np.eye(2))
+
+
+@pytest.mark.parametrize("name", [*EUCLIDEAN, "abs"])
+def test_distances_from_points_to_themselves(name):
+    size = EUCLIDEAN.get(name, np.abs)
+
+    def matern(x):
+        r = size(x[:, None] - x)
+        return np.sum((1 + r) * np.exp(-r) + np.exp(-r))
+
+    x = np.array([[0.0, 1.0], [2.0, 0.5], [1.0, -1.0]])
+    assert_right(hessians(matern, x), second_differences(matern, x), atol=1e-6)
+
+
+def test_cubic_norm_is_smooth_through_a_zero_entry():
+    f, x = lambda x: np.linalg.norm(x, 3), np.array([0.0, 1.0, -2.0])
+    assert_right(hessians(f, x), second_differences(f, x), atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", EUCLIDEAN)
+@pytest.mark.parametrize("scale", [1e-300, 1e-161, 1e200, np.float32(1e-25), np.float32(1e25)])
+def test_direction_survives_underflow_and_overflow(name, scale):
+    x = np.array([3, -4], type(scale)) * scale
+    assert_right(gradients(EUCLIDEAN[name], x), [0.6, -0.8], 1e-6)
