@@ -58,7 +58,9 @@ def class_of_member(name: str) -> str:
 
 
 def numpy_sections() -> dict[str, Section]:
-    sections = {name: dispatching(pkgutil.resolve_name(name)) for name in NUMPY_MODULES}
+    modules = {name: pkgutil.resolve_name(name) for name in NUMPY_MODULES}
+    table.run_due_callbacks()
+    sections = {name: dispatching(module) for name, module in modules.items()}
     members = [name for name in dir(np.zeros(1)) if name[0] != "_" and name not in REMOVED]
     sections["numpy.ndarray"] = {name: class_of_member(name) for name in members}
     sections["numpy.ufunc"] = {

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy import add, ndarray
 
 from .arrays import Array, Shape, Spec
 from .batching import along_axis
@@ -15,8 +16,9 @@ from .shapes import broadcast_to, reshape
 
 def unreduce(y: Array, shape: Shape, axis: Shape) -> Array:
     """A reduction's result with length 1 on the reduced axes, so that it broadcasts."""
-    kept = tuple(1 if i in axis else n for i, n in enumerate(shape))
-    return y if y.shape == kept or not y.shape else reshape(y, shape=kept)
+    if len(y.shape) in (0, len(shape)):
+        return y
+    return reshape(y, shape=tuple([1 if i in axis else n for i, n in enumerate(shape)]))
 
 
 def spread(g: Array, like: Spec, axis: Shape) -> Array:
@@ -24,7 +26,7 @@ def spread(g: Array, like: Spec, axis: Shape) -> Array:
 
 
 def _sum(x: Array, axis: Shape, keepdims: Any) -> Array:
-    if type(x) is not np.ndarray:
+    if type(x) is not ndarray:
         return x.sum(axis, keepdims=keepdims)
     if x.size > 2048 and len(axis) == 1 and x.dtype.char in "fd" and x.flags.c_contiguous:
         # NumPy's loop is as short as the last axis. A product with ones has no such cost.
@@ -34,17 +36,17 @@ def _sum(x: Array, axis: Shape, keepdims: Any) -> Array:
             return (x.reshape(-1, length) @ np.ones(length, x.dtype)).reshape(kept)
         if 1 < after <= 256 and length >= 32:
             return (np.ones(length, x.dtype) @ x.reshape(-1, length, after)).reshape(kept)
-    return np.add.reduce(x, axis, keepdims=keepdims)
+    return add.reduce(x, axis, None, None, keepdims)
 
 
 def _mean(x: Array, axis: Shape, keepdims: bool) -> Array:
-    if type(x) is np.ndarray and x.dtype.char in "fd" and x.size:
+    if type(x) is ndarray and x.dtype.char in "fd" and x.size:
         return _sum(x, axis, keepdims) / _count(x.shape, axis)
     return x.mean(axis, keepdims=keepdims)
 
 
 def _count(shape: Shape, axis: Shape) -> int:
-    return math.prod(shape[i] for i in axis)
+    return math.prod([shape[i] for i in axis])
 
 
 def _winners(x: Array, y: Array, axis: Shape) -> Array:

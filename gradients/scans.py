@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .arrays import Array, Shape, Spec, filled, namespace
+from .arrays import Array, Shape, Spec, Traced, filled, namespace
 from .batching import along_axis
 from .op import Op, general, linear
 from .reductions import sum_, unreduce
@@ -40,7 +40,7 @@ def _cumprod(x: Array, axis: int, reverse: bool) -> Array:
 
 def _is_moderate(x: Array) -> bool:
     """Whether `x` is on the host and so far from 0 and infinity that dividing by it is safe."""
-    if not isinstance(x, np.ndarray | np.generic) or not x.size:
+    if isinstance(x, Traced) or namespace(x) is not np or not x.size:
         return False
     sizes, bound = np.abs(x), np.finfo(x.dtype).max ** 0.25
     return bool(sizes.min() > 1 / bound and sizes.max() < bound)

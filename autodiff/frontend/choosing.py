@@ -67,7 +67,8 @@ def select(condlist: Sequence[Any], choicelist: Sequence[Any], default: Any = 0)
 @implements(np.piecewise, aliases=True)
 def piecewise(x: Any, condlist: Any, funclist: Sequence[Any], *args: Any, **kw: Any) -> Array:
     x = array(x)
-    is_single = not np.ndim(condlist[0]) and x.ndim if np.iterable(condlist) else True
+    is_single = not np.ndim(condlist) if hasattr(condlist, "ndim") else isinstance(condlist, bool)
+    is_single = is_single or (x.ndim > 0 and np.ndim(condlist[0]) == 0)
     conditions = [beside(c, x, bool) for c in ([condlist] if is_single else condlist)]
     if len(funclist) == len(conditions) + 1:
         conditions.append(~np.any(np.stack(conditions), 0))

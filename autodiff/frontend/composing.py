@@ -28,7 +28,7 @@ def layout(a: Array) -> Array:
 
 
 def as_shape(shape: Any) -> Shape:
-    is_sequence = isinstance(shape, tuple | list | range) or getattr(shape, "ndim", 0) > 0
+    is_sequence = isinstance(shape, (tuple, list, range)) or getattr(shape, "ndim", 0) > 0
     return tuple(map(operator.index, shape if is_sequence else (shape,)))
 
 

@@ -77,16 +77,14 @@ def name_of(function: Function) -> str:
     return f"{module}.{function.__name__}" if module else function.__name__
 
 
-def unsupported(function: Function, keyword: str, fix: str = "leave it out.") -> NoGradientError:
-    return NoGradientError(
-        f"{name_of(function)} does not support `{keyword}` on traced arrays.", fix
-    )
+def unsupported(function: Function, what: str, fix: str = "leave it out.") -> NoGradientError:
+    return NoGradientError(f"{name_of(function)} does not support {what} on traced arrays.", fix)
 
 
 def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`function(*args, **kwargs)` where some argument holds a tracer."""
     composite = COMPOSITES.get(function)
-    if composite is not None and (composite.aliases or (args and is_live(args[0]))):
+    if composite is not None and (composite.aliases or (args and _starts_live(args[0]))):
         return _call_composite(function, composite, args, kwargs)
     leaves = optree.tree_leaves((args, kwargs))
     if composite is not None and (
@@ -105,6 +103,12 @@ def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     return _call_on_numbers(function, args, kwargs)  # it may write, so it is never made an op
 
 
+def _starts_live(x: Any) -> bool:
+    """A quick test that settles most calls, such as `np.sum(x)` and `np.stack([x, y])`."""
+    x = x[0] if type(x) in (list, tuple) and x else x
+    return isinstance(x, Tracer) and x.owner is not None and x.owner.active
+
+
 def _call_composite(
     function: Function, composite: Composite, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
@@ -115,7 +119,7 @@ def _call_composite(
             out = kwargs.pop("out", None)
         for name in kwargs:
             if name not in composite.parameters and not composite.takes_any_keyword:
-                raise unsupported(function, f"{name}=")
+                raise unsupported(function, f"`{name}=`")
     place = composite.out_place
     if len(args) > place:
         out, args = args[place], (*args[:place], None, *args[place + 1 :])
@@ -128,8 +132,10 @@ def _call_composite(
 def independent(result: Any) -> Any:
     """A result that later writes to the arguments leave alone, and that can itself be written."""
     if isinstance(result, Tracer):
+        if result.origin is None and result.owner is not None and result.owner.active:
+            return type(result)(result.owner, result.value, result.link)
         result = detached(result)
-    elif isinstance(result, tuple | list):
+    elif isinstance(result, (tuple, list)):
         return optree.tree_map(independent, result)
     return result if isinstance(result, Tracer) else recordable(result)
 

@@ -47,8 +47,8 @@ def _edges(x: Array, bins: Any, limits: Any) -> Array:
         limits = (np.min(x), np.max(x)) if x.size else (0, 1)
     low, high = limits
     reject(~np.isfinite(high - low) | (low > high), "the range must be finite, and not decrease")
-    if for_any_example(low == high) and low == high:
-        low, high = low - 0.5, high + 0.5
+    if for_any_example(low == high):
+        low, high = np.where(low == high, low - 0.5, low), np.where(low == high, high + 0.5, high)
     return beside(linspace(low, high, bins + 1), x)
 
 
@@ -113,7 +113,7 @@ def histogramdd(
 def histogram2d(
     x: Any, y: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array, Array]:
-    if np.iterable(bins) and len(bins) > 2:
+    if not isinstance(bins, int | np.integer) and len(bins) > 2:
         bins = [bins, bins]
     counts, (x_edges, y_edges) = histogramdd(stack([x, y], 1), bins, range, density, weights)
     return counts, x_edges, y_edges

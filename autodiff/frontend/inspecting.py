@@ -10,20 +10,15 @@ import optree
 from gradients.arrays import Array, filled
 from gradients.steps import stop_gradient
 
-from ..core.tracer import Tracer, released
+from ..core.tracer import Tracer, is_batched, released
 from .composing import layout
 from .functions import constant, implements, refuse
 from .operands import array, operand
 
-
-def _present(*names: str) -> list[Callable[..., Any]]:
-    return [getattr(np, name) for name in names if name in vars(np)]
-
-
-constant(
-    *(np.nonzero, np.flatnonzero, np.argwhere, np.unravel_index, np.ravel_multi_index, np.ix_),
-    *(np.isin, *_present("in1d"), np.lexsort, np.argpartition, np.nanargmax, np.nanargmin),
-)
+constant(np.nonzero, np.flatnonzero, np.argwhere, np.unravel_index, np.ravel_multi_index, np.ix_)
+constant(np.isin, np.lexsort, np.argpartition, np.nanargmax, np.nanargmin)
+if "in1d" in vars(np):  # until NumPy 2.4
+    constant(vars(np)["in1d"])
 refuse("it writes numbers to a file", np.save, np.savez, np.savez_compressed, np.savetxt)
 refuse("it works on bits", np.packbits, np.unpackbits)
 refuse(
@@ -32,18 +27,20 @@ refuse(
 )
 
 
-def _on_stand_ins(function: Callable[..., Any], stand_in: Callable[[Tracer], Any]) -> None:
-    """Register NumPy's own `function`, called with a plain stand-in for each tracer."""
+def _on_stand_ins(stand_in: Callable[[Tracer], Any], *functions: Callable[..., Any]) -> None:
+    """Register NumPy's own functions, called with a plain stand-in for each tracer."""
 
     def replaced(x: Any) -> Any:
-        if isinstance(x, list | tuple):
+        if isinstance(x, (list, tuple)):
             return optree.tree_map(lambda y: stand_in(y) if isinstance(y, Tracer) else y, x)
         return stand_in(x) if isinstance(x, Tracer) else x
 
-    def composite(*args: Any, **kwargs: Any) -> Any:
+    def composite(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return function(*map(replaced, args), **{k: replaced(x) for k, x in kwargs.items()})
 
-    implements(function, aliases=True, differentiable=False)(composite)
+    for function in functions:
+        register = implements(function, aliases=True, differentiable=False)
+        register(functools.partial(composite, function))
 
 
 def _blank(x: Tracer) -> Any:
@@ -53,14 +50,14 @@ def _blank(x: Tracer) -> Any:
     return filled(0, x.shape, x.dtype, x)
 
 
-for _function in (
-    *(np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.common_type),
-    *(np.iscomplexobj, np.isrealobj, np.diag_indices_from, np.tril_indices_from),
-    np.triu_indices_from,
-):
-    _on_stand_ins(_function, _blank)
-for _function in (np.array2string, np.array_repr, np.array_str, np.min_scalar_type):
-    _on_stand_ins(_function, functools.partial(released, purpose="text"))
+def _shown(x: Tracer) -> Array:
+    return x.concrete() if is_batched(x) else released(x, "text")
+
+
+_on_stand_ins(_blank, np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj)
+_on_stand_ins(_blank, np.result_type, np.can_cast, np.common_type)
+_on_stand_ins(_blank, np.diag_indices_from, np.tril_indices_from, np.triu_indices_from)
+_on_stand_ins(_shown, np.array2string, np.array_repr, np.array_str, np.min_scalar_type)
 
 
 def _base(x: Any) -> Any:
@@ -74,12 +71,12 @@ def _overlap(test: Callable[..., bool], a: Any, b: Any) -> bool:
 
 
 @implements(np.shares_memory, aliases=True, differentiable=False)
-def shares_memory(a: Any, b: Any, max_work: int = -1) -> bool:
+def shares_memory(a: Any, b: Any, max_work: Any = -1) -> bool:
     return _overlap(functools.partial(np.shares_memory, max_work=max_work), a, b)
 
 
 @implements(np.may_share_memory, aliases=True, differentiable=False)
-def may_share_memory(a: Any, b: Any, max_work: int = 0) -> bool:
+def may_share_memory(a: Any, b: Any, max_work: Any = 0) -> bool:
     return _overlap(functools.partial(np.may_share_memory, max_work=max_work), a, b)
 
 

@@ -14,6 +14,7 @@ from gradients.arrays import Array, filled, namespace
 from gradients.indexing import ALL
 from gradients.scans import part
 
+from ..core.tracer import is_live
 from ..storage import converted
 from .composing import (
     as_shape,
@@ -22,6 +23,7 @@ from .composing import (
     flattened,
     gather,
     on_host,
+    reject,
     resized,
     shaped,
     stretched,
@@ -140,6 +142,10 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
 @implements(np.delete)
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     arr, axis = with_axis(arr, axis)
+    if is_live(obj) and not obj.shape:  # one traced place, on which no shape depends
+        length, places = arr.shape[axis], namespace(arr).arange(arr.shape[axis] - 1)
+        reject((obj < -length) | (obj >= length), "index is out of bounds", IndexError)
+        return dense(gather(arr, places + (places >= obj % length), axis))
     dropped = obj if isinstance(obj, slice | list) else on_host(obj)
     return dense(gather(arr, np.delete(np.arange(arr.shape[axis]), dropped), axis))
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from gradients import floats, shapes
 from gradients.arrays import Array, is_inexact, namespace
@@ -15,17 +16,18 @@ from ..core.errors import NoGradientError
 from ..core.tracer import Tracer, is_batched, is_differentiated, is_live, released
 from . import functions
 from .composing import as_shape, flattened, view
+from .flat import FlatIterator
 from .functions import independent
 from .operands import array, exposed
 from .operators import define
 from .rearranging import astype, imag, ravel, real, reshape, resolve_shape, swapaxes, transpose
-from .writing import FlatIterator, put
+from .writing import put
 
 # These take the same arguments as the function of the same name.
 SAME_AS_FUNCTION = (
     *("all", "any", "argmax", "argmin", "argpartition", "argsort", "choose", "cumprod", "cumsum"),
     *("diagonal", "dot", "max", "mean", "min", "nonzero", "prod", "ravel", "repeat", "round"),
-    *("searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "var"),
+    *("searchsorted", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
 )
 # These describe the array, and have no derivative.
 DESCRIPTIVE = (
@@ -123,7 +125,7 @@ def _stays_traced(x: Tracer) -> bool:
     return is_live(x) and (is_inexact(x) or is_batched(x))
 
 
-def _item(self: Tracer, *place: Any) -> Any:
+def _item(self: Array, *place: Any) -> Any:
     """A traced scalar, since a Python number cannot hold a derivative."""
     if not place and self.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
@@ -132,7 +134,7 @@ def _item(self: Tracer, *place: Any) -> Any:
     return entry if _stays_traced(entry) else released(entry, "int").item()
 
 
-def _tolist(self: Tracer) -> Any:
+def _tolist(self: Array) -> Any:
     if not _stays_traced(self):
         return (
             np.asarray(released(self, "int")).tolist() if not self.shape else exposed(self).tolist()
@@ -140,7 +142,7 @@ def _tolist(self: Tracer) -> Any:
     return [_tolist(row) for row in self] if self.shape else self[()]
 
 
-def _view(self: Tracer, dtype: Any = None, type: Any = None) -> Array:
+def _view(self: Array, dtype: Any = None, type: Any = None) -> Array:
     if dtype is np.ndarray:
         dtype, type = None, dtype
     if type not in (None, np.ndarray) or (inspect.isclass(dtype) and issubclass(dtype, np.ndarray)):
@@ -158,11 +160,9 @@ def _view(self: Tracer, dtype: Any = None, type: Any = None) -> Array:
 
 
 def _flags(self: Tracer) -> Any:
-    """Those of a stand-in, so that setting one cannot harm the traced value."""
-    stand_in = storage.layout(self)[...]
-    if namespace(stand_in) is np and self.origin is not None and not self.origin.writeable:
-        stand_in.flags.writeable = False
-    return stand_in.flags
+    """Those of a stand-in that is never read, so that setting one cannot harm the traced value."""
+    writeable = self.origin is None or self.origin.writeable
+    return as_strided(np.empty(1, self.dtype), self.shape, self.strides, writeable=writeable).flags
 
 
 def _setflags(self: Tracer, write: Any = None, align: Any = None, uic: Any = None) -> None:

@@ -40,6 +40,8 @@ def _pairs(given: Any, ndim: int) -> list[Any]:
 
 
 def _widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
+    if type(pad_width) is int and pad_width >= 0:
+        return [(pad_width, pad_width)] * ndim
     if isinstance(pad_width, dict):
         rows = [[0, 0]] * ndim
         for axis, width in pad_width.items():

@@ -1,5 +1,6 @@
 """Elementwise functions that are composites: the rarer ufuncs, rounding, and `numpy.emath`."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from gradients import bessel, floats, selection
 from gradients.arrays import Array, is_complex, is_inexact
 from gradients.steps import stop_gradient
 
+from ..core.tracer import for_any_example
 from ..storage import converted
 from .composing import inexact, unboxed
 from .functions import implements
@@ -113,7 +115,7 @@ def real_if_close(a: Any, tol: float = 100) -> Array:
 def _complex_if(outside: Callable[[Array], Array], x: Any) -> Array:
     """`x`, made complex if any of it lies outside a function's real domain."""
     x = array(x)
-    if is_complex(x) or not np.any(outside(x)):
+    if is_complex(x) or not for_any_example(outside(x)):
         return x
     return converted(x, np.promote_types(x.dtype, np.complex64))
 
@@ -122,14 +124,16 @@ def _is_negative(x: Array) -> Array:
     return x < 0
 
 
-def _register_emath(ufunc: np.ufunc, outside: Callable[[Array], Array]) -> None:
-    implements(getattr(np.emath, ufunc.__name__))(lambda x: ufunc(_complex_if(outside, x)))
+def _extend(outside: Callable[[Array], Array], *names: str) -> None:
+    def composite(ufunc: np.ufunc, x: Any) -> Array:
+        return ufunc(_complex_if(outside, x))
+
+    for name in names:
+        implements(getattr(np.emath, name))(functools.partial(composite, getattr(np, name)))
 
 
-for _ufunc in (np.sqrt, np.log, np.log2, np.log10):
-    _register_emath(_ufunc, _is_negative)
-for _ufunc in (np.arcsin, np.arccos, np.arctanh):
-    _register_emath(_ufunc, lambda x: abs(x) > 1)
+_extend(_is_negative, "sqrt", "log", "log2", "log10")
+_extend(lambda x: abs(x) > 1, "arcsin", "arccos", "arctanh")
 
 
 @implements(np.emath.logn)

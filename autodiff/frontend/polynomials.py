@@ -5,6 +5,7 @@ only at this point, and dropping it would drop its derivative.
 """
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from .functions import implements
 from .joining import concatenate, stack
 from .operands import array
 from .rearranging import at_least
+from .standins import intercept, when_imported
 
 
 def _horner(coefficients: Any, x: Array) -> Array:
@@ -53,6 +55,16 @@ def _trimmed(p: Any, tolerance: float = 0) -> Array:
     while len(p) > 1 and not is_differentiated(p) and abs(p[0]) <= tolerance:
         p = p[1:]
     return p
+
+
+def _new_poly1d(
+    init: Callable[..., None], self: Any, c_or_r: Any, r: bool = False, variable: Any = None
+) -> None:
+    init(self, [1.0], False, variable)
+    self._coeffs = poly(c_or_r) if r else _trimmed(c_or_r)
+
+
+intercept("numpy", "poly1d.__init__", _new_poly1d)
 
 
 @implements(np.polymul)
@@ -194,5 +206,14 @@ def polygrid2d(x: Any, y: Any, c: Any) -> Array:
     return _series(_series(inexact(array(c)), array(x), True), array(y), True)
 
 
-implements(np.polynomial.polynomial.polyval2d)(polyval2d)
-implements(np.polynomial.polynomial.polygrid2d)(polygrid2d)
+def _trim_sequence(trim: Callable[[Any], Any], seq: Any) -> Any:
+    return seq if is_differentiated(seq) else trim(seq)
+
+
+def _register_series() -> None:
+    implements(np.polynomial.polynomial.polyval2d)(polyval2d)
+    implements(np.polynomial.polynomial.polygrid2d)(polygrid2d)
+
+
+when_imported("numpy.polynomial", _register_series)
+intercept("numpy.polynomial", "polyutils.trimseq", _trim_sequence)

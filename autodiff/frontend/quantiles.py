@@ -9,6 +9,7 @@ import numpy as np
 from gradients import selection
 from gradients.arrays import Array, is_complex, is_inexact
 
+from ..core.tracer import peek
 from .composing import beside, dense, flattened, inexact, reject, shaped, stretched, unboxed
 from .functions import implements
 from .gathering import take_along_axis
@@ -76,7 +77,10 @@ class _Slices:
         if self.skips_nan:
             columns = nan_where(self.count == 0, columns, "All-NaN slice encountered")
         elif is_inexact(self.rows):
-            columns = selection.where(np.isnan(self.rows).any(1, keepdims=True), math.nan, columns)
+            numbers = peek(self.rows)
+            if numbers is None or np.isnan(numbers).any():
+                has_nan = np.isnan(self.rows).any(1, keepdims=True)
+                columns = selection.where(has_nan, math.nan, columns)
         return unboxed(dense(shaped(columns.T, (*q_shape, *self.shape))))
 
 

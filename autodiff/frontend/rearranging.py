@@ -1,33 +1,32 @@
 """NumPy's functions that reshape, transpose and convert. Most give views."""
 
-import math
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from gradients import arithmetic, shapes, windows
-from gradients.arrays import Array, Shape, is_complex, zeros_for
+from gradients import arithmetic, shapes
+from gradients.arrays import Array, Shape, is_complex, namespace, zeros_for
 from gradients.indexing import ALL
 
 from .. import storage
-from ..core.tracer import Tracer, detached
-from .composing import as_shape, flattened, layout, shaped, view
-from .functions import implements, independent, unsupported
+from ..core.tracer import Tracer, detached, is_live
+from .composing import as_shape, dense, flattened, gather, layout, shaped, view
+from .functions import implements, independent
 from .operands import array, recordable
 
 BACKWARDS = slice(None, None, -1)
 
 
+def _hollow(shape: Shape) -> Array:
+    """An array without memory, on which NumPy works out shapes and raises its own errors."""
+    return ndarray(shape, bool, b"0", 0, (0,) * len(shape))
+
+
 def resolve_shape(shape: Any, size: int) -> Shape:
     """`shape` with its -1 worked out."""
-    shape = as_shape(shape)
-    known = math.prod(n for n in shape if n != -1)
-    if shape.count(-1) == 1 and known > 0 and size % known == 0:
-        shape = tuple(size // known if n == -1 else n for n in shape)
-    if math.prod(shape) == size and min(shape, default=0) >= 0:
-        return shape
-    return np.broadcast_to(False, (size,)).reshape(shape).shape
+    return _hollow((size,)).reshape(as_shape(shape)).shape
 
 
 def _is_fortran(a: Array, order: str | None) -> bool:
@@ -77,7 +76,7 @@ def expand_dims(a: Any, axis: Any) -> Array:
 @implements(np.squeeze, aliases=True)
 def squeeze(a: Any, axis: Any = None) -> Array:
     a = array(a)
-    shape = np.broadcast_to(False, a.shape).squeeze(axis).shape
+    shape = _hollow(a.shape).squeeze(axis).shape
     return a if shape == a.shape else view(a, shapes.reshape, shape=shape)
 
 
@@ -174,6 +173,10 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     a = array(a)
     if axis is None:
         return shaped(roll(flattened(a), shift, 0), a.shape)
+    if is_live(shift) and not shift.shape and isinstance(axis, int):
+        axis = normalize_axis_index(axis, a.ndim)
+        length = a.shape[axis]
+        return dense(gather(a, (namespace(a).arange(length) - shift) % (length or 1), axis))
     is_single = type(shift) is int and type(axis) is int
     for by, along in [(shift, axis)] if is_single else np.broadcast(shift, axis):
         a = shapes.roll(a, shift=int(by), axis=normalize_axis_index(int(along), a.ndim))
@@ -190,21 +193,6 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
     arrays = [array(a) for a in args]
     shape = np.broadcast_shapes(*(a.shape for a in arrays))
     return tuple(a if a.shape == shape else broadcast_to(a, shape) for a in arrays)
-
-
-@implements(np.lib.stride_tricks.sliding_window_view, aliases=True)
-def sliding_window_view(
-    x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
-) -> Array:
-    if writeable:
-        raise unsupported(np.lib.stride_tricks.sliding_window_view, "writeable=True")
-    sizes = as_shape(window_shape)
-    axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
-    if len(sizes) != len(axes):
-        raise ValueError(f"window_shape {sizes} must have one length for each of {len(axes)} axes")
-    for along, size in zip(axes, sizes):
-        x = view(x, windows.windows, writeable=False, axis=along, size=size)
-    return x
 
 
 @implements(np.real, aliases=True)

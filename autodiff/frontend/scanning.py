@@ -128,7 +128,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
     return slopes[0] if len(slopes) == 1 else slopes
 
 
-@implements(*(getattr(np, name) for name in ("trapezoid", "trapz") if name in vars(np)))
+@implements(np.trapezoid)
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     y = array(y)
     place = normalize_axis_index(axis, y.ndim)

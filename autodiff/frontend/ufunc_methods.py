@@ -99,7 +99,7 @@ def reduce(
     elif len(axes) > 1:
         raise ValueError(f"{ufunc.__name__} is not reorderable, so it takes at most one axis")
     elif where is not True:
-        raise unsupported(ufunc.reduce, "where=", "select the entries with a mask first.")
+        raise unsupported(ufunc.reduce, "`where=`", "select the entries with a mask first.")
     kept, count = reduced_shape(a.shape, axes, False), math.prod(a.shape[i] for i in axes)
     rows = shaped(moveaxis(a, axes, range(len(axes))), (count, *kept))
     result = _fold(ufunc, rows, None if initial is None else typed(initial, a.dtype))
@@ -171,8 +171,10 @@ def at(ufunc: np.ufunc, a: Array, subscript: Any, *others: Any) -> None:
     values = [operand(x) for x in others]
     if not indices:
         a[subscript] = ufunc(a[subscript], *values)
-    elif ufunc in (np.add, np.subtract) and (a.dtype.kind in "fc" or dtype_of(*values) == a.dtype):
-        amounts = beside(*values, a, a.dtype)
+    elif ufunc in (np.add, np.subtract) and (
+        a.dtype.kind in "fc" or dtype_of(values[0]) == a.dtype
+    ):
+        amounts = beside(values[0], a, a.dtype)
         amounts = amounts if ufunc is np.add else -amounts
         if isinstance(a, Tracer):
             storage.add_at(a, key, indices, amounts)

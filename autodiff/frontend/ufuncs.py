@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import sign
 
 from gradients import Op
 from gradients.arrays import Array, dtype_of, is_complex
@@ -44,9 +45,10 @@ def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str
 
 def _call(ufunc: np.ufunc, inputs: Any) -> Any:
     op = UFUNC_OPS.get(ufunc)
-    if op is None or (ufunc is np.sign and is_complex(operand(inputs[0]))):
+    if op is None or (ufunc is sign and is_complex(operand(inputs[0]))):
         return functions.call(ufunc, tuple(inputs), {})
-    return apply(op, *inputs)
+    result = bind(op, inputs if READY.issuperset(map(type, inputs)) else list(map(operand, inputs)))
+    return result if type(result) is Tracer else recordable(result)
 
 
 def _call_with_keywords(
@@ -69,7 +71,7 @@ def _call_with_keywords(
         )
         inputs = [converted(x, loop_dtype) for x, loop_dtype in zip(inputs, loop)]
     if others and ufunc not in functions.COMPOSITES:
-        raise functions.unsupported(ufunc, f"{next(iter(others))}=")
+        raise functions.unsupported(ufunc, f"`{next(iter(others))}=`")
     with np.errstate(all=None if where is True else "ignore"):
         result = functions.call(ufunc, tuple(inputs), others) if others else _call(ufunc, inputs)
     results = list(result) if ufunc.nout > 1 else [result]

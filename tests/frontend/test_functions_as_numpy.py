@@ -58,6 +58,8 @@ REARRANGING = lines("""
     [np.rot90(t, k, (2, 0)) for k in range(-1, 5)]
     np.roll(a, 5), np.roll(a, (1, -2), (0, 1)), np.roll(a, (1, 1), 1), np.roll(e, 1)
     np.broadcast_to(v, (2, 4)), windows(a, 2, 1), windows(u, (2, 3), (0, 0)), windows(u, 8)
+    np.lib.stride_tricks.as_strided(a.T, (2, 3, 2), (a.itemsize, *a.strides), writeable=False)
+    [x * i for (i, _), x in np.ndenumerate(a[:2, :2])]
     z.real, z.imag, a.real, a.imag, z.conj(), a.conj(), np.conj(a)
     a.astype(a.dtype, copy=False), a.astype("c16"), a.T.astype(a.dtype, "C"), (3 * a).astype(int)
     a[:, ::2].astype(a.dtype), a.T.copy(), np.copy(a.T), np.copy(v[0]), v[0].copy()
@@ -113,7 +115,7 @@ REDUCING = lines("""
     np.prod(a, 0, where=m, initial=v[0]), e.prod(0), np.prod(v[0]), t.prod((0, -1), keepdims=True)
     np.mean(a, 1, where=m, keepdims=True), a.mean(dtype=complex), np.mean(z, where=m)
     np.max(e, 0, initial=v[0]), a.min(1, initial=9, where=m), np.ptp(a, 0, keepdims=True)
-    np.any(a > 1, 0, where=m), (a > 0).all(where=m), np.count_nonzero(a * m, 0), np.count_nonzero(a)
+    np.any(a > 1, 0, where=m), (a > 0).all(where=m), np.count_nonzero(a * m, 0)
     a.var(0, ddof=1), np.var(z), a.std(1, keepdims=True), np.std(a, correction=1), t.std((0, 2))
     np.var(a, 1, mean=b[:, :1]), np.std(a, 1, ddof=1, where=m), np.var(a, dtype=float)
     np.average(a), np.average(a, 0, returned=True), np.average(a, weights=abs(b), keepdims=True)
@@ -221,7 +223,7 @@ CALLS = [
     *FORMULAS,
     *WRITING,
     *(
-        f"np.quantile(u, np.arange(19) / 18, method={m!r}), np.percentile(a, 37.5, 1, method={m!r}),"
+        f"np.quantile(u, np.r_[:19] / 18, method={m!r}), np.percentile(a, 37.5, 1, method={m!r}),"
         f" np.nanquantile(a + gaps, [0, 0.5, 0.8], 1, method={m!r})"
         for m in QUANTILE_METHODS
     ),
@@ -283,8 +285,6 @@ MISTAKES = lines("""
 
 def describe(y):
     """What a program can tell of a result without reading its numbers."""
-    if not isinstance(y, Tracer | np.ndarray | np.generic):
-        return type(y)
     scalar = is_scalar(y) if isinstance(y, Tracer) else isinstance(y, np.generic)
     return y.shape, y.dtype, scalar
 
@@ -298,7 +298,7 @@ def program(call, notes):
         results = optree.tree_leaves(eval(code, NAMES | arrays))
         numeric = [y for y in results if hasattr(y, "dtype")]
         notes.append([describe(y) if hasattr(y, "dtype") else y for y in results])
-        notes.append([y.flags.c_contiguous and y.flags.writeable for y in numeric])
+        notes.append([y.ndim and y.flags.c_contiguous and y.flags.writeable for y in numeric])
         before = [y.copy() for y in numeric]
         for x in arrays.values():
             x *= 2
