@@ -42,7 +42,7 @@ def asnumpy(a, stream=None, order="C", out=None, *, blocking=True):
 
 
 def get_array_module(*args):
-    return sys.modules[__name__] if any(isinstance(x, ndarray) for x in args) else numpy
+    return sys.modules[__name__] if ndarray in map(type, args) else numpy
 
 
 def _module(path):
