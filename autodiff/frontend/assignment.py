@@ -14,7 +14,7 @@ from .. import storage
 from ..core.errors import TracingError
 from ..core.tracer import Tracer, is_differentiated, is_live, live
 from . import bytecode
-from .keys import entry_key, is_mask, split_key
+from .keys import entry_key, is_mask, split_key, view_key
 from .operands import exposed, operand, recordable
 
 
@@ -23,12 +23,19 @@ def _part_ndim(key: Key, indices: tuple[Array, ...], ndim: int) -> int:
     return ndim - removed + key.count(None) + max((i.ndim for i in indices), default=0)
 
 
+def _unpacked(subscript: Any) -> Any:
+    return subscript[0] if type(subscript) is tuple and len(subscript) == 1 else subscript
+
+
 def getitem(x: Tracer, subscript: Any) -> Array:
     shape = x.shape
     if key := entry_key(subscript, len(shape)):
         return storage.copy_of_part(*storage.around_row(x, key), ())
     if type(subscript) is int and shape:
         return storage.row_of(x, subscript)
+    if key := view_key(subscript):
+        return storage.view_of(x, storage.Step(index, {"key": key}))
+    subscript = _unpacked(subscript)
     if is_mask(subscript) and not shape_of(subscript):
         return np.copy(getitem(x, None)[: int(subscript)])
     key, indices = split_key(subscript, shape)
@@ -47,7 +54,11 @@ def setitem(x: Tracer, subscript: Any, value: Any) -> None:
         return
     if storage.is_scalar(x):
         raise TypeError(f"'numpy.{x.dtype}' object does not support item assignment")
-    value = operand(value)
+    value, subscript = operand(value), _unpacked(subscript)
+    if is_mask(subscript) and not shape_of(subscript) and shape_of(value):
+        if subscript:
+            setitem(x, None, value)
+        return
     if x.dtype.kind not in "fc" and is_differentiated(value):
         value = storage.converted(value, x.dtype)
     fills_mask = is_mask(subscript) and not shape_of(value) and shape_of(subscript) in (x.shape, ())

@@ -11,6 +11,8 @@ from gradients.indexing import ARRAY, Key
 from ..core.tracer import Tracer, detached, is_live, live
 from .operands import array
 
+_BOUNDS = {int, type(None)}
+
 
 def entry_key(subscript: Any, ndim: int) -> Key:
     """The key, if the subscript is one Python integer per axis. Otherwise it is empty."""
@@ -22,6 +24,20 @@ def entry_key(subscript: Any, ndim: int) -> Key:
         if type(entry) is not int:
             return ()
     return subscript
+
+
+def view_key(subscript: Any) -> Key:
+    """The key, if the subscript has a slice and otherwise only Python integers and None."""
+    key = subscript if type(subscript) is tuple else (subscript,)
+    has_slice = False
+    for entry in key:
+        if type(entry) is slice:
+            has_slice = True
+            if not _BOUNDS.issuperset((type(entry.start), type(entry.stop), type(entry.step))):
+                return ()
+        elif type(entry) not in _BOUNDS:
+            return ()
+    return key if has_slice else ()
 
 
 def split_key(subscript: Any, shape: Shape) -> tuple[Key, tuple[Array, ...]]:

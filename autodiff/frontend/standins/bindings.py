@@ -9,6 +9,7 @@ import operator
 import sys
 import weakref
 from collections import deque
+from collections.abc import Collection
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -18,6 +19,7 @@ from .table import MODULES
 
 Namespace = dict[str, Any]
 _REMEMBERED_COUNTS = 64
+_CONVERTERS = {"array", "asarray", "asanyarray", "asarray_chkfinite"}
 
 
 class Names:
@@ -47,12 +49,38 @@ def _role(namespace: Namespace) -> int:
     return roles[filename] if isinstance(filename, str) else USER
 
 
+class Batch:
+    """Names in libraries, which no one else rebinds, so they are written without a look."""
+
+    def __init__(self) -> None:
+        self.namespaces: list[Namespace] = []
+        self.during: list[Namespace] = []
+        self.after: list[Namespace] = []
+
+    def add(self, namespace: Namespace, names: Names, chosen: Collection[str]) -> None:
+        if chosen:
+            self.namespaces.append(namespace)
+            self.during.append({name: names.during[name] for name in chosen})
+            self.after.append({name: names.after[name] for name in chosen})
+
+    def write(self, values: list[Namespace]) -> None:
+        deque(map(dict.update, self.namespaces, values), 0)
+
+
+def _inner_names(namespace: Namespace, names: Names) -> set[str]:
+    """Those that can wait until a library runs: SciPy binds hundreds, and converts first."""
+    package, _, rest = str(namespace.get("__name__")).partition(".")
+    is_inner = package == "scipy" and "._" in f".{rest}"
+    return names.during.keys() - _CONVERTERS if is_inner else set()
+
+
 class Bindings:
     def __init__(self) -> None:
         self._modules: dict[int, tuple[Namespace, Names]] = {}
         self._loose: list[tuple[weakref.ref[FunctionType], Names]] = []
         self._users: list[tuple[Namespace, Names]] = []
-        self._libraries: tuple[list[Namespace], list[Namespace], list[Namespace]] = ([], [], [])
+        self._libraries, self._inner = Batch(), Batch()
+        self._is_inner_rebound = False
         self._rebound: list[tuple[Namespace, Names]] = []
         self._table_size = 0
         self._counted: list[Any] = []
@@ -66,7 +94,7 @@ class Bindings:
             common = [s for s in STAND_INS.values() if LIBRARY in s.rebinds_for]
             self._counted = [f for f in map(original, common) if not isinstance(f, type)]
         known, self._modules = self._modules, {}
-        users, libraries = [], []
+        users, libraries, inner = [], Batch(), Batch()
         for module in list(sys.modules.values()):
             if not issubclass(type(module), ModuleType):
                 continue
@@ -77,14 +105,13 @@ class Bindings:
             if entry is None or role == USER:
                 entry = namespace, Names({} if role == EXEMPT else namespace, role)
             self._modules[id(namespace)] = entry
-            if entry[1].during:
-                (users if role == USER else libraries).append(entry)
-        self._users = users
-        self._libraries = (
-            [namespace for namespace, _ in libraries],
-            [names.during for _, names in libraries],
-            [names.after for _, names in libraries],
-        )
+            if entry[1].during and role == USER:
+                users.append(entry)
+            elif entry[1].during:
+                later = _inner_names(*entry)
+                inner.add(*entry, later)
+                libraries.add(*entry, entry[1].during.keys() - later)
+        self._users, self._libraries, self._inner = users, libraries, inner
 
     def look_for_new_holders(self) -> None:
         """Only while nothing is rebound, since rebinding changes the counts."""
@@ -108,7 +135,8 @@ class Bindings:
         functions = {id(f.__globals__): f for f in gc.get_objects() if type(f) is FunctionType}
         loose = []
         for place, function in functions.items():
-            if place not in self._modules and roles[function.__code__.co_filename] == USER:
+            role = min(roles[function.__code__.co_filename], _role(function.__globals__))
+            if place not in self._modules and role == USER:
                 names = Names(function.__globals__, USER)
                 if names.during:
                     loose.append((weakref.ref(function, self._forget_counts), names))
@@ -122,15 +150,20 @@ class Bindings:
         return self._users + alive
 
     def rebind(self) -> None:
-        namespaces, during, _ = self._libraries
-        deque(map(dict.update, namespaces, during), 0)
+        self._libraries.write(self._libraries.during)
         self._rebound = self._user_namespaces()
         for namespace, names in self._rebound:
             _swap(namespace, names.after, names.during)
 
+    def rebind_inner(self) -> None:
+        self._is_inner_rebound = True
+        self._inner.write(self._inner.during)
+
     def restore(self) -> None:
-        namespaces, _, after = self._libraries
-        deque(map(dict.update, namespaces, after), 0)
+        self._libraries.write(self._libraries.after)
+        if self._is_inner_rebound:
+            self._inner.write(self._inner.after)
+            self._is_inner_rebound = False
         while self._rebound:
             namespace, names = self._rebound.pop()
             _swap(namespace, names.during, names.after)

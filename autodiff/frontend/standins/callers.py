@@ -14,9 +14,10 @@ import numpy as np
 
 from ...core.callsite import is_internal
 from ...core.tracer import Tracer, is_live
-from ..bytecode import ATTRIBUTE_LOADS, instructions, span
+from ..bytecode import ATTRIBUTE_LOADS, called_name, instructions, span
 
 EXEMPT, LIBRARY, USER = range(3)  # whose code it is
+ANY_NAME = "*"
 UFUNC_METHODS = ("reduce", "accumulate", "outer")
 
 _POLYNOMIALS = os.path.join(os.path.dirname(np.__file__), "polynomial")  # traces as it is
@@ -29,6 +30,7 @@ _CACHED_CODES = 4096
 class _Thread(threading.local):
     wanted = True  # the position of the public switch
     served = False  # whether stand-ins are in place for this thread
+    put_off: Callable[[], None] | None = None  # to run when a library first uses NumPy
 
 
 thread = _Thread()
@@ -90,10 +92,12 @@ class Uses(dict[int, tuple[str, str]]):
 
     def __missing__(self, offset: int) -> tuple[str, str]:
         rest = [x for x in self._instructions if x.offset >= offset]
-        name = (
-            rest[0].argval if rest and rest[0].opname in (*ATTRIBUTE_LOADS, "IMPORT_FROM") else ""
-        )
-        self[offset] = name, name if name and self._is_called_or_tested(rest) else ""
+        if rest and rest[0].opname in (*ATTRIBUTE_LOADS, "IMPORT_FROM"):
+            name = rest[0].argval
+            self[offset] = name, name if self._is_called_or_tested(rest) else ""
+        else:
+            is_getattr = rest and called_name(self._instructions, rest[0]) == "getattr"
+            self[offset] = ANY_NAME if is_getattr else "", ""
         return self[offset]
 
     def _is_called_or_tested(self, rest: list[dis.Instruction]) -> bool:
@@ -104,16 +108,31 @@ class Uses(dict[int, tuple[str, str]]):
         for instruction in rest:
             first, last = span(instruction)
             if instruction.opname.startswith("CALL") and first <= start and end < last:
-                callees = (x.argval for x in self._instructions if span(x)[0] == first)
-                return first == start or "isinstance" in callees
+                callee = "" if first == start else called_name(self._instructions, instruction)
+                return first == start or callee == "isinstance"
         return False
 
 
-known_uses: dict[int, Uses] = {}  # by the id of the code, which is slow to hash
+# By the id of the code, which is slow to hash. Libraries are kept apart, so that a miss in the
+# first table tells that one is running.
+known_uses: dict[int, Uses] = {}
+_library_uses: dict[int, Uses] = {}
 
 
 def uses_of(code: CodeType) -> Uses:
-    if len(known_uses) > _CACHED_CODES:
-        known_uses.clear()
-    uses = known_uses[id(code)] = Uses(code)
+    table = _library_uses if notice_library(code) else known_uses
+    if id(code) not in table and len(table) > _CACHED_CODES:
+        table.clear()
+    uses = table.get(id(code))
+    if uses is None:
+        uses = table[id(code)] = Uses(code)
     return uses
+
+
+def notice_library(code: CodeType) -> bool:
+    """Whether `code` is a library's. If it is, what has been put off for libraries is done now."""
+    is_library = roles[code.co_filename] == LIBRARY
+    if is_library and thread.put_off is not None:
+        put_off, thread.put_off = thread.put_off, None
+        put_off()
+    return is_library

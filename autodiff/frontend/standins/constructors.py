@@ -1,5 +1,6 @@
 """NumPy's functions that make and convert arrays, and do not dispatch."""
 
+import enum
 import functools
 import math
 import sys
@@ -25,13 +26,15 @@ def _array(
     obj: Any,
     dtype: Any = None,
     *,
-    copy: bool | None = True,
+    copy: Any = True,
     order: str | None = "K",
     subok: bool = False,
     ndmin: int = 0,
     like: Any = None,
 ) -> Array:
     x = array(obj)
+    if isinstance(copy, enum.Enum):
+        copy = {"ALWAYS": True, "NEVER": False}.get(copy.name)
     if dtype is not None and np.dtype(dtype) == object:
         return _objects(x)
     if dtype is not None and np.dtype(dtype) != x.dtype:

@@ -13,10 +13,12 @@ from ...core.tracer import Tracer, is_live
 from ...storage import lent
 from ..operands import exposed, recordable_if_new
 from .callers import (
+    ANY_NAME,
     LIBRARY,
     USER,
     contains,
     known_uses,
+    notice_library,
     thread,
     uses_of,
     wants_buffers,
@@ -50,6 +52,7 @@ class StandIn:
         if not thread.served or state.opaque:
             return function(*args, **kwargs)
         caller = sys._getframe(1)
+        notice_library(caller.f_code)
         if self._constructor and wants_buffers(caller):
             return self._replacement(function, *args, **kwargs)
         if self._when is not None and self._when(args, kwargs):
@@ -70,7 +73,7 @@ class StandIn:
         def get(module: types.ModuleType) -> Any:
             frame, value = get_frame(1), module.__dict__[name]
             uses = known_uses.get(id(frame.f_code)) or uses_of(frame.f_code)
-            if uses[frame.f_lasti][0] != name or value is not function:
+            if uses[frame.f_lasti][0] not in (name, ANY_NAME) or value is not function:
                 return value
             return self if thread.served and not state.opaque else value
 

@@ -29,8 +29,10 @@ class _Installation:
             if self.threads == 1:
                 self.bindings.look_for_new_holders()
                 self._install()
+        thread.put_off = self._rebind_inner
 
     def leave(self) -> None:
+        thread.put_off = None
         with self.lock:
             self.threads -= 1
             if self.threads == 0:
@@ -45,6 +47,11 @@ class _Installation:
             self._seen = len(sys.modules), len(table.WAITING)
             if self.threads:
                 self._install()
+                self.bindings.rebind_inner()  # new modules may have copied stand-ins
+
+    def _rebind_inner(self) -> None:
+        with self.lock:
+            self.bindings.rebind_inner()
 
     def _install(self) -> None:
         for module, _, serving in table.MODULES.values():
