@@ -113,6 +113,12 @@ class Builder:
             self.values.append(value)
         return value
 
+    def call(
+        self, name: str, function: Any, args: tuple[Value, ...], shape: Shape, dtype: np.dtype
+    ) -> Value:
+        """One of the compiler's own calls. Those with the same name and operands are equal."""
+        return self.add("call", args, Call(name, function, (None,) * len(args)), shape, dtype, name)
+
     def number(self, number: Any, dtype: np.dtype) -> Value:
         return self.add("number", (), np.asarray(number).astype(dtype).tobytes(), (), dtype)
 

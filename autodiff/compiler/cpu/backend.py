@@ -9,7 +9,7 @@ from gradients.arrays import Array, Shape
 
 from ..kernels import Kernel, Product, Store
 from ..passes.translation import Target
-from . import emission, nests
+from . import emission, lapack, nests
 from .driver import KernelSequence
 from .machine import Code, compile_module
 from .products import Tiling
@@ -17,7 +17,9 @@ from .products import Tiling
 __all__ = ["TARGET", "Arenas", "KernelSequence", "compiled", "view", "xp"]
 
 # For larger products the library's threads have time to pay for themselves.
-TARGET = Target((np.ndarray, np.generic), tiled_products=range(65, 2**28))
+TARGET = Target(
+    (np.ndarray, np.generic), range(65, 2**28), lapack=lapack if lapack.AVAILABLE else None
+)
 xp = np
 
 

@@ -13,7 +13,7 @@ from gradients.arrays import Array, Shape
 from ..kernels import Kernel, Launch, Product, Store
 from ..memory import Memory
 from ..passes.translation import Mismatch, Target
-from .emission import NAME, OPTIONS, THREADS, emit
+from .emission import NAME, OPTIONS, THREADS, TILED_PRODUCTS, emit
 
 _WORTH_CAPTURING = 4  # launches
 xp = cupy
@@ -23,7 +23,7 @@ def _upload(number: Any) -> Array:
     return cupy.full((), number, np.asarray(number).dtype)
 
 
-TARGET = Target((cupy.ndarray,), tiled_products=range(2**12, 2**26), upload=_upload)
+TARGET = Target((cupy.ndarray,), TILED_PRODUCTS, upload=_upload)
 
 
 class Compiled(NamedTuple):

@@ -17,6 +17,7 @@ from .expressions import c_type, formula, offset, statements
 NAME = "generated"
 OPTIONS = ("--fmad=false",)  # so that products and sums round as they do eagerly
 THREADS = 256
+TILED_PRODUCTS = range(2**12, 2**26)  # multiplications
 _BLOCKS = 2048  # enough to fill a large card
 _TURNS = 16  # of each thread, at least, before a reduction is divided among blocks
 _TILE = 32

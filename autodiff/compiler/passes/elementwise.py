@@ -85,6 +85,11 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "Conj": lambda b, x: x,
     "Length": lambda b, x: b.map("sqrt", x),
     "GaussianCdf": _gaussian_cdf,
+    "OneMinusSquare": lambda b, x: b.map(
+        "multiply", b.map("subtract", _constant(b, 1, x), x), b.map("add", _constant(b, 1, x), x)
+    ),
+    "Expit": _sigmoid,
+    "Ndtr": _gaussian_cdf,
     "Square": lambda b, x: b.map("multiply", x, x),
     "Relu": lambda b, x: b.map("maximum", x, _constant(b, 0, x)),
     "Clip": lambda b, x, low, high: b.map("minimum", b.map("maximum", x, low), high),
@@ -99,7 +104,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
 def as_map(b: Builder, node: Node, args: Sequence[Value]) -> Value | None:
     """`node` in terms of maps, or None if kernels have no such function for these dtypes."""
     name, dtype = node.op.name, node.dtype
-    if name in ("Copy", "StopGradient", "Fragile", "Cast", "CastToExact"):
+    if name in ("Copy", "StopGradient", "Fragile", "Kinked", "Cast", "CastToExact"):
         # What an integer makes of a NaN or a huge float is up to the library.
         is_defined = args[0].dtype.kind != "f" or dtype.kind in "fb"
         return b.cast(args[0], dtype) if is_defined else None

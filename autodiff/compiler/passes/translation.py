@@ -10,7 +10,9 @@ from gradients import OPS
 from gradients.arrays import Array, namespace
 
 from ..graph import CONSTANT, INPUT, Graph, Node
+from ..layouts import Layout
 from ..values import BOOL, KERNEL_DTYPES, Builder, Call, Value, needed
+from . import factorisations
 from .elementwise import as_map
 from .products import product
 from .reductions import Reducer
@@ -19,11 +21,13 @@ from .writes import Writer, give_writes_their_memory
 _REDUCTIONS = {
     "Sum": "add",
     "Mean": "add",
+    "Norm": "add",
     "Max": "maximum",
     "Min": "minimum",
     "Any": "bitwise_or",
     "All": "bitwise_and",
 }
+_VIEWS = ("Reshape", "Transpose", "BroadcastTo", "Index", "SlidingWindows")
 _WRITES = ("Update", "ScatterAdd")
 _PLAIN = (int, bool, str)
 
@@ -38,6 +42,7 @@ class Target(NamedTuple):
     resident: tuple[type, ...]  # the types of array whose memory it can address
     tiled_products: range = range(0)
     upload: Callable[..., Array] | None = None  # makes a host scalar resident
+    lapack: Any = None  # gives access to LU factors
     generates: bool = True  # if not, only views are taken from the library
 
 
@@ -68,12 +73,12 @@ class _Translator:
         for node in graph.nodes:
             if node.op.kind == "opaque" and passed is not None:
                 # A user's code must not see values from a branch that was not taken.
-                kept.append(self._library("Require", _require, (passed,), (), BOOL))
+                kept.append(b.call("Require", _require, (passed,), (), BOOL))
                 passed = None
             if node.op is not INPUT and node.op is not CONSTANT:
                 value = self.found[node] = self._generated(node) or self._call(node)
-                if value.kind == "call":  # it may raise, or find another shape
-                    kept.append(value)
+                if value.base.kind == "call":  # it may raise, or find another shape
+                    kept.append(value.base)
             for seen in checks.get(node, ()):
                 passed = self._checked(node, seen, passed)
         outputs = [*map(self._value, graph.outputs), *([passed] if passed else [])]
@@ -112,10 +117,16 @@ class _Translator:
             return self.builder.number(number, node.dtype) if number.dtype == node.dtype else None
         if self.target.upload is None:
             return self._value(node)
-        return self._library("Upload", self.target.upload, (self._value(node),), (), node.dtype)
+        return self.builder.call("Upload", self.target.upload, (self._value(node),), (), node.dtype)
 
     def _generated(self, node: Node) -> Value | None:
-        if OPS.get(node.op.name) is not node.op or not self._is_resident(node):
+        if OPS.get(node.op.name) is not node.op:
+            return None
+        is_factorised = node.op.name in factorisations.OPS and self.target.lapack
+        if is_factorised and all(map(self._is_resident, node.args)):
+            args = [self._value(arg) for arg in node.args]
+            return factorisations.from_shared_factors(self.builder, self.target.lapack, node, args)
+        if not self._is_resident(node):
             return None
         if self._is_resident(node.args[0]) and (view := self._view(node)):
             return view
@@ -132,7 +143,7 @@ class _Translator:
 
     def _view(self, node: Node) -> Value | None:
         b, name = self.builder, node.op.name
-        if name not in ("Reshape", "Transpose", "BroadcastTo", "Index") or len(node.args) > 1:
+        if name not in _VIEWS or len(node.args) > 1:
             return None
         x = self._value(node.args[0])
         if name == "Index":
@@ -141,6 +152,11 @@ class _Translator:
             return b.transpose(x, node.attrs["axes"])
         if name == "BroadcastTo":
             return b.broadcast(x, node.shape)
+        if name == "SlidingWindows":
+            offset, strides = x.layout
+            strides = (*strides, strides[node.attrs["axis"]])
+            strides = tuple(stride * (n != 1) for stride, n in zip(strides, node.shape))
+            return b.view(x, node.shape, Layout(offset, strides))
         can_copy = self.target.generates and x.dtype in KERNEL_DTYPES
         return b.reshape(x, node.shape) if can_copy or b.can_reshape(x, node.shape) else None
 
@@ -151,10 +167,11 @@ class _Translator:
             if node.dtype.kind != "f":
                 return None
             return product(b, self.reducer, x, b.cast(args[1], x.dtype), self.target.tiled_products)
-        total = self.reducer.reduce(_REDUCTIONS[name], x, node.attrs["axis"])
-        if name != "Mean":
-            return total
-        return b.map("divide", total, b.number(x.size // total.size, node.dtype))
+        terms = b.map("multiply", x, x) if name == "Norm" else x
+        total = self.reducer.reduce(_REDUCTIONS[name], terms, node.attrs["axis"])
+        if name == "Mean":
+            return b.map("divide", total, b.number(x.size // total.size, node.dtype))
+        return b.map("sqrt", total) if name == "Norm" else total
 
     def _rearrangement(self, node: Node, args: Sequence[Value]) -> Value | None:
         b, name, attrs = self.builder, node.op.name, node.attrs
@@ -185,13 +202,6 @@ class _Translator:
         args = tuple(map(self._value, node.args))
         return self.builder.add("call", args, call, node.shape, node.dtype, identity)
 
-    def _library(
-        self, name: str, function: Any, args: tuple[Value, ...], shape: Any, dtype: np.dtype
-    ) -> Value:
-        return self.builder.add(
-            "call", args, Call(name, function, (None,) * len(args)), shape, dtype
-        )
-
     def _checked(self, node: Node, seen: Array, passed: Value | None) -> Value:
         """Whether `node` has the value that was `seen`, and all earlier checks have `passed`."""
         b, x, seen = self.builder, self._value(node), _on_host(seen)
@@ -199,11 +209,11 @@ class _Translator:
         if is_readable and x.size == 1:
             same = b.map("equal", b.reshape(x, ()), b.number(seen.item(), x.dtype), dtype=BOOL)
             return b.map("bitwise_and", passed, same) if passed else same
-        compare = functools.partial(_require_same, seen)
-        required = self._library("Check", compare, (x, *([passed] if passed else [])), (), BOOL)
+        args = (x, b.add("constant", (), seen.tobytes(), (), np.dtype(object)))
+        required = b.call("Check", _require_same, (*args, passed) if passed else args, (), BOOL)
         if self.target.upload is None or not self.target.generates:
             return required
-        return self._library("Upload", self.target.upload, (required,), (), BOOL)
+        return self.builder.call("Upload", self.target.upload, (required,), (), BOOL)
 
 
 def _without_repeats(array: Array) -> Array:
@@ -228,5 +238,5 @@ def _require(passed: Array) -> np.bool_:
     return np.True_
 
 
-def _require_same(seen: np.ndarray, x: Array, passed: Array = True) -> np.bool_:
-    return _require(bool(passed) and _on_host(x).tobytes() == seen.tobytes())
+def _require_same(x: Array, seen: bytes, passed: Array = True) -> np.bool_:
+    return _require(bool(passed) and _on_host(x).tobytes() == seen)
