@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, namespace
 from .op import Op, elementwise
 
 _OVERFLOWS_AT = 720
@@ -16,7 +16,9 @@ def _bessel_i(x: Array, order: int) -> Array:
         return np.i0(x)[()]
     half = x.astype(float) / 2
     total = term = half**order / math.factorial(order)
-    largest = np.fmin(abs(x), _OVERFLOWS_AT).max() if x.size else 0
+    largest = _OVERFLOWS_AT
+    if namespace(x) is np:  # reading it would wait for a device
+        largest = np.fmin(abs(x), largest).max(initial=0)
     for k in range(1, int(largest) + 20):
         term = term * (half * half / (k * (k + order)))
         total = total + term

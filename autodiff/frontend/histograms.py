@@ -32,12 +32,12 @@ def bincount(x: Any, weights: Any = None, minlength: int = 0) -> Array:
     if places.ndim != 1 or (weights is not None and weights.shape != places.shape):
         raise ValueError("The weights and list must be vectors of the same length.")
     reject(places < 0, "'list' argument must have no negative elements")
-    length = np.max(places + 1, initial=operator.index(minlength))
+    length = np.maximum(np.max(places) + 1 if places.size else 0, operator.index(minlength))
     return _totals(places, weights, int(length))
 
 
 def _edges(x: Array, bins: Any, limits: Any) -> Array:
-    if np.ndim(bins):
+    if array(bins).ndim:
         edges = beside(bins, x)
         reject(edges.ndim != 1 or edges[:-1] > edges[1:], "`bins` must be 1d and increase")
         return edges
@@ -78,7 +78,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     if isinstance(bins, str):
         bins = len(call_as_constant(np.histogram_bin_edges, (x, bins, range, weights), {})) - 1
     edges = _edges(x, bins, range)
-    return edges if np.ndim(bins) else edges.astype(np.result_type(*(range or ()), inexact(x)))
+    return edges if array(bins).ndim else edges.astype(np.result_type(*(range or ()), inexact(x)))
 
 
 @implements(np.histogram)
@@ -86,7 +86,7 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array]:
     a = array(a)
-    if weights is not None and np.shape(weights) != a.shape:
+    if weights is not None and array(weights).shape != a.shape:
         raise ValueError("weights should have the same shape as a.")
     edges = histogram_bin_edges(a, bins, range, weights)
     weights = None if weights is None else flattened(beside(weights, a))

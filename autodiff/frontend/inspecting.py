@@ -115,19 +115,19 @@ def array_equiv(a1: Any, a2: Any) -> Any:
 
 @implements(np.iscomplex, differentiable=False)
 def iscomplex(x: Any) -> Array:
-    return np.imag(x) != 0
+    return array(x).imag != 0
 
 
 @implements(np.isreal, differentiable=False)
 def isreal(x: Any) -> Array:
-    return np.imag(x) == 0
+    return array(x).imag == 0
 
 
 @implements(np.isposinf, differentiable=False)
 def isposinf(x: Any, out: None = None) -> Array:
-    return np.isinf(x) & ~np.signbit(x)
+    return array(x) == np.inf
 
 
 @implements(np.isneginf, differentiable=False)
 def isneginf(x: Any, out: None = None) -> Array:
-    return np.isinf(x) & np.signbit(x)
+    return array(x) == -np.inf

@@ -154,7 +154,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     ary = array(ary)
     axis = normalize_axis_index(axis, ary.ndim)
-    if np.ndim(indices_or_sections):
+    if array(indices_or_sections).ndim:
         edges = [0, *map(operator.index, indices_or_sections), ary.shape[axis]]
     else:
         count = int(indices_or_sections)
@@ -168,19 +168,19 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array
 @implements(np.split, aliases=True)
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     pieces = array_split(ary, indices_or_sections, axis)
-    if not np.ndim(indices_or_sections) and pieces[0].shape[axis] != pieces[-1].shape[axis]:
+    if not array(indices_or_sections).ndim and pieces[0].shape[axis] != pieces[-1].shape[axis]:
         raise ValueError("array split does not result in an equal division")
     return pieces
 
 
 @implements(np.hsplit, aliases=True)
 def hsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
-    return split(ary, indices_or_sections, 1 if np.ndim(ary) > 1 else 0)
+    return split(ary, indices_or_sections, 1 if array(ary).ndim > 1 else 0)
 
 
 @implements(np.vsplit, aliases=True)
 def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
-    if np.ndim(ary) < 2:
+    if array(ary).ndim < 2:
         raise ValueError("vsplit only works on arrays of 2 or more dimensions")
     return split(ary, indices_or_sections, 0)
 
@@ -192,6 +192,7 @@ def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
 
 @implements(np.unstack, aliases=True)
 def unstack(x: Any, *, axis: int = 0) -> tuple[Array, ...]:
+    x = array(x)
     axis = normalize_axis_index(axis, x.ndim)
     return tuple(x[(*(ALL,) * axis, i)] for i in range(x.shape[axis]))
 

@@ -155,7 +155,8 @@ def _view(self: Array, dtype: Any = None, type: Any = None) -> Array:
     if is_differentiated(self):
         raise _refusal(f"view({dtype})", "it works on bits", "convert with astype.")
     bits = _memory(self).view(dtype)
-    bits.flags.writeable = False  # no write through it would be seen
+    if namespace(bits) is np:
+        bits.flags.writeable = False  # a trace would not see a write through it
     return bits
 
 
@@ -202,6 +203,7 @@ for _name, _member in {
     "to_device": _to_device,
     "tolist": _tolist,
     "transpose": _transpose,
+    "view": _view,
     "shape": Tracer.shape.setter(_set_shape),  # type: ignore[attr-defined]
     "T": property(transpose),
     "mT": property(lambda self: swapaxes(self, -1, -2)),

@@ -9,10 +9,10 @@ from gradients import shapes
 from gradients.arrays import Array
 from gradients.scans import part
 
+from . import operands
 from .composing import beside, on_host, resized, stretched
 from .creating import linspace
 from .functions import implements, independent
-from .operands import array
 from .rearranging import flip, moveaxis
 from .reducing import typed
 
@@ -36,7 +36,7 @@ def _pairs(given: Any, ndim: int) -> list[Any]:
     """One (before, after) per axis."""
     if given is None or isinstance(given, str | int | float):
         return [(given, given)] * ndim
-    return [tuple(pair) for pair in stretched(array(given), (ndim, 2))]
+    return [tuple(pair) for pair in stretched(operands.array(given), (ndim, 2))]
 
 
 def _widths(pad_width: Any, ndim: int) -> list[tuple[int, int]]:
@@ -97,16 +97,17 @@ def _slabs(a: Array, axis: int, width: int, after: bool, mode: str, option: Any)
 
 
 @implements(np.pad, aliases=True)  # a function as the mode may hold traced values
-def pad(array: Array, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
-    widths = _widths(pad_width, array.ndim)
+def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
+    a = operands.array(array)
+    widths = _widths(pad_width, a.ndim)
     if callable(mode):
-        return _pad_by_function(pad(array, widths), widths, mode, kwargs)
+        return _pad_by_function(pad(a, widths), widths, mode, kwargs)
     if mode not in OPTIONS:
         raise ValueError(f"mode {mode!r} is not supported")
     keyword, default = OPTIONS[mode]
     if unknown := set(kwargs) - {keyword}:
         raise ValueError(f"unsupported keyword arguments for mode {mode!r}: {unknown}")
-    a, options = array, _pairs(kwargs.get(keyword or "", default), array.ndim)
+    options = _pairs(kwargs.get(keyword or "", default), a.ndim)
     for axis, (pair, option) in enumerate(zip(widths, options)):
         if not any(pair):
             continue

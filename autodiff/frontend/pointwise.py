@@ -95,7 +95,7 @@ def round_(a: Any, decimals: int = 0, out: None = None) -> Array:
 
 @implements(np.fix, differentiable=False)
 def fix(x: Any, out: None = None) -> Array:
-    return np.trunc(x)
+    return np.trunc(array(x))
 
 
 @implements(np.i0)

@@ -14,7 +14,7 @@ from .. import storage
 from ..core.tracer import Tracer, detached, is_live
 from .composing import as_shape, dense, flattened, gather, layout, shaped, view
 from .functions import implements, independent
-from .operands import array, recordable
+from .operands import array, operand, recordable
 
 BACKWARDS = slice(None, None, -1)
 
@@ -139,6 +139,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
 
 @implements(np.rollaxis, aliases=True)
 def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
+    a = array(a)
     axis = normalize_axis_index(axis, a.ndim)
     start = start if start == a.ndim else normalize_axis_index(start, a.ndim)
     return moveaxis(a, axis, start - (axis < start))
@@ -163,6 +164,7 @@ def fliplr(m: Any) -> Array:
 
 @implements(np.rot90, aliases=True)
 def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Array:
+    m = array(m)
     first, second = normalize_axis_tuple(axes, m.ndim)
     flipped = flip(m, [(), second, (first, second), first][k % 4])
     return swapaxes(flipped, first, second) if k % 2 else flipped
@@ -197,11 +199,13 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
 
 @implements(np.real, aliases=True)
 def real(val: Any) -> Array:
+    val = operand(val)
     return view(val, arithmetic.real) if is_complex(val) else val
 
 
 @implements(np.imag, aliases=True)
 def imag(val: Any) -> Array:
+    val = operand(val)
     return view(val, arithmetic.imag) if is_complex(val) else zeros_for(val)
 
 
@@ -224,7 +228,7 @@ def astype(
         raise TypeError(f"Cannot cast array data from {x.dtype} to {dtype} ({casting!r})")
     if dtype.kind not in "biufc":
         return np.asarray(x.__array__(), dtype, order)  # type: ignore[call-overload]
-    if dtype == x.dtype and not copy and (order in "KA" or layout(x).flags[order]):
+    if dtype == x.dtype and not copy and (order in "KA" or layout(x).flags[f"{order}_CONTIGUOUS"]):
         return x
     result = detached(storage.converted(x, dtype.newbyteorder("=")))
     flags = layout(result).flags

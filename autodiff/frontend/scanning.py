@@ -33,7 +33,7 @@ def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: None = None
 
 
 def _cumulative(op: Op, x: Any, axis: int | None, dtype: Any, first: int | None) -> Array:
-    if axis is None and np.ndim(x) > 1:
+    if axis is None and array(x).ndim > 1:
         raise ValueError("For arrays which have more than one dimension `axis` is required.")
     y, axis = with_axis(_scan(op, x, axis, dtype), axis)
     if first is None:

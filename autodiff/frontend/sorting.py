@@ -21,7 +21,9 @@ def _place_of(op: Op, a: Any, axis: int | None, keepdims: bool) -> Array:
     places = op(line, axis=along)
     if not keepdims:
         return places
-    return shaped(places, (1,) * a.ndim if axis is None else resized(a.shape, along, 1))
+    return shaped(
+        places, (1,) * a.ndim if axis is None or not a.shape else resized(a.shape, along, 1)
+    )
 
 
 @implements(np.argmax, differentiable=False)

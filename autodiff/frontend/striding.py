@@ -13,6 +13,7 @@ from gradients.indexing import ARRAY, index
 from .. import storage
 from .composing import as_shape, view
 from .functions import implements, unsupported
+from .operands import array
 from .rearranging import at_least
 from .standins import intercept
 
@@ -23,7 +24,7 @@ def sliding_window_view(
 ) -> Array:
     if writeable:
         raise unsupported(np.lib.stride_tricks.sliding_window_view, "`writeable=True`")
-    sizes = as_shape(window_shape)
+    x, sizes = array(x), as_shape(window_shape)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)
     if len(sizes) != len(axes):
         raise ValueError(f"window_shape {sizes} must have one length for each of {len(axes)} axes")

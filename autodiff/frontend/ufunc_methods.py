@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from gradients import selection
 from gradients.arrays import Array, dtype_of, filled, namespace
 from gradients.indexing import ALL, ARRAY, index, scatter_add
 from gradients.op import UFUNC_OPS
+from gradients.ordering import record_holders
 from gradients.scans import part
 
 from .. import storage
 from ..core.tracer import Tracer
 from . import missing, reducing, scanning
 from .composing import (
-    along,
     beside,
     flattened,
     gather,
+    inexact,
     on_host,
     resized,
     shaped,
@@ -91,6 +91,7 @@ def reduce(
         return call_as_constant(ufunc.reduce, (a, axis, dtype, None, keepdims), options)
     axes = axes_of(axis, a.ndim)
     if ufunc in ASSOCIATIVE:
+        a = inexact(a)
         # hypot of a single entry is its absolute value, which only the identity brings out.
         a, initial = (
             masked(a, where, ufunc.identity),
@@ -106,21 +107,13 @@ def reduce(
     return shaped(result, reduced_shape(a.shape, axes, keepdims))
 
 
-def _running_extreme(ufunc: np.ufunc, a: Array, axis: int) -> Array:
-    """Each result is the latest entry that equalled the extreme when it came."""
-    running = call_as_constant(ufunc.accumulate, (a, axis), {})
-    numbers = along(namespace(a).arange(a.shape[axis]), axis, a.ndim)
-    records = selection.where((a == running) | ((a != a) & (running != running)), numbers, 0)
-    return take_along_axis(a, call_as_constant(np.maximum.accumulate, (records, axis), {}), axis)
-
-
 def accumulate(ufunc: np.ufunc, array: Any, axis: int = 0, dtype: Any = None) -> Array:
     a = typed(array, dtype)
     axis = normalize_axis_index(axis, a.ndim)
     if ufunc in SCANS:
         return SCANS[ufunc](a, axis, dtype)
     if ufunc in EXTREMES:
-        return _running_extreme(ufunc, a, axis)
+        return take_along_axis(a, record_holders(a, axis=axis, ufunc=ufunc), axis)
     if _is_constant(ufunc):
         return call_as_constant(ufunc.accumulate, (a, axis, dtype), {})
     if ufunc not in ASSOCIATIVE and a.size:

@@ -72,6 +72,7 @@ JOINING = lines("""
     np.concatenate([v]), np.concatenate([v, w], dtype=complex), np.stack(a, 1), np.stack([v[0], 2])
     np.hstack([v[0], v, 1.0]), np.hstack([a, b]), np.vstack([v, a]), np.column_stack([v, a.T])
     np.block([v, 1, w[0]]), np.block([[a], [v]]), np.block([[[v[0]]]]), np.block(a)
+    np.pad([v[0], 1], 1), np.rot90([v, w]), np.hsplit([v, w], 2), np.real([z[0, 0], 1])
     np.append(v, 1), np.append([], v[0]), np.append(a, [v], 0)
     np.insert(v, 1, 5), np.insert(a, 2, v, 0), np.insert(a, 1, v[:3], 1), np.insert(v, 4, w)
     np.insert(a, [1], b[:, :2], 1), np.insert(u, slice(1, 5), v), np.insert(v, [-1, 0, 0], w[0])

@@ -2,13 +2,15 @@
 
 import numpy as np
 
+from gradients.arrays import namespace
+
 from . import Sample, complex_, positive, real
 
 MASK = np.array([[True, False, True], [False, True, True]])
 
 
 def with_gaps(function):
-    return lambda x: function(np.where(MASK, x, np.nan))
+    return lambda x: function(np.where(namespace(x).asarray(MASK), x, np.nan))
 
 
 def zeroed(*shape):
@@ -87,6 +89,6 @@ SAMPLES = {
     "np.add.reduceat": [Sample(lambda x: np.add.reduceat(x, [0, 3, 1], 1), real(2, 5))],
     "np.logaddexp.reduce": [Sample(np.logaddexp.reduce, real(3, 2))],
     "np.logaddexp.accumulate": [Sample(np.logaddexp.accumulate, real(3))],
-    "np.maximum.accumulate": [Sample(np.maximum.accumulate, real(4, 2))],
+    "RecordHolders": [Sample(np.maximum.accumulate, real(4, 2))],
     "np.subtract.outer": [Sample(np.subtract.outer, real(2), real(3))],
 }
