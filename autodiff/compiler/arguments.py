@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 
 from ..core.registry import default_registry
 from .purity.coverage import Coverage
-from .purity.guards import Ref
-from .purity.objects import entries, inspect
+from .purity.guards import Ref, is_data
+from .purity.instances import entries
+from .purity.objects import inspect
 from .purity.survey import Survey
 from .recorder import is_dynamic
 
 _MAX_DEPTH = 32
+_MAX_INPUTS = 10_000
+_MAX_NUMBERS = 1_000  # a longer list of Python numbers is data, and not so many inputs
 
 
 class Nest(NamedTuple):
@@ -47,18 +50,18 @@ class Call:
         if not kwargs:
             survey.guards.require(self._kwargs, "not {0}")
         self._nests = [
-            self._nest(self._args, positional, 0),
-            self._nest(self._kwargs, entries(survey, self._kwargs) if kwargs else {}, 0),
+            self._nest(self._args, positional, ()),
+            self._nest(self._kwargs, entries(survey, self._kwargs) if kwargs else {}, ()),
         ]
         survey.visit(survey.guards.fixed(function, getattr(function, "__name__", "f"), None))
         survey.visit(survey.guards.fixed(default_registry, "ad.default_registry", None))
         survey.finish()
 
-    def _nest(self, ref: Ref, parts: dict[Any, Ref], depth: int) -> Nest:
-        found = {key: self._part(part, depth) for key, part in parts.items()}
+    def _nest(self, ref: Ref, parts: dict[Any, Ref], outer: tuple[int, ...]) -> Nest:
+        found = {key: self._part(part, (*outer, id(ref.value))) for key, part in parts.items()}
         return Nest(ref, {key: part for key, part in found.items() if part is not None})
 
-    def _part(self, ref: Ref, depth: int) -> Nest | int | None:
+    def _part(self, ref: Ref, outer: tuple[int, ...]) -> Nest | int | None:
         if is_dynamic(ref.value):
             self._count += 1
             if self._count - 1 not in self._pinned:
@@ -66,17 +69,25 @@ class Call:
                 self.inputs.append(ref)
                 self.numbers.append(self._count - 1)
                 return len(self.inputs) - 1
-        elif depth < _MAX_DEPTH and _holds_dynamic(ref.value, _MAX_DEPTH - depth):
-            return self._nest(ref, entries(self.survey, ref), depth + 1)
+        elif self._is_nest(ref.value, outer):
+            return self._nest(ref, entries(self.survey, ref), outer)
         self.survey.visit(ref)
         return None
+
+    def _is_nest(self, x: Any, outer: tuple[int, ...]) -> bool:
+        if id(x) in outer or self._count > _MAX_INPUTS:
+            return False
+        is_table = len(contents(x)) > _MAX_NUMBERS and is_data(x)
+        return not is_table and _holds_dynamic(x, _MAX_DEPTH - len(outer))
 
     def with_inputs(self, inputs: Sequence[Any]) -> tuple[list[Any], list[tuple[Any, Nest]]]:
         """`[args, kwargs]` around these inputs, and each container that was copied to hold them."""
         copies: list[tuple[Any, Nest]] = []
 
         def build(nest: Nest) -> Any:
-            parts = {k: inputs[p] if type(p) is int else build(p) for k, p in nest.parts.items()}
+            parts = {
+                k: build(p) if isinstance(p, Nest) else inputs[p] for k, p in nest.parts.items()
+            }
             copies.append((_replaced(nest.ref.value, parts), nest))
             return copies[-1][0]
 
@@ -100,8 +111,8 @@ def _holds_dynamic(x: Any, depth: int) -> bool:
         pending = [item for holder in pending for item in contents(holder) if id(item) not in seen]
         seen.update(map(id, pending))
         if not pending or any(map(is_dynamic, pending)):
-            break
-    return bool(pending)
+            return bool(pending)
+    return False
 
 
 def _replaced(x: Any, parts: dict[Any, Any]) -> Any:

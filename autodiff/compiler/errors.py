@@ -26,7 +26,7 @@ class JitWarning(UserWarning):
 
 
 class Refusal(Exception):
-    """A call cannot be recorded. `needs_rerun` says that trying left tracers in the user's objects."""
+    """A call cannot be recorded. With `needs_rerun`, trying left tracers in the user's objects."""
 
     def __init__(self, reason: Reason, needs_rerun: bool = False) -> None:
         self.reason, self.needs_rerun = reason, needs_rerun

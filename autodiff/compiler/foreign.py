@@ -15,7 +15,7 @@ from gradients import Op
 from ..core.tracer import Tracer, detached, layers, live
 from ..transforms.wrapping import Transformed
 from .errors import Unfollowable
-from .purity.objects import CONTAINERS, is_users_class
+from .purity.instances import CONTAINERS, is_users_class
 from .purity.survey import Survey
 from .recorder import Recorder
 

@@ -91,6 +91,8 @@ class Jitted(Transformed, Generic[P, R]):
         reason = None
         try:
             recording = record(rehearsal)
+            if recording is None:
+                return rehearsal.restored_result()
             result = recording.first_result(rehearsal)
             self._keep(recording)
         except Refusal as refusal:

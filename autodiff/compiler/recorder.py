@@ -58,6 +58,7 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
     _follow_python(f"__r{_name}__", getattr(operator, _name), reflected=True)
 for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs"):
     _follow_python(f"__{_name}__", getattr(operator, _name))
+_follow_python("__round__", round)
 
 
 class Recorder(Trace):
@@ -105,7 +106,7 @@ class Recorder(Trace):
             return state.intercept(op, args, attrs)
         nodes = tuple([self.node_of(x) for x in args])
         values = [x.value if isinstance(x, Tracer) else x for x in args]
-        if op.ufunc is not None and all([type(x) in NUMBERS for x in values]):
+        if op.ufunc is not None and type(values[0]) in NUMBERS and type(values[-1]) in NUMBERS:
             # A ufunc gives a NumPy scalar, where the operator that stands for it would not.
             return bind(op, [cast(args[0], dtype=dtype_of(values[0])), *args[1:]], attrs)
         if raises_on_float_errors():

@@ -61,44 +61,56 @@ class _Escape(Exception):
         self.numbers, self.reason = numbers, reason
 
 
-def record(rehearsal: Rehearsal) -> Recording:
+def record(rehearsal: Rehearsal) -> Recording | None:
     """Record the rehearsed call, with as many dynamic inputs as can be followed.
 
-    It may leave the arguments as they were before the rehearsal or after it.
+    It gives None if the call imported a module, since nothing watched what it did there. It may
+    leave the arguments as they were before the rehearsal or after it.
     """
     if rehearsal.objection is not None:
         raise Refusal(rehearsal.objection)
+    function, everything = rehearsal.function, rehearsal.call.inputs
+    differentiated = _numbers_in(everything, _argnums(function))
+    has_arrays = any(hasattr(ref.value, "dtype") for ref in everything)
     pinned: set[int] = set()
     reason = None
     while True:
         rehearsal.undo_writes()
-        call = Call(
-            rehearsal.function, rehearsal.args, rehearsal.kwargs, rehearsal.coverage, pinned
-        )
+        call = Call(function, rehearsal.args, rehearsal.kwargs, rehearsal.coverage, pinned)
         if call.survey.refusals:
             raise Refusal(call.survey.refusals[0])
+        if not call.survey.modules <= rehearsal.call.survey.modules:
+            return None
         try:
             return _record_with(rehearsal, call)
-        except _Escape as escape:
-            more, reason = escape.numbers, escape.reason
         except Refusal:
             raise
+        except _Escape as escape:
+            more, reason = escape.numbers, escape.reason
         except Exception as error:
-            more, reason = _suspects(call, rehearsal.function), reason or _why(error, rehearsal)
-        arrays = {n for n, ref in zip(call.numbers, call.inputs) if hasattr(ref.value, "dtype")}
-        if not more or (arrays and arrays <= more):  # nothing would be left to compute
-            raise Refusal(reason)
+            more, reason = _suspects(call, differentiated), reason or _why(error, rehearsal)
         pinned |= more
+        # Pinning what changes with each call would turn compiling into remembering results.
+        if not more or more & differentiated or (has_arrays and len(pinned) == len(everything)):
+            raise Refusal(reason)
 
 
-def _suspects(call: Call, function: Any) -> set[int]:
-    """The inputs to pin when it is not known which is at fault: numbers first, then data."""
-    numbered = list(zip(call.numbers, call.inputs))
-    argnums = getattr(function.options, "argnums", 0) if isinstance(function, Transformed) else 0
-    kept = tuple(f"args[{n}]" for n in np.atleast_1d(argnums))
-    others = [(n, ref.value) for n, ref in numbered if not ref.path.startswith(kept)]
-    scalars = {n for n, ref in numbered if isinstance(ref.value, np.generic | float | complex)}
-    return (scalars & {n for n, _ in others}) or {n for n, _ in others} or scalars
+def _argnums(function: Any) -> Any:
+    return getattr(function.options, "argnums", ()) if isinstance(function, Transformed) else ()
+
+
+def _numbers_in(inputs: list[Ref], argnums: Any) -> set[int]:
+    paths = tuple(f"args[{n}]" for n in np.atleast_1d(argnums))
+    return {n for n, ref in enumerate(inputs) if ref.path.startswith(paths)}
+
+
+def _suspects(call: Call, differentiated: set[int]) -> set[int]:
+    """The inputs to pin when it is not known which is at fault: scalars first, then data."""
+    others = {n: ref for n, ref in zip(call.numbers, call.inputs) if n not in differentiated}
+    scalars = {n for n, ref in others.items() if np.isscalar(ref.value)}
+    return scalars or {
+        n for n, ref in others.items() if differentiated or not ref.path.startswith("args[0]")
+    }
 
 
 def _why(error: Exception, rehearsal: Rehearsal) -> Reason:
@@ -171,7 +183,7 @@ def _refuse_escapes(recorder: Recorder, call: Call) -> None:
 
 
 def _guard_aliases(call: Call, written: list[Ref]) -> None:
-    """Each input has a tracer of its own, which is wrong if the function can see that two are one."""
+    """Each input has its own tracer, which is wrong if the function can see that two are one."""
     survey = call.survey
     arrays = [ref for ref in (*call.inputs, *survey.arrays) if hasattr(ref.value, "flags")]
     for ref in written:

@@ -56,8 +56,8 @@ class Rehearsal:
         # Watching a run hides it from a debugger.
         if not call.survey.is_plain and (insists or sys.gettrace() is None):
             self.coverage = self.new_coverage()
-        self._guard = call.survey.guards.compile(call.inputs)
-        self._ambient = self._ambient_state()
+        self._guard = call.survey.guards.compile(call.inputs) if call.survey.is_complete else None
+        self._ambient = libraries.Ambient() if Verdict.WATCHED in call.survey.verdicts else None
         arrays = [ref.value for ref in call.inputs if _is_mutable(ref.value)]
         before = [x.copy() for x in arrays]
         start = time.perf_counter()
@@ -80,11 +80,10 @@ class Rehearsal:
         self.primitives[-1] = optree.tree_map(detached, y)
         return y
 
-    def _ambient_state(self) -> Any:
-        return libraries.ambient_state() if Verdict.WATCHED in self.call.survey.verdicts else None
-
     def side_effect(self) -> Reason | None:
         """What has changed since before the call."""
+        if self._guard is None:
+            return self.call.survey.refusals[-1]
         survey, found = self.call.survey, self._guard(self.args, self.kwargs)
         if type(found) is int:
             changed = [survey.guards.subjects[found]]
@@ -97,8 +96,6 @@ class Rehearsal:
 
     def _doubt(self) -> Reason | None:
         survey, coverage = self.call.survey, self.coverage
-        if not survey.is_complete:
-            return survey.refusals[-1]
         if coverage is None or not coverage.is_complete:
             self.coverage = None
             for ref in survey.verdicts.values():
@@ -108,7 +105,7 @@ class Rehearsal:
             return None
         if coverage.impurity is not None:
             return coverage.impurity
-        if self._ambient != self._ambient_state():
+        if self._ambient is not None and self._ambient.has_changed():
             why = "it draws from NumPy's global generator, or changes the warning filters"
             return survey.reason(survey.verdicts[Verdict.WATCHED], why)
         return None

@@ -14,7 +14,7 @@ from ..storage import Step
 from .arguments import Call
 from .errors import Unfollowable
 from .purity.guards import ATOMS, Ref
-from .purity.objects import is_users_class
+from .purity.instances import is_python_class, is_users_class
 from .recorder import Recorder, is_dynamic
 from .source import Source
 
@@ -151,10 +151,12 @@ def _view(x: Array, steps: Sequence[Step]) -> Array:
 
 
 def _is_rebuilt(x: Any) -> bool:
-    """Whether `x` is no more than its items and attributes. A local class may hold tracers."""
+    """Whether `x` is no more than its items and attributes."""
     return (
         all(
-            base in _CONTAINERS or base.__module__ in ("abc", "typing") or is_users_class(base)
+            base in _CONTAINERS
+            or base.__module__ in ("abc", "typing")
+            or (is_users_class(base) and is_python_class(base))
             for base in type(x).__mro__
         )
         and type(x) is not object

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import autodiff as ad
-from autodiff.compiler.errors import JitError, JitWarning
+from autodiff import JitError, JitWarning
 from autodiff.compiler.jit import FREE_ATTEMPTS, MAX_RECORDINGS
 from autodiff.compiler.recorder import graph_of
 
@@ -430,3 +430,60 @@ def test_the_graph_of_a_run():
     assert names == ["Index", "Greater", "Mul", "Add", "Mul"]
     assert sum(node.op.name == "Constant" and node.shape == (100,) for node in graph.nodes) == 1
     assert [bool(value) for _, value in graph.checks] == [True]
+
+
+def test_a_shape_that_only_python_reads_is_checked():
+    check(lambda x: x * len(x[x > 0]) + len(np.unique(x)), (X,), (-X,), (0 * X + 1,), count=3)
+
+
+def test_rounding_and_truth_of_a_float():
+    check(
+        lambda x, a: (x * round(a, 2), round(a) if a else 0),
+        (X, 2.675),
+        (X, 3.1),
+        (X, 0.0),
+        count=2,
+    )
+
+
+def test_a_primitive_that_closes_over_the_functions_variables():
+    def over_an_input(x, a):
+        return ad.primitive("Scaled")(lambda z: z * a)(x)
+
+    def over_a_loop_variable(x):
+        for k in range(1, 4):
+            x = ad.primitive("Scaled")(lambda z: z * k)(x)  # noqa: B023
+        return x
+
+    check(over_an_input, (X, 2.0), (X + 1, 2.0), (X, 3.0), count=2)
+    compiled = ad.jit(over_a_loop_variable)
+    with pytest.warns(JitWarning, match="primitive Scaled"):
+        assert_same([compiled(X), compiled(X)], [6 * X, 6 * X])
+
+
+def test_a_solver_passed_as_an_argument():
+    def f(solve, a):
+        return ad.grad(lambda a: ad.implicit_root(lambda x, a: x * x - a, solve)(a))(a)
+
+    positive, negative = map(lambda s: lambda a: s * math.sqrt(a), (1, -1))  # noqa: C417
+    check(f, (positive, 4.0), (positive, 9.0), (negative, 4.0), count=2)
+
+
+def test_a_buffer_kept_from_an_earlier_tape():
+    kept = []
+    ad.grad(lambda x: kept.append(np.ones(3)) or x)(1.0)
+    f = strict(lambda x: x * kept[0].sum())
+    assert_same(np.asarray(f(X)), 3 * X)
+    kept[0][0] = 2
+    assert_same(np.asarray(f(X)), 4 * X)
+
+
+def test_arguments_with_cycles_and_long_lists():
+    loop = [X]
+    loop += [loop, loop]
+    check(lambda items: items[1][2][0] * 2, (loop,))
+    check(lambda x, data: x * sum(data), (X, [0.5] * 5000), (X, [1.5] * 5000), count=2)
+
+
+def test_a_float_stays_dynamic_when_all_the_data_is_pinned():
+    check(ad.grad(lambda a, data: a * a * float(data.sum())), (1.0, X), (2.0, X))

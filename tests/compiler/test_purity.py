@@ -23,7 +23,7 @@ import pytest
 from numpy import array, zeros
 
 import autodiff as ad
-from autodiff.compiler.errors import JitError, JitWarning
+from autodiff import JitError, JitWarning
 
 X = np.array([0.5, -1.0, 2.0])
 SCALE = 2.0
@@ -730,3 +730,48 @@ def test_users_text_is_not_run():
     space = types.SimpleNamespace(**{key: 2.0})
     f = ad.jit(lambda d: {key: d[key] * getattr(space, key)}, strict=True)
     assert [f({key: 1.0}), f({key: 2.0})] == [{key: 2.0}, {key: 4.0}]
+
+
+def test_logging_compiles_while_it_is_off(caplog):
+    logger = logging.getLogger("simulation")
+    f = ad.jit(lambda x: logger.debug("step") or x * 2)
+    with warnings.catch_warnings(action="error"):
+        f(X), f(X)
+    with caplog.at_level(logging.DEBUG), pytest.warns(JitWarning, match="log"):
+        f(X), f(X)
+    assert caplog.messages == ["step"] * 2
+
+
+def test_a_users_module_named_like_a_standard_one():
+    space = {"__name__": "statistics", "k": 2.0}
+    f = ad.jit(eval("lambda x: x * k", space), strict=True)
+    f(1.0)
+    space["k"] = 3.0
+    assert f(1.0) == 3
+
+
+@pytest.mark.parametrize("counts", [False, True])
+def test_a_module_that_the_first_call_imports(counts, tmp_path, monkeypatch):
+    (tmp_path / "late.py").write_text(f"n = 0\ndef step():\n global n\n n += {counts}\n return n")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    @ad.jit
+    def f(x):
+        import late
+
+        return x + late.step()
+
+    try:
+        with warnings.catch_warnings(action="ignore" if counts else "error"):
+            assert [f(0.0) for _ in range(4)] == [counts * i for i in (1, 2, 3, 4)]
+    finally:
+        del sys.modules["late"]
+    assert f.explain().startswith("fallback" if counts else "recording")
+
+
+def test_single_dispatch():
+    helper = functools.singledispatch(lambda n: 2)
+    f = ad.jit(lambda x: x * helper(1), strict=True)
+    assert f(1.0) == 2
+    helper.register(int, lambda n: 3)
+    assert f(1.0) == 3

@@ -87,7 +87,7 @@ def _end_of_chain(instructions: list[dis.Instruction], i: int) -> int:
 
 
 def _literal_probe(instructions: list[dis.Instruction], i: int) -> str | None:
-    """The name in `hasattr(a.b, "name")` or `getattr(a.b, "name", default)`, if that starts here."""
+    """The name in a `hasattr(a.b, "name")` or `getattr(a.b, "name", c)` that starts here."""
     if instructions[i].argval not in ("getattr", "hasattr"):
         return None
     if instructions[i + 1].opname not in _PLAIN_LOADS:

@@ -20,7 +20,7 @@ _TELLTALES = {
 
 
 class Coverage:
-    """Watches the code objects with the ids in `codes`, and every instruction of those in `exact`."""
+    """Watches each line of `codes`, and each instruction of `exact`. Both hold ids."""
 
     def __init__(self, codes: Collection[int], exact: Collection[int]) -> None:
         self.lines: dict[int, set[int]] = {code: set() for code in codes}
@@ -52,8 +52,7 @@ class Coverage:
         if state.opaque:
             return None
         if code in _TELLTALES:
-            if frame.f_back is None or not is_seeding(frame.f_back):
-                self.impurity = Reason(_TELLTALES[code], self._latest_line(frame))
+            self._note_impurity(frame)
             return None
         self.lines[code].add(frame.f_lineno)
         frame.f_trace = self._on_step
@@ -61,10 +60,15 @@ class Coverage:
             frame.f_trace_opcodes = True
         return self._on_step
 
-    def _latest_line(self, frame: FrameType) -> str:
+    def _note_impurity(self, frame: FrameType) -> None:
+        why = _TELLTALES[id(frame.f_code)]
+        if frame.f_back is not None and is_seeding(frame.f_back):
+            return
         while id(frame.f_code) not in self.lines and frame.f_back is not None:
             frame = frame.f_back
-        return describe(frame.f_code, frame.f_lasti)
+            if frame.f_code.co_name == "<module>":
+                return  # an import, which happens once
+        self.impurity = Reason(why, describe(frame.f_code, frame.f_lasti))
 
     def _on_step(self, frame: FrameType, event: str, argument: Any) -> Any:
         if event == "opcode":

@@ -1,15 +1,20 @@
 """The libraries whose code is not read, and what is known of their functions."""
 
 import enum
+import pickle
 import sys
 import sysconfig
+import warnings
 from typing import Any
+
+import numpy as np
 
 
 class Verdict(enum.Enum):
     PURE = enum.auto()
     TESTS_TYPES = enum.auto()  # may tell a traced value from a plain one
     REFLECTS = enum.auto()  # reads attributes that the code does not spell out
+    CATCHES = enum.auto()  # may hide an error that only a traced value raises
     WATCHED = enum.auto()  # pure unless it draws or logs, which a watched run shows
     IMPURE = enum.auto()
 
@@ -24,11 +29,13 @@ _VERDICTS = {
     **_all(Verdict.PURE, "", "abc bisect cmath collections contextlib enum fractions functools"),
     **_all(Verdict.PURE, "", "future heapq itertools math numbers operator re statistics string"),
     **_all(Verdict.PURE, "", "textwrap types typing typing_extensions warnings.catch_warnings"),
+    "autodiff.distributed.worker": Verdict.PURE,
     **_all(Verdict.PURE, "scipy.", "constants fft fftpack integrate interpolate linalg ndimage"),
     **_all(Verdict.PURE, "scipy.", "signal spatial.distance special"),
     **_all(Verdict.WATCHED, "", "scipy pandas warnings.simplefilter warnings.filterwarnings"),
     **_all(Verdict.WATCHED, "numpy.random.", "default_rng Generator RandomState SeedSequence"),
     **_all(Verdict.WATCHED, "numpy.random.", "MT19937 PCG64 PCG64DXSM Philox SFC64"),
+    **_all(Verdict.WATCHED, "", "numpy.matlib scipy.integrate.qmc_quad scipy.linalg.interpolative"),
     **_all(Verdict.TESTS_TYPES, "", "builtins.isinstance builtins.type numpy.isscalar"),
     **_all(Verdict.REFLECTS, "builtins.", "getattr hasattr setattr delattr vars dir"),
     **_all(Verdict.REFLECTS, "", "copy dataclasses operator.attrgetter operator.methodcaller"),
@@ -46,6 +53,8 @@ _VERDICTS = {
     **_all(Verdict.IMPURE, "scipy.", "io datasets sparse.save_npz sparse.load_npz"),
     **_all(Verdict.IMPURE, "pandas.", "io plotting Timestamp to_datetime set_option eval"),
     **_all(Verdict.IMPURE, "autodiff.", "debugging distributed bridges"),
+    **_all(Verdict.IMPURE, "", "statistics.NormalDist numpy.datetime64"),
+    **_all(Verdict.IMPURE, "cupyx.scipy.sparse.", "rand random"),
 }
 
 # Methods and attributes of otherwise harmless objects that lead outside.
@@ -91,11 +100,18 @@ def is_singleton(x: Any) -> bool:
     return module is not None and any(value is x for value in list(vars(module).values()))
 
 
-def ambient_state() -> tuple[Any, ...]:
+class Ambient:
     """What `WATCHED` functions could change without being handed it."""
-    drawn = None
-    if "numpy.random" in sys.modules:
-        state = sys.modules["numpy.random"].get_state(legacy=False)
-        drawn = [repr(getattr(x, "tolist", lambda x=x: x)()) for x in state["state"].values()]
-        drawn.append(repr(state["has_gauss"]))
-    return drawn, list(sys.modules["warnings"].filters)
+
+    def __init__(self) -> None:
+        self._drawn, self._filters = _global_generator(), list(warnings.filters)
+        self._modules = len(sys.modules)
+
+    def has_changed(self) -> bool:
+        has_imported = len(sys.modules) != self._modules  # which may add filters
+        has_filtered = self._filters != warnings.filters and not has_imported
+        return has_filtered or self._drawn != _global_generator()
+
+
+def _global_generator() -> bytes:
+    return pickle.dumps(np.random.get_state(legacy=False))

@@ -37,6 +37,7 @@ class Survey:
         self.seen: dict[int, Ref] = {}
         self.arrays: list[Ref] = []
         self.primitive_bodies: set[int] = set()  # their ids
+        self.modules: set[int] = set()  # their ids
         self.codes: dict[int, CodeType] = {}
         self.type_testers: set[int] = set()  # ids of code objects
         self.verdicts: dict[Verdict, Ref] = {}
@@ -47,6 +48,7 @@ class Survey:
         self._inspect, self._coverage = inspect, coverage
         self._queue: deque[Ref] = deque()
         self._classes: set[int] = set()
+        self._constants: set[str] = set()
         self._names: dict[str, Site | None] = {}
         self._namespaces: list[tuple[Callable[[], Iterable[str]], Reader, set[str], bool]] = []
         self._fetched: dict[tuple[Any, str], Ref | None] = {}
@@ -68,6 +70,13 @@ class Survey:
             self.guards.require(ref, "{0} is {1}", first)
         return first is ref
 
+    def is_new_constant(self, ref: Ref) -> bool:
+        """Guard an object by identity, once for each way of reaching it."""
+        if ref.variable not in self._constants:
+            self._constants.add(ref.variable)
+            self.guards.same_object(ref)
+        return self.seen.setdefault(id(ref.value), ref) is ref
+
     def apply(self, ref: Ref, verdict: Verdict | None) -> None:
         """Take note of a library's callable."""
         if verdict is None or verdict is Verdict.IMPURE:
@@ -75,13 +84,13 @@ class Survey:
         elif verdict is not Verdict.PURE:
             self.verdicts.setdefault(verdict, ref)
             self.is_plain = False
-            if verdict is not Verdict.WATCHED and ref.site is not None:
+            if verdict in (Verdict.TESTS_TYPES, Verdict.REFLECTS) and ref.site is not None:
                 self.type_testers.add(id(ref.site.code))
 
     def expose(self, names: Callable[[], Iterable[str]], read: Reader, whole: bool = True) -> None:
         """Call `read` once for each of these attributes that any reached code may read.
 
-        Code that computes names may read all of them if `whole`, and else those that it has as text.
+        Code that computes names may read any if `whole`, and else those that it has as text.
         """
         self._namespaces.append((names, read, set(), whole))
 
@@ -110,6 +119,7 @@ class Survey:
     def finish(self) -> None:
         while self.is_complete and (self._queue or self._read_attributes()):
             self._drain()
+        self._namespaces.clear()  # they refer to the survey, which holds the arguments
 
     def _drain(self) -> None:
         while self._queue and len(self.guards.subjects) < _MAX_GUARDS:
@@ -171,7 +181,7 @@ class Survey:
         elif use.kind == "identity":
             self.compares_identity = True
         elif use.kind == "catch":
-            self.is_plain = False
+            self.apply(Ref(None, "", "except", site), Verdict.CATCHES)
         elif use.kind == "match":
             self.apply(function, Verdict.REFLECTS)
         else:
@@ -188,7 +198,7 @@ class Survey:
         self.optional.setdefault(name, site)
         self._note_attributes([name], site)
 
-    def _follow_chain(self, ref: Ref | None, chain: tuple[str, ...], site: Site) -> None:
+    def _follow_chain(self, ref: Ref | None, chain: tuple[str, ...], site: Any) -> None:
         """In `np.linalg.norm` the modules are only passed through: the rest of them is not read."""
         while ref is not None and chain and isinstance(ref.value, ModuleType):
             ref, chain = self.member(ref, chain[0]), chain[1:]
@@ -240,6 +250,7 @@ class Survey:
         """An attribute of a module."""
         if (module.variable, "") not in self._fetched:
             self._fetched[module.variable, ""] = module
+            self.modules.add(id(module.value))
             self.guards.require(module, "{0} is {1}", module.value)
         namespace, path = vars(module.value), f"{module.path}.{name}"
         if name not in namespace and "__getattr__" in namespace:
@@ -250,12 +261,14 @@ class Survey:
         return self._entry(namespace, name, path, module.site)
 
     def _import(self, function: Ref, use: Use) -> None:
-        """A module that is not loaded yet is met by the survey that follows the first run."""
+        """Only a listed library is loaded here, since the line may never run."""
         self.is_plain = False
         try:
             name = importlib.util.resolve_name(
                 use.name, function.value.__globals__.get("__package__")
             )
+            if libraries.verdict_on(name) not in (None, Verdict.IMPURE):
+                importlib.import_module(name)
         except (ImportError, ValueError):
             return
         for part in {name} if use.chain else {name, name.partition(".")[0]}:

@@ -1,0 +1,199 @@
+"""Guarding classes, their instances and containers."""
+
+import collections
+import dataclasses
+import enum
+import functools
+import sys
+import types
+import typing
+from typing import Any
+
+from ..recorder import is_dynamic
+from . import libraries
+from .bytecode import Site
+from .guards import Ref
+from .survey import Survey
+
+_SEQUENCES = (list, tuple, set, frozenset, collections.deque)
+_MAPPINGS = (collections.OrderedDict, dict, types.MappingProxyType)
+CONTAINERS = (*_SEQUENCES, *_MAPPINGS)
+_TRANSPARENT_BASES = {
+    *(object, int, float, str, types.SimpleNamespace, typing.Generic, *CONTAINERS),
+    *(collections.defaultdict, type(sys.float_info)),
+}
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+
+def is_python_class(cls: type) -> bool:
+    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+
+
+def is_users_class(cls: type) -> bool:
+    """Classes made by `exec` or `make_dataclass` claim a standard module, which lacks them."""
+    module = str(cls.__module__)
+    if module in sys.stdlib_module_names and is_python_class(cls):
+        return (
+            libraries.is_read(module)
+            or getattr(sys.modules.get(module), cls.__name__, 0) is not cls
+        )
+    return libraries.is_read(module)
+
+
+def guard_class(survey: Survey, ref: Ref) -> None:
+    survey.is_new_constant(ref)
+    _members(survey, ref.value, ref)
+
+
+def _members(survey: Survey, cls: type, user: Ref) -> None:
+    """What the class of an object, or a class itself, adds to it."""
+    for base in (*cls.__mro__, *(type(cls).__mro__[:-2])):
+        if not is_users_class(base):
+            if base is not object and not issubclass(base, BaseException | tuple):
+                survey.apply(user, libraries.verdict_on(base.__module__, base.__name__))
+        elif not is_python_class(base):
+            survey.refuse(user, "is compiled code that may keep state")
+        elif survey.is_first_look(base):
+            _class_members(survey, base, _is_driven_by_library(cls), user.site)
+
+
+def _is_driven_by_library(cls: type) -> bool:
+    """Whether code that is not read may use any of the attributes of this class."""
+    passive = ("builtins", "abc", "typing", "types", "sys")
+    return any(not is_users_class(base) and base.__module__ not in passive for base in cls.__mro__)
+
+
+def _class_members(survey: Survey, cls: type, everything: bool, site: Site | None) -> None:
+    members, guards = vars(cls), survey.guards
+    holder = guards.fixed(members, cls.__name__, site)
+    survey.is_plain = False
+    # Copying and pickling add `__slotnames__`.
+    size = len(members) - ("__slotnames__" in members)
+    guards.require(holder, "len({0}) - ('__slotnames__' in {0}) == {1}", size)
+
+    def read(name: str, site: Site | None) -> None:
+        parent = holder._replace(site=site or holder.site)
+        survey.visit(
+            guards.fetch(parent, members[name], f"{cls.__name__}.{name}", "{0}[{1}]", name)
+        )
+
+    named = []
+    for name, member in members.items():
+        function = getattr(member, "__func__", member)
+        if not name.startswith("__") or not name.endswith("__"):
+            named.append(name)
+        elif callable(function) and survey.may_run(function):
+            read(name, None)  # Python calls it without naming it
+    named = [name for name in named if name != "_abc_impl"]
+    if everything:
+        for name in named:
+            read(name, None)
+    else:
+        survey.expose(lambda: named, read)
+
+
+def entries(survey: Survey, ref: Ref) -> dict[Any, Ref]:
+    """Guard a container or an instance. The caller visits its items or its dataclass fields."""
+    x, guards, kind = ref.value, survey.guards, type(ref.value)
+    guards.same_type(ref)
+    found: dict[Any, Ref] = {}
+    if kind not in CONTAINERS or kind is collections.OrderedDict:
+        found = _instance(survey, ref)
+    if isinstance(x, _MAPPINGS):
+        mapping: Any = next(base for base in _MAPPINGS if isinstance(x, base))
+        keys = guards.fetch(ref, tuple(mapping.keys(x)), ref.path, "tuple({1}({0}))", mapping.keys)
+        survey.visit(keys)
+        items = list(mapping.values(x))
+        found |= guards.unpack(ref, keys.value, items, "{1}({0})", mapping.values)
+        if isinstance(x, collections.defaultdict):
+            survey.visit(guards.attribute(ref, "default_factory"))
+    elif isinstance(x, _SEQUENCES):
+        base: Any = next(base for base in _SEQUENCES if isinstance(x, base))
+        items = list(base.__iter__(x))
+        template = "{0}" if kind is base else "{1}({0})"
+        found |= guards.unpack(ref, range(len(items)), items, template, base.__iter__)
+    return found
+
+
+def _instance(survey: Survey, ref: Ref) -> dict[Any, Ref]:
+    x, kind = ref.value, type(ref.value)
+    if kind.__module__.startswith("numpy.random"):
+        survey.refuse(ref, "is a random generator, so that each call draws anew")
+        return {}
+    is_library = not is_users_class(kind)
+    if is_library and (kind.__module__ == "typing" or libraries.is_singleton(x)):
+        survey.guards.same_object(ref)
+        _members(survey, kind, ref)
+        return {}
+    if kind is object or isinstance(x, enum.Enum | int | float | str):
+        survey.guards.same_object(ref)  # no attribute shows its value
+    is_opaque = any(b not in _TRANSPARENT_BASES and not is_python_class(b) for b in kind.__mro__)
+    is_engines = kind.__module__.startswith("autodiff.") and not isinstance(x, tuple)
+    if is_opaque or is_engines:
+        survey.refuse(ref, f"is a {kind.__name__}, whose state cannot be guarded")
+        return {}
+    refusals = len(survey.refusals)
+    _members(survey, kind, ref)
+    if len(survey.refusals) > refusals:
+        return {}
+    fields = [field.name for field in dataclasses.fields(x)] if dataclasses.is_dataclass(x) else []
+    # Transforms read a dataclass's fields without naming them.
+    nested = {n: _attribute(survey, ref, n, None) for n in fields if _may_nest(getattr(x, n, None))}
+    _own_attributes(survey, ref, frozenset(nested))
+    return {name: part for name, part in nested.items() if part is not None}
+
+
+def _may_nest(x: Any) -> bool:
+    return is_dynamic(x) or isinstance(x, (*CONTAINERS, int)) or dataclasses.is_dataclass(x)
+
+
+def _own_attributes(survey: Survey, ref: Ref, skipped: frozenset[str] = frozenset()) -> None:
+    x, kind = ref.value, type(ref.value)
+    slots = [
+        name
+        for base in filter(is_python_class, kind.__mro__)
+        for name, member in vars(base).items()
+        if type(member) is types.MemberDescriptorType
+    ]
+    own = [name for name in (*_dictionary(x), *slots) if name not in skipped]
+    read = functools.partial(read_attribute, survey, ref)
+    # A library's objects may add attributes, as caches.
+    if kind.__dictoffset__ and (is_users_class(kind) or not _is_driven_by_library(kind)):
+        survey.guards.require(ref, "{0}.__dict__.keys() == {1}", set(_dictionary(x)))
+    if not _is_driven_by_library(kind):
+        survey.expose(lambda: own, read)
+        return
+    shared = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
+    for name in own:  # draws from NumPy's global generator show in a watched run
+        if shared is None or _dictionary(x).get(name) is not shared:
+            read(name, None)
+
+
+def _dictionary(x: Any) -> dict[str, Any]:
+    return object.__getattribute__(x, "__dict__") if type(x).__dictoffset__ else {}
+
+
+def read_attribute(survey: Survey, ref: Ref, name: str, site: Site | None) -> None:
+    if (part := _attribute(survey, ref, name, site)) is not None:
+        survey.visit(part)
+
+
+def _attribute(survey: Survey, ref: Ref, name: str, site: Site | None) -> Ref | None:
+    """An attribute that the object holds itself. Reading it runs none of the user's code."""
+    ref, path = ref._replace(site=site or ref.site), f"{ref.path}.{name}"
+    if name in _dictionary(ref.value):
+        value = _dictionary(ref.value)[name]
+        return survey.guards.fetch(ref, value, path, "{0}.__dict__[{1}]", name)
+    value = _slot(ref.value, name)
+    if value is _slot:
+        survey.guards.require(ref._replace(path=path), "{1}({0}, {2}) is {1}", _slot, name)
+        return None
+    return survey.guards.fetch(ref, value, path, "{1}({0}, {2})", _slot, name)
+
+
+def _slot(x: Any, name: str) -> Any:
+    """The function itself stands for a missing value."""
+    try:
+        return object.__getattribute__(x, name)
+    except AttributeError:
+        return _slot
