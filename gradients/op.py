@@ -95,7 +95,8 @@ def _adapt(formula: Formula | None, arity: int | None = None, body: str = "{}") 
     sources = _sources(arity)
     args = [sources[p][0] if p in sources else f"attrs[{p!r}]" for p in _parameters(formula)]
     call = body.format(f"formula({', '.join(args)})")
-    return eval(f"lambda inputs, y, attrs, g, like: {call}", {"formula": formula})
+    code = compile(f"lambda inputs, y, attrs, g, like: {call}", __file__, "eval")
+    return eval(code, {"formula": formula})
 
 
 def _reads(*formulas: Any, arity: int | None = None) -> int:

@@ -12,6 +12,7 @@ from gradients.selection import keep
 from .errors import RuleError, TracingError
 from .fitting import fit_gradient
 from .record import ForwardOperation
+from .trace import runs_users_rule
 from .tracer import Tracer, detached, live
 
 
@@ -52,6 +53,7 @@ def private_record(record: ForwardOperation) -> ForwardOperation:
     return other
 
 
+@runs_users_rule
 def user_gradients(
     rule: Callable[..., Any], record: ForwardOperation, g: Array
 ) -> list[Array | None]:

@@ -22,7 +22,7 @@ from .ownership import Box
 from .record import ForwardOperation, Slot
 from .registry import GradientRegistry, default_registry
 from .snapshots import Snapshots
-from .trace import Trace, debuggable
+from .trace import Trace, debuggable, state
 from .tracer import Tracer, bind, detached, layers
 from .values import differentiable, direction, fresh
 
@@ -233,6 +233,8 @@ class Tape(DifferentiatingTrace):
         free: bool,
     ) -> list[Box]:
         """Each source's gradient or None, from `(target, its gradient, its mask or None)`."""
+        if state.debugger is not None:
+            seeds = state.debugger.follow_seeds(self, seeds)
         with self._answering, self.switched(False):
             self._require_unspent()
             self._spent = free

@@ -53,6 +53,18 @@ def debuggable(function: F) -> F:
     return cast(F, entry)
 
 
+def runs_users_rule(function: F) -> F:
+    """Marks a call that `debug_nans` sees as one step, since compiled code needs plain arrays."""
+
+    @functools.wraps(function)
+    def step(*args: Any) -> Any:
+        if state.debugger is None:
+            return function(*args)
+        return state.debugger.call_as_one_step(function, args)
+
+    return cast(F, step)
+
+
 class Trace:
     """A later trace has a higher `level`, and its tracers wrap those of earlier ones."""
 

@@ -31,8 +31,6 @@ class Tracer(Traced):
         self.origin: Any = None  # these two belong to `storage`
         self.history: Any = None
 
-    view = property(lambda self: self.origin, lambda self, view: setattr(self, "origin", view))
-
     @property
     def shape(self) -> Shape:
         shape = getattr(self.value, "shape", ())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gradients.arrays import Array
+from gradients.arrays import Array, zeros_for
 
 from ..core import trees
 from ..core.errors import ArgumentError
@@ -12,6 +12,8 @@ from ..core.values import differentiable
 from ..frontend.standins import stand_in_for
 
 Argnums = int | Sequence[int]
+
+_LARGE = 1 << 16  # bytes
 
 
 def _places(argnums: Any, count: int) -> list[int]:
@@ -42,6 +44,12 @@ class Chosen:
             self.arrays += differentiable(leaves, structure, f"args[{place}]")
             self.leaves += leaves
             self.structures.append(structure)
+
+    def let_go(self) -> None:
+        """Keep only the shapes of large arrays, so that their gradients can take their memory."""
+        for i, x in enumerate(self.arrays):
+            if not isinstance(x, Tracer) and x.nbytes > _LARGE:
+                self.arrays[i] = zeros_for(x)
 
     def _each(self, flat: Sequence[Any]) -> list[Any]:
         if self.is_single:

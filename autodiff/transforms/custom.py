@@ -14,7 +14,7 @@ from gradients.arrays import Array, is_inexact
 
 from ..core import trees
 from ..core.errors import RuleError, TracingError
-from ..core.trace import Trace
+from ..core.trace import Trace, runs_users_rule
 from ..core.tracer import Tracer, bind, detached, differentiating, is_differentiated, live
 from ..core.values import as_array
 from .wrapping import Transformed
@@ -91,6 +91,7 @@ def _attach_batched(
     return [Tracer(trace, y) for y in found]
 
 
+@runs_users_rule
 def call_with_rule(body: Callable[..., Any], name: str, args: Any, kwargs: Any) -> Any:
     """Run `body(*args, **kwargs)`, which returns `(output, rule)`, as one op called `name`."""
     leaves, structure = trees.flatten(args)

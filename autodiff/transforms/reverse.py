@@ -62,6 +62,7 @@ class GradOptions(NamedTuple):
 def _value_and_grad(f: Callable[..., Any], options: GradOptions, args: Any, kwargs: Any) -> Any:
     run = Recording(f, Chosen(args, options.argnums), kwargs, options.has_aux, options.registry)
     loss = _scalar_loss(run)
+    run.chosen.let_go()
     gradients = run.chosen.nested(run.pull_back([filled(1, (), loss.dtype, loss)], free=True))
     return (loss, run.aux) if options.has_aux else loss, gradients
 

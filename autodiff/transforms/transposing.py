@@ -15,6 +15,7 @@ from ..core.record import ForwardOperation, Slot
 from ..core.registry import GradientFunction, GradientRegistry, missing_rule
 from ..core.rules import builtin_gradients, private_record, user_gradients
 from ..core.tape import Tape
+from ..core.trace import runs_users_rule
 from ..core.tracer import detached, for_any_example, live
 from ..core.values import as_array
 
@@ -121,6 +122,7 @@ def _transposed(
     return pushed[0] if record.ports is None else tuple(pushed)
 
 
+@runs_users_rule
 def _from_forward_rule(
     rule: GradientFunction, record: ForwardOperation, tangents: Sequence[Array | None]
 ) -> Any:
