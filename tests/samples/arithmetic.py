@@ -34,7 +34,7 @@ SAMPLES = {
         Sample(np.power, complex_(3), complex_(3)),
         Sample(lambda x: [x**0, x**1, x**2, x**3, x**4, x**-1], positive(3) * [1, -1, 1]),
         Sample(lambda x: [x**0.5, x**-1.5, 2**x], positive(3)),
-        Sample(lambda x: x ** np.arange(4), real(2, 1)),
+        Sample(lambda x: x ** np.arange(4), real(2, 1), host_only=True),
     ],
     "Abs": unary(np.abs),
     "Hypot": [Sample(np.hypot, real(2, 1), real(3))],

@@ -22,7 +22,7 @@ SAMPLES = {
         Sample(lambda x: x[::-1, None, 1:], real(2, 3)),
         Sample(lambda x: x[..., REPEATED], complex_(2, 3)),
         Sample(lambda x: np.exp(x)[REPEATED, :, REPEATED[:, None]], real(3, 2, 3)),
-        Sample(lambda x: x[x > 0], real(2, 3)),
+        Sample(lambda x: x[x > 0], real(2, 3), branches=True),
         Sample(lambda x: x[np.argsort(x)], real(4)),
     ],
     "Update": [
