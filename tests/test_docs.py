@@ -1,6 +1,8 @@
 """The manual is true: its code runs, prints what the page shows, and its links lead somewhere."""
 
 import importlib.util
+import inspect
+import operator
 import os
 import re
 import subprocess
@@ -8,6 +10,8 @@ import sys
 from pathlib import Path
 
 import pytest
+
+import autodiff as ad
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -58,3 +62,23 @@ def test_links_lead_to_files(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def public_names(module, prefix=""):
+    for name in module.__all__:
+        if inspect.ismodule(member := getattr(module, name)):
+            yield from public_names(member, f"{name}.")
+        else:
+            yield prefix + name
+
+
+def test_the_api_page_has_every_public_name_with_its_signature():
+    page = (ROOT / "docs/api.md").read_text("utf-8")
+    listed = dict(re.findall(r"^\| `([\w.]+)(\(.*?\))?` \|", page, re.MULTILINE))
+    assert set(public_names(ad)) <= set(listed)
+    for name, shown in listed.items():
+        member = operator.attrgetter(name)(ad)
+        if shown:
+            parameters = inspect.signature(member).parameters.values()
+            plain = [p.replace(annotation=p.empty) for p in parameters if p.name != "self"]
+            assert name + shown == name + str(inspect.Signature(plain))
