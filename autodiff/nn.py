@@ -13,6 +13,7 @@ from gradients import Op, selection, transcendental
 from gradients.arrays import Array, Traced, namespace
 from gradients.batching import broadcasting
 from gradients.gaussian import gaussian_cdf
+from gradients.kinks import nan_where
 
 from .core.errors import ArgumentError
 from .frontend.operands import array
@@ -124,22 +125,25 @@ def logsumexp(x: Any, axis: Axis = None, keepdims: bool = False) -> Array:
     return total if keepdims else np.sum(total, axis)
 
 
-def _one_hot(labels: Array, classes: int) -> Array:
+def _check_labels(labels: Array, classes: int) -> Array:
     outside = (labels < 0) | (labels >= classes)
     if outside.any():
         raise ArgumentError(
             f"The label {labels[outside].ravel()[0]} is out of range for {classes} classes.",
             f"number the classes from 0 to {classes - 1}.",
         )
-    return labels[..., None] == namespace(labels).arange(classes)
+    return labels
 
 
 # An op, so that the labels are checked under vmap and on every compiled call.
-_ONE_HOT = Op("OneHot", _one_hot, "constant", batch=broadcasting())
+_CHECKED = Op("CheckedLabels", _check_labels, "constant", batch=broadcasting())
 
 
 def sparse_softmax_cross_entropy(logits: Any, labels: Any) -> Array:
-    """One loss per example, from `logits` of shape `(..., classes)` and integer `labels`."""
+    """One loss per example, from `logits` of shape `(..., classes)` and integer `labels`.
+
+    A label out of range raises. On a GPU, where that would mean waiting, its loss is NaN.
+    """
     logits, labels = _real(logits), array(labels)
     if labels.dtype.kind not in "iu":
         raise ArgumentError(
@@ -151,9 +155,15 @@ def sparse_softmax_cross_entropy(logits: Any, labels: Any) -> Array:
             f"Labels of shape {labels.shape} do not fit logits of shape {logits.shape}.",
             "give one label for each row of logits.",
         )
-    if not isinstance(labels, Traced):
-        labels = namespace(logits).asarray(labels)
-    chosen = _ONE_HOT(labels, classes=logits.shape[-1])
+    xp, classes, on_host = namespace(logits), logits.shape[-1], namespace(labels) is np
+    if on_host:
+        labels = _CHECKED(labels, classes=classes)
+    labels = labels[..., None]
+    labels = labels if isinstance(labels, Traced) else xp.asarray(labels)
+    chosen = labels == xp.arange(classes)
+    if not on_host:
+        outside = (labels < 0) | (labels >= classes)
+        logits, chosen = nan_where(outside, logits), chosen | outside
     return np.sum(np.where(chosen, -log_softmax(logits), 0), axis=-1)
 
 

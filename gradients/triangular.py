@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, is_inexact, namespace
 from .batching import broadcasting
 from .kinks import is_never, nan_where
 from .matrices import (
@@ -23,19 +23,36 @@ from .op import Op, general
 _BLOCK = 32
 
 
+def _solve_block(a: Array, b: Array, lower: bool) -> Array:
+    """On an upper triangle LU has nothing to eliminate, so it is back substitution."""
+    if lower:
+        return _solve_block(a[..., ::-1, ::-1], b[..., ::-1, :], False)[..., ::-1, :].copy()
+    return np.linalg.solve(np.triu(a), b)
+
+
+def _solve_by_halves(a: Array, x: Array, lower: bool) -> None:
+    """Overwrites `x`. Nearly all of the work is in matrix products."""
+    n = a.shape[-1]
+    if n > _BLOCK:
+        first, second = (slice(n // 2), slice(n // 2, n))[:: 1 if lower else -1]
+        _solve_by_halves(a[..., first, first], x[..., first, :], lower)
+        x[..., second, :] -= a[..., second, first] @ x[..., first, :]
+        _solve_by_halves(a[..., second, second], x[..., second, :], lower)
+    elif x.shape[-1] > 2 * _BLOCK:  # NumPy's solver is slow for many right-hand sides
+        x[...] = _solve_block(a, namespace(a).eye(n, dtype=x.dtype), lower) @ x
+    else:
+        x[...] = _solve_block(a, x, lower)
+
+
 def _substitute(a: Array, b: Array, lower: bool) -> Array:
-    """Substitution by halves, so that nearly all of the work is in matrix products."""
     n = a.shape[-1]
     if n <= _BLOCK or a.shape[-2] != n or b.shape[-2] != n:  # NumPy reports shapes that differ
-        # On an upper triangle LU has nothing to eliminate, so it is back substitution.
-        if not lower:
-            return np.linalg.solve(np.triu(a), b)
-        return np.linalg.solve(np.triu(a[..., ::-1, ::-1]), b[..., ::-1, :])[..., ::-1, :].copy()
-    first, second = (slice(n // 2), slice(n // 2, n))[:: 1 if lower else -1]
-    known = _substitute(a[..., first, first], b[..., first, :], lower)
-    rest = b[..., second, :] - a[..., second, first] @ known
-    parts = [known, _substitute(a[..., second, second], rest, lower)]
-    return np.concatenate(parts if lower else parts[::-1], axis=-2)
+        return _solve_block(a, b, lower)
+    dtype = np.result_type(*(x.dtype if is_inexact(x) else float for x in (a, b)))
+    x = namespace(a).empty(np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:], dtype)
+    x[...] = b
+    _solve_by_halves(a, x, lower)
+    return x
 
 
 def _solve_vjp(

@@ -3,6 +3,7 @@
 import mpmath
 import numpy as np
 import pytest
+import strictarray
 from derivatives import assert_right, gradients, hessians
 from scipy import signal, special
 
@@ -91,6 +92,14 @@ def test_labels_out_of_range_are_refused(transform, label):
     loss(X[0], np.array([0, 1, 2]))
     with pytest.raises(ad.AutodiffError, match=f"label {label} is out of range"):
         loss(X[0], np.array([0, label, 2]))
+
+
+def test_device_labels_out_of_range_give_nan():
+    logits, labels = strictarray.asarray(X[0]), strictarray.asarray([0, 4, -1])
+    losses, pullback = ad.vjp(lambda x: nn.sparse_softmax_cross_entropy(x, labels), logits)
+    (gradient,) = pullback(np.ones(3))
+    assert np.isnan(strictarray.asnumpy(losses)).tolist() == [False, True, True]
+    assert np.isnan(strictarray.asnumpy(gradient)).all(axis=1).tolist() == [False, True, True]
 
 
 @pytest.mark.parametrize("labels", [np.zeros(3), np.zeros((3, 1), int)])

@@ -89,6 +89,8 @@ def lstsq(a: Any, b: Any, rcond: float | None = None) -> tuple[Array, Array, Arr
     rcond = max(m, n) * _DOUBLE_EPS if rcond is None else float(rcond)
     inverse, f, dropped = _pseudo_inverse(a, rcond if 0 < rcond < 1 else _DOUBLE_EPS / 2)
     x = inverse @ b
+    # An explicit inverse leaves a larger residual than NumPy's solver. One refinement mends it.
+    x = x + stop_gradient(inverse @ (b - a @ x))
     if m > n and not for_any_example(np.any(dropped)):
         errors = b - a @ x
         residuals = np.sum(np.real(errors * np.conj(errors)), axis=0).reshape(-1)

@@ -1,4 +1,4 @@
-"""Products, `numpy.linalg` and `numpy.fft` on traced arrays give what NumPy gives, or fail alike."""
+"""Products, `numpy.linalg` and `numpy.fft` give what NumPy gives when traced, or fail alike."""
 
 import itertools
 

@@ -180,8 +180,9 @@ def test_qr_of_dependent_columns(a):
     assert_right_or_nan(gradients(f, a), 2 * a)
 
 
+@pytest.mark.parametrize("columns", [3, 70])
 @pytest.mark.parametrize("lower", [True, False])
-def test_triangular_solve_in_blocks(lower):
-    a, b = normal(2, 75, 75) / 8 + 2 * np.eye(75), normal(75, 3)
+def test_triangular_solve_in_blocks(lower, columns):
+    a, b = normal(2, 75, 75) / 8 + 2 * np.eye(75), normal(75, columns)
     want = linalg.solve(np.tril(a) if lower else np.triu(a), b)
     np.testing.assert_allclose(solve_triangular(a, b, lower=lower), want, atol=1e-12)

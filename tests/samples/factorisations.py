@@ -1,6 +1,8 @@
 import numpy as np
 from numpy import linalg
 
+import autodiff as ad
+from gradients.determinants import curvature
 from gradients.triangular import solve_triangular
 
 from . import Sample, complex_, invertible, positive_definite, real
@@ -22,6 +24,10 @@ def as_tuple(function, *args, **kwargs):
 def truncated(a):
     u, s, vh = linalg.svd(a)
     return u[:, :2] * s[:2] @ vh[:2]
+
+
+def sum_of_distances(points):
+    return np.sum(linalg.norm(points[:, None] - points, axis=-1))
 
 
 ROTATING = np.array([[0.3, -2.0, 0.1], [1.0, 0.2, 0.4], [0.2, 0.1, 3.0]])
@@ -85,6 +91,8 @@ SAMPLES = {
         Sample(linalg.det, complex_(3, 3)),
     ],
     "Cofactors": [Sample(linalg.det, invertible(2, 4, 4)), Sample(linalg.det, complex_(4, 4))],
+    "DetCurvature": [Sample(lambda a, t: curvature(a, t), invertible(4, 4), real(4, 4))],
+    "Kinked": [Sample(ad.grad(sum_of_distances), real(3, 2))],
     "np.linalg.matrix_power": [
         Sample(lambda a: linalg.matrix_power(a, 5), real(2, 2, 2)),
         Sample(lambda a: linalg.matrix_power(a, -2) + linalg.matrix_power(a, 0), invertible(2, 2)),
