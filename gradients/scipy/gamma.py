@@ -43,14 +43,16 @@ def digamma_step(x: Array, step: Array) -> Array:
     return np.where(is_far, series, sc.psi(x + step) - sc.psi(x))
 
 
-def _binomial_by_top(a: Array, b: Array, y: Array) -> Array:
-    """Written without `y` where that is zero because digamma has a pole."""
-    rest = a - b + 1
-    vanishes = (rest <= 0) & (y == 0)
-    n, k = np.where(vanishes, a, 0), np.where(vanishes, b, 0)
-    slope = _reciprocal_gamma_slope(n - k + 1, sc.rgamma(n - k + 1))
-    at_zero = sc.gamma(n + 1) * sc.rgamma(k + 1) * (slope + sc.psi(n + 1) * sc.rgamma(n - k + 1))
-    return np.where(vanishes, at_zero, y * digamma_step(rest, b))
+def _binomial_slope(n: Array, k: Array, y: Array, by_top: bool) -> Array:
+    """Where the coefficient is 0 and digamma has a pole, from the product of gamma functions."""
+    rest = n - k + 1
+    usual = y * (digamma_step(rest, k) if by_top else sc.psi(rest) - sc.psi(k + 1))
+    vanishes = y == 0
+    top, first, second = (np.where(vanishes, x, 1) for x in (n + 1, k + 1, rest))
+    u, v = sc.rgamma(first), sc.rgamma(second)
+    du, dv = _reciprocal_gamma_slope(first, u), _reciprocal_gamma_slope(second, v)
+    product = u * (dv + sc.psi(top) * v) if by_top else du * v - u * dv
+    return np.where(vanishes, sc.gamma(top) * product, usual)
 
 
 special("gamma", lambda x, y: y * sc.psi(x), overflows=True)
@@ -61,4 +63,8 @@ special("psi", lambda x: hurwitz_zeta(2, x))
 special("beta", lambda a, b, y: -y * digamma_step(a, b), lambda a, b, y: -y * digamma_step(b, a))
 special("betaln", lambda a, b: -digamma_step(a, b), lambda a, b: -digamma_step(b, a))
 special("poch", lambda a, b, y: y * digamma_step(a, b), lambda a, b, y: y * sc.psi(a + b))
-special("binom", _binomial_by_top, lambda a, b, y: y * (sc.psi(a - b + 1) - sc.psi(b + 1)))
+special(
+    "binom",
+    lambda a, b, y: _binomial_slope(a, b, y, by_top=True),
+    lambda a, b, y: _binomial_slope(a, b, y, by_top=False),
+)

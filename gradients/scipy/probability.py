@@ -15,10 +15,10 @@ ROOT_TWO, ROOT_TWO_PI = math.sqrt(2), math.sqrt(2 * math.pi)
 
 def _erfcx_slope(x: Array, y: Array) -> Array:
     """`2 x y - 2 / sqrt(pi)` cancels for a large `x`, so there it is the asymptotic series."""
-    is_far = np.real(x) > 7
+    is_far = (np.real(x) > 0) & (np.abs(x) > 7)
     far = np.where(is_far, x, 7)
     ratio = -0.5 / far / far
-    series = 1
+    series: Array = 1
     for k in range(39, 1, -2):
         series = 1 + k * ratio * series
     return np.where(is_far, TWO_OVER_ROOT_PI * ratio * series, 2 * x * y - TWO_OVER_ROOT_PI)

@@ -14,6 +14,11 @@ def pivoting(*shape):
     return invertible(max(shape), max(shape))[::-1][: shape[0], : shape[1]].copy()
 
 
+def regulators(a, b, q, r):
+    q = q @ q.T
+    return linalg.solve_discrete_are(a, b, q, r), linalg.solve_continuous_are(a, b, q, r)
+
+
 BANDS = np.array([[0.0], [5.0], [0.0], [0.0]])
 GRID = np.array([0.0, 0.7, 1.5, 2.0, 3.1, 4.0])
 POINTS = np.array([0.3, 1.9, 3.6])
@@ -41,6 +46,8 @@ SAMPLES = {
         host(lambda *m: linalg.solve_sylvester(*m), invertible(3, 3), invertible(2, 2), real(3, 2))
     ],
     "Expm": [host(lambda a: linalg.expm(a), x / 2) for x in (real(2, 3, 3), complex_(2, 2))],
+    "Riccati": [host(regulators, real(2, 2) / 2, positive(2, 1), invertible(2, 2), positive(1, 1))],
+    "SquaredDistances": [host(lambda a, b: distance.cdist(a, b), real(3, 9), real(2, 9))],
     "Sqrtm": [host(lambda a: linalg.sqrtm(a), invertible(3, 3))],
     "Logm": [host(lambda a: linalg.logm(a), invertible(2, 2))],
     "linalg.eigh": [host(lambda a, b: linalg.eigh(a, b), real(3, 3), positive_definite(3, 3))],

@@ -77,7 +77,7 @@ def _reduction(self: Tracer, kernel: Any, axis: Any, dtype: Any, out: Any, keepd
 
 
 def to_host(
-    x: Any, stream: Any = None, order: str = "C", out: Any = None, blocking: bool = True
+    x: Any, stream: Any = None, order: Any = "C", out: Any = None, blocking: bool = True
 ) -> Array:
     if stream is not None or out is not None:
         raise NoGradientError(

@@ -1,18 +1,20 @@
 """Registering a composite in place of one of SciPy's functions, and refusing what it cannot do."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
+import optree
 
 from gradients.arrays import Array
 
 from ...core.errors import NoGradientError
 from ...core.tracer import is_differentiated
-from ..functions import independent
-from ..operands import array
-from ..standins import intercept
+from ..functions import independent, refuse
+from ..operands import array, exposed
+from ..standins import intercept, when_imported
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -38,6 +40,26 @@ def replaces(module: str, *names: str) -> Callable[[F], F]:
         return composite
 
     return register
+
+
+def refuses(module: str, names: str, reason: str, fix: str) -> None:
+    """Say why these functions take no traced values, where SciPy's own error would not."""
+
+    def replacement(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        leaves, structure = optree.tree_flatten((args, kwargs))
+        if any(map(is_differentiated, leaves)):
+            problem = f"{module}.{original.__name__} cannot be differentiated: {reason}."
+            raise NoGradientError(problem, fix)
+        args, kwargs = structure.unflatten(map(exposed, leaves))
+        return original(*args, **kwargs)
+
+    def register() -> None:
+        members = vars(sys.modules[module])
+        refuse(reason, *(members[name] for name in names.split() if name in members))
+
+    when_imported(module, register)
+    for name in names.split():
+        intercept(module, name, replacement)
 
 
 def unsupported(function: str, what: str, fix: str = "leave it out.") -> NoReturn:

@@ -52,7 +52,7 @@ def eigh(
     values, vectors = values[chosen], vectors[:, chosen]
     if factor is not None:
         vectors = solve_triangular(factor, vectors, "C", lower=True, check_finite=False)
-    options = {"lower": bool(lower), "driver": driver}
+    options: dict[str, Any] = {"lower": bool(lower), "driver": driver}
     for name, bounds, kind in (("index", subset_by_index, int), ("value", subset_by_value, float)):
         options[f"subset_by_{name}"] = None if bounds is None else tuple(map(kind, bounds))
     reference = ops.reference_eigenvectors(*pair, options=tuple(options.items()))
@@ -81,8 +81,8 @@ def eigvals(a: Any, *, overwrite_a: bool = False, check_finite: bool = True) -> 
 @replaces(LINALG)
 def svd(
     a: Any,
-    full_matrices: bool = True,
-    compute_uv: bool = True,
+    full_matrices: Any = True,
+    compute_uv: Any = True,
     overwrite_a: bool = False,
     check_finite: bool = True,
     lapack_driver: str = "gesdd",
@@ -112,7 +112,7 @@ def qr(
     a = checked(a, check_finite)
     if mode != "r":
         return tuple(np.linalg.qr(a, "complete" if mode == "full" else "reduced"))
-    r = np.linalg.qr(a, "r")
+    r: Array = np.linalg.qr(a, "r")
     return (np.pad(r, [(0, n - k) for n, k in zip(a.shape, r.shape)]),)
 
 

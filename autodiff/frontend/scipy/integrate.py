@@ -1,15 +1,13 @@
 """`scipy.integrate`: the rules for sampled values. Adaptive solvers are refused."""
 
-import functools
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from gradients.arrays import Array
 
-from ...core.errors import NoGradientError
 from ..operands import array, operand
-from .calls import inexact, replaces
+from .calls import inexact, refuses, replaces
 
 INTEGRATE = "scipy.integrate"
 
@@ -77,12 +75,9 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Array:
     )
 
 
-def _adaptive(name: str, /, *args: Any, **kwargs: Any) -> NoReturn:
-    raise NoGradientError(
-        f"{INTEGRATE}.{name} cannot be differentiated: its steps are taken in compiled code.",
-        "use fixed steps written with NumPy, such as simpson or a Runge-Kutta loop.",
-    )
-
-
-for _name in ("quad", "dblquad", "odeint"):
-    replaces(INTEGRATE, _name)(functools.partial(_adaptive, _name))
+refuses(
+    INTEGRATE,
+    "quad dblquad odeint",
+    "its steps are taken in compiled code",
+    "use fixed steps written with NumPy, such as simpson or a Runge-Kutta loop.",
+)

@@ -12,7 +12,7 @@ from gradients.scipy.linalg import solve_banded
 from ...core.tracer import is_batched, peek
 from ..composing import along, gather
 from ..operands import array
-from .calls import double, replaces, unsupported
+from .calls import double, refuses, replaces, unsupported
 
 INTERPOLATE = "scipy.interpolate"
 _CONDITIONS = {"clamped": (1, 0.0), "natural": (2, 0.0)}
@@ -125,6 +125,8 @@ def _end_equation(condition: Any, h: Array, secants: Array, inward: int) -> list
 def _smooth_slopes(knots: Knots, conditions: Any) -> Array:
     """The slopes at which the second derivative is continuous."""
     h, secants = knots.widths, knots.secants
+    first: list[Array]
+    last: list[Array]
     if len(h) == 2 and all(isinstance(c, str) and c == "not-a-knot" for c in conditions):
         first, last = [1.0, 1.0, 2 * secants[0]], [1.0, 1.0, 2 * secants[1]]  # one parabola
     else:
@@ -245,3 +247,11 @@ class Interpolant:
 def _read_interpolant(self: Any, x: Any) -> Array:
     kind = self._spline.k if self._kind == "spline" else self._kind
     return Interpolant(self.x, self.y, kind, self.axis, True, self.bounds_error, self.fill_value)(x)
+
+
+refuses(
+    INTERPOLATE,
+    "make_interp_spline splrep splev interpn griddata",
+    "it runs compiled code",
+    "use CubicSpline, np.interp, or ndimage.map_coordinates with order=1.",
+)

@@ -1,13 +1,15 @@
 """`scipy.linalg`: linear systems, and the factorisations that solve them."""
 
+import functools
 import operator
 from typing import Any
 
 import numpy as np
 
 from gradients import triangular
-from gradients.arrays import Array
+from gradients.arrays import Array, is_complex
 from gradients.matrices import adjoint, conj, diagonal_mask, hermitian, triangle
+from gradients.scipy import control
 from gradients.scipy import linalg as ops
 
 from ...core.tracer import peek
@@ -224,6 +226,19 @@ def solve_discrete_lyapunov(a: Any, q: Any, method: str | None = None) -> Array:
     a, q = (single(x, True, "solve_discrete_lyapunov") for x in (a, q))
     if method == "direct" or (method is None and len(a) < 10):
         return np.linalg.solve(np.eye(a.size) - np.kron(a, conj(a)), q.ravel()).reshape(q.shape)
-    inverse = np.linalg.inv(a + np.eye(len(a)))  # Cayley's transform makes it continuous
-    cayley = np.eye(len(a)) - 2 * inverse
-    return solve_continuous_lyapunov(cayley, -2 * inverse @ q @ adjoint(inverse))
+    return control.discrete_lyapunov(a, q)
+
+
+def _riccati(kind: str, /, a: Any, b: Any, q: Any, r: Any) -> Array:
+    inputs = [single(x, True, f"solve_{kind}_are") for x in (a, b, q, r)]
+    if any(map(is_complex, inputs)):
+        unsupported(
+            f"{LINALG}.solve_{kind}_are",
+            "complex matrices",
+            "write it in real and imaginary parts.",
+        )
+    return control.riccati(*inputs, discrete=kind == "discrete")
+
+
+for _kind in ("continuous", "discrete"):
+    replaces(LINALG, f"solve_{_kind}_are")(functools.partial(_riccati, _kind))

@@ -1,4 +1,4 @@
-"""The multivariate normal and Dirichlet distributions."""
+"""The multivariate normal, Student, Dirichlet and multinomial distributions."""
 
 import math
 from typing import Any
@@ -8,9 +8,10 @@ import scipy.special as sc
 import scipy.stats
 
 from gradients.arrays import Array
+from gradients.steps import stop_gradient
 
 from ...core.tracer import is_batched, is_live, live, peek
-from .calls import double, replaces, unsupported
+from .calls import double, replaces, require_constant, unsupported
 from .linalg import solve_triangular
 
 MODULE = "scipy.stats._multivariate"
@@ -36,21 +37,25 @@ class MultivariateNormal:
             if spectrum[0] <= _SINGULAR * spectrum[-1]:
                 unsupported("multivariate_normal", "a singular cov", "add a small diagonal to it.")
         self.cov, self._factor = cov + 0, np.linalg.cholesky(cov)
-        self._log_det = 2 * np.sum(np.log(np.diagonal(self._factor)))
+        self.log_det = 2 * np.sum(np.log(np.diagonal(self._factor)))
 
-    def logpdf(self, x: Any) -> Array:
+    def squared_distance(self, x: Any) -> Array:
+        """Mahalanobis's, from the mean to each point along the last axis."""
         x = double(x)
         gaps = (x[..., None] if self.dim == 1 and x.ndim < 2 else x) - self.mean
         columns = gaps.reshape(-1, self.dim).T
         whitened = solve_triangular(self._factor, columns, lower=True, check_finite=False)
         squares = np.sum(whitened * whitened, axis=0).reshape(gaps.shape[:-1])
-        return -0.5 * (np.squeeze(squares) + (self.dim * LOG_TWO_PI + self._log_det))
+        return np.squeeze(squares)
+
+    def logpdf(self, x: Any) -> Array:
+        return -0.5 * (self.squared_distance(x) + (self.dim * LOG_TWO_PI + self.log_det))
 
     def pdf(self, x: Any) -> Array:
         return np.exp(self.logpdf(x))
 
     def entropy(self) -> Array:
-        return 0.5 * (self.dim * (LOG_TWO_PI + 1) + self._log_det)
+        return 0.5 * (self.dim * (LOG_TWO_PI + 1) + self.log_det)
 
     def __getattr__(self, name: str) -> Any:
         """Anything else is SciPy's, which takes the parameters only once they are plain."""
@@ -100,3 +105,27 @@ def _dirichlet_logpdf(self: Any, x: Any, alpha: Any) -> Array:
 @replaces(MODULE, "dirichlet_gen.pdf")
 def _dirichlet_pdf(self: Any, x: Any, alpha: Any) -> Array:
     return np.exp(_dirichlet_logpdf(self, x, alpha))
+
+
+@replaces(MODULE, "multivariate_t_gen.logpdf")
+def _student_logpdf(self: Any, x: Any, loc: Any = None, shape: Any = 1, df: Any = 1) -> Array:
+    normal, df = MultivariateNormal(loc, shape), double(df)
+    squares, half = normal.squared_distance(x), normal.dim / 2
+    with np.errstate(invalid="ignore"):
+        normaliser = sc.gammaln(half) - sc.betaln(df / 2, half) - half * np.log(math.pi * df)
+        student = normaliser - (df / 2 + half) * np.log1p(squares / df)
+    gaussian = -0.5 * squares - half * LOG_TWO_PI
+    return np.where(np.isinf(df), gaussian, student) - normal.log_det / 2
+
+
+@replaces(MODULE, "multinomial_gen.logpmf")
+def _multinomial_logpmf(self: Any, x: Any, n: Any, p: Any) -> Array:
+    x, n, p = double(x), double(n), double(p)
+    require_constant("multinomial.logpmf", "the counts", x, n)
+    # As in SciPy, the last probability is what the others leave, unless that is only rounding.
+    excess = np.sum(p, axis=-1, keepdims=True) - 1
+    excess = excess - stop_gradient(np.where(np.abs(excess) < 1e-15, excess, 0))
+    p = np.concatenate([p[..., :-1], p[..., -1:] - excess], axis=-1)
+    result = sc.gammaln(n + 1) + np.sum(sc.xlogy(x, p) - sc.gammaln(x + 1), axis=-1)
+    is_possible = np.all(x >= 0, axis=-1) & (np.sum(x, axis=-1) == n)
+    return np.where(np.all(p >= 0, axis=-1), np.where(is_possible, result, -np.inf), np.nan)[()]

@@ -18,7 +18,12 @@ from .calls import inexact, replaces, unsupported
 from .ndimage import convolve1d
 
 SIGNAL = "scipy.signal"
-_BOUNDARIES = {"wrap": "wrap", "circular": "wrap", "symm": "symmetric", "symmetric": "symmetric"}
+_BOUNDARIES: dict[str, Any] = {
+    "wrap": "wrap",
+    "circular": "wrap",
+    "symm": "symmetric",
+    "symmetric": "symmetric",
+}
 
 
 def _pair(in1: Any, in2: Any) -> tuple[Array, Array]:

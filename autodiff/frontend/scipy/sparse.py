@@ -12,13 +12,15 @@ from gradients.matrices import conj
 from gradients.scipy import sparse as ops
 
 from ...core.errors import NoGradientError
-from ...core.tracer import live
+from ...core.tracer import is_differentiated, live
 from ..functions import independent
-from ..operands import array
+from ..operands import array, exposed
 from ..standins import intercept
-from .calls import inexact, replaces
+from .calls import inexact, refuses, replaces
 
 SOLVERS = "scipy.sparse.linalg"
+_NO_ENTRIES = "a sparse matrix cannot hold traced entries"
+_REWRITE = "write k * (A @ x) for (k * A) @ x, or assemble a dense matrix or its bands."
 
 
 def _applied(op: Op, matrix: Any, x: Array) -> Array:
@@ -28,18 +30,17 @@ def _applied(op: Op, matrix: Any, x: Array) -> Array:
     return op(x, rows.data, rows.indices, rows.indptr, shape=rows.shape, transposed=False)
 
 
-def _refuse_traced_entries(*args: Any, **kwargs: Any) -> Any:
-    raise NoGradientError(
-        "A sparse matrix cannot hold traced entries.",
-        "write k * (A @ x) for (k * A) @ x, or assemble a dense matrix, or bands for "
-        "scipy.linalg.solve_banded.",
-    )
+@replaces("scipy.sparse", "_data._data_matrix._mul_scalar")
+def _scaled(self: Any, other: Any) -> Any:
+    if is_differentiated(other):
+        raise NoGradientError(f"This product cannot be differentiated: {_NO_ENTRIES}.", _REWRITE)
+    return self * exposed(other)
 
 
 @replaces("scipy.sparse", "_base._spbase._matmul_dispatch", "_coo._coo_base._matmul_dispatch")
 def _product(self: Any, other: Any) -> Array:
     other = array(other)
-    return _applied(ops.product, self, other) if other.shape else _refuse_traced_entries()
+    return _applied(ops.product, self, other) if other.shape else _scaled(self, other)
 
 
 @replaces("scipy.sparse", "_coo._coo_base.dot")
@@ -49,7 +50,8 @@ def _dot(self: Any, other: Any) -> Array:
 
 @replaces("scipy.sparse", "_base._spbase._rmatmul_dispatch", "_coo._coo_base._rmatmul_dispatch")
 def _reflected_product(self: Any, other: Any) -> Array:
-    return _product(self.T, array(other).T).T
+    other = array(other)
+    return _product(self.T, other.T).T if other.shape else _scaled(self, other)
 
 
 @replaces(SOLVERS)
@@ -57,6 +59,11 @@ def spsolve(A: Any, b: Any, permc_spec: str | None = None, use_umfpack: bool = T
     b = inexact(b)
     x = _applied(ops.solve, A, b) if scipy.sparse.issparse(A) else np.linalg.solve(array(A), b)
     return x[:, 0] if x.shape[1:] == (1,) else x
+
+
+@replaces(SOLVERS)
+def spsolve_triangular(A: Any, b: Any, lower: bool = True) -> Array:
+    return _applied(ops.solve, (scipy.sparse.tril if lower else scipy.sparse.triu)(A), inexact(b))
 
 
 class Factors:
@@ -85,4 +92,4 @@ def _factorized(original: Callable[..., Any], A: Any) -> Callable[..., Array]:
 
 intercept(SOLVERS, "splu", _splu, constructor=True)
 intercept(SOLVERS, "factorized", _factorized, constructor=True)
-replaces("scipy.sparse", "diags", "diags_array", "spdiags")(_refuse_traced_entries)
+refuses("scipy.sparse", "diags diags_array spdiags", _NO_ENTRIES, _REWRITE)

@@ -11,6 +11,7 @@ import scipy.spatial.distance
 import scipy.special as sc
 
 from gradients.arrays import Array
+from gradients.scipy.spatial import squared_distances
 from gradients.steps import stop_gradient
 
 from ...core.tracer import peek
@@ -100,6 +101,20 @@ def _measured(u: Array, v: Array, metric: Any, points: list[Array], options: Any
     return METRICS[metric](u, v, **options)
 
 
+def _is_better_by_products(x: Array, metric: Any, options: Any) -> bool:
+    """With few coordinates all the differences take little memory, and the compiler fuses them."""
+    return x.shape[1] > 8 and not options and metric in ("euclidean", "sqeuclidean", "cosine")
+
+
+def _by_products(a: Array, b: Array, metric: str) -> Array:
+    if metric == "cosine":
+        return (
+            squared_distances(*(x / np.linalg.norm(x, axis=1, keepdims=True) for x in (a, b))) / 2
+        )
+    squares = squared_distances(a, b)
+    return _root(squares) if metric == "euclidean" else squares
+
+
 def _points(*sets: Any) -> list[Array]:
     points = [double(x) for x in sets]
     if any(x.ndim != 2 or x.shape[1] != points[0].shape[1] for x in points):
@@ -110,6 +125,8 @@ def _points(*sets: Any) -> list[Array]:
 @replaces(DISTANCE)
 def cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Array:
     a, b = points = _points(XA, XB)
+    if _is_better_by_products(a, metric, options):
+        return _by_products(a, b, metric)
     return _measured(a[:, None], b[None], metric, points, options)
 
 
@@ -117,6 +134,8 @@ def cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Array:
 def pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Array:
     (x,) = points = _points(X)
     first, second = np.triu_indices(len(x), 1)
+    if _is_better_by_products(x, metric, options):
+        return _by_products(x, x, metric)[first, second]
     return _measured(gather(x, first), gather(x, second), metric, points, options)
 
 

@@ -88,6 +88,8 @@ def _finished(result: Array, is_valid: Array, x: Array, standard: Standard) -> A
 
 def _parameters(distribution: Any, args: Any, kwargs: Any) -> tuple[Standard, Array, Array]:
     shapes, loc, scale = distribution._parse_args(*args, **kwargs)
+    if distribution.name == "kappa4":  # its formulas single out shapes of 0
+        require_constant("kappa4", "its shapes", *shapes)
     return Standard(distribution, shapes), double(loc), double(scale)
 
 
@@ -101,8 +103,9 @@ def _continuous(method: str, distribution: Any, /, x: Any, *args: Any, **kwargs:
     if method in ("pdf", "logpdf"):
         result = result / scale if method == "pdf" else result - np.log(scale)
         is_open = distribution._support_mask == distribution._open_support_mask
-        outside = (z <= low) | (z >= high) if is_open else (z < low) | (z > high)
-        result = _unless(outside, below, result)
+        # Where the density vanishes at an end, its formula has an infinite derivative.
+        is_empty_end = ((z == low) | (z == high)) & (is_open | (result == below))
+        result = _unless((z < low) | (z > high) | is_empty_end, below, result)
     else:
         result = _unless(z <= low, below, _unless(z >= high, above, result))
     return _finished(result, standard.is_valid() & (scale > 0), z, standard)

@@ -24,11 +24,6 @@ from scipy.spatial import distance
 
 import autodiff as ad
 from autodiff.frontend.scipy.spatial import METRICS
-from autodiff.frontend.standins import stand_in_for
-
-
-def look_up(module, name):
-    return stand_in_for(getattr(module, name))
 
 
 def agrees(f, *args):
@@ -102,6 +97,11 @@ def test_other_distributions():
     agrees(lambda x: stats.dirichlet([1.0, 2.0, 3.0]).pdf(x), np.array([0.2, 0.3]))
 
 
+def test_multivariate_student_and_multinomial():
+    agrees(lambda *p: stats.multivariate_t.logpdf(*p), real(3, 2), real(2), np.eye(2), 4.0)
+    agrees(lambda x: stats.multinomial.logpmf([[1, 2, 3], [1, 1, 1]], 6, sc.softmax(x)), real(3))
+
+
 def test_a_users_distribution():
     class Triangle(stats.rv_continuous):
         def _pdf(self, x, power):
@@ -159,10 +159,10 @@ def test_linear_systems(a):
 @pytest.mark.parametrize("kind", [1, 2, 3, 4])
 def test_cosine_and_sine_transforms(name, kind):
     options = list(itertools.product((None, 3, 6), (None, "ortho", "forward"), (None, True, False)))
-    transform = lambda x, n, norm, o: look_up(fft, name)(x, kind, n, 0, norm, orthogonalize=o)
+    transform = lambda x, n, norm, o: getattr(fft, name)(x, kind, n, 0, norm, orthogonalize=o)
     agrees(lambda x: [transform(x, *each) for each in options], real(4, 2))
-    agrees(lambda x: look_up(fft, f"{name}n")(x, kind, (3, -1)), real(2, 4, 2))
-    agrees(lambda x: [look_up(fftpack, name)(x, kind, norm=m) for m in (None, "ortho")], real(4))
+    agrees(lambda x: getattr(fft, f"{name}n")(x, kind, (3, -1)), real(2, 4, 2))
+    agrees(lambda x: [getattr(fftpack, name)(x, kind, norm=m) for m in (None, "ortho")], real(4))
 
 
 def test_fourier_transforms():
@@ -180,11 +180,11 @@ def test_fourier_transforms():
 def test_convolution(mode, shapes):
     a, b = real(*shapes[0]), complex_(*shapes[1])
     for name, method in itertools.product(("convolve", "correlate"), ("auto", "direct", "fft")):
-        agrees(lambda a, b, n=name, m=method: look_up(signal, n)(a, b, mode, m), a, b)
-        agrees(lambda a, b, n=name, m=method: look_up(signal, n)(a[0], b[0], mode, m), a, b)
+        agrees(lambda a, b, n=name, m=method: getattr(signal, n)(a, b, mode, m), a, b)
+        agrees(lambda a, b, n=name, m=method: getattr(signal, n)(a[0], b[0], mode, m), a, b)
     agrees(lambda a, b: signal.oaconvolve(a[:1], b, mode, axes=1), a, b)
     for name, how in itertools.product(("convolve2d", "correlate2d"), ("fill", "wrap", "symm")):
-        agrees(lambda a, b, n=name, how=how: look_up(signal, n)(a, b, mode, how, 0.5), a, b.real)
+        agrees(lambda a, b, n=name, how=how: getattr(signal, n)(a, b, mode, how, 0.5), a, b.real)
 
 
 def test_filters_of_signals():
@@ -206,13 +206,13 @@ def test_filters_of_images(mode):
     x, edges = real(4, 5), {"mode": mode, "cval": 0.7}
     for name in ("convolve", "correlate"):
         agrees(
-            lambda x, w, n=name: look_up(ndimage, n)(x, w, origin=(-1, 1), **edges), x, real(2, 3)
+            lambda x, w, n=name: getattr(ndimage, n)(x, w, origin=(-1, 1), **edges), x, real(2, 3)
         )
-        agrees(lambda x, w, n=name: look_up(ndimage, f"{n}1d")(x, w, 0, **edges), x, complex_(4))
+        agrees(lambda x, w, n=name: getattr(ndimage, f"{n}1d")(x, w, 0, **edges), x, complex_(4))
     agrees(lambda x, s: ndimage.gaussian_filter(x, [s, 0.6], (2, 1), **edges), x, 1.3)
     agrees(lambda x: ndimage.gaussian_filter1d(x, 0.8, 0, 3, **edges), x)
     agrees(lambda x: ndimage.uniform_filter(x, (2, 3), origin=(0, 1), **edges), x)
-    agrees(lambda x: [look_up(ndimage, n)(x, **edges) for n in ("sobel", "prewitt", "laplace")], x)
+    agrees(lambda x: [getattr(ndimage, n)(x, **edges) for n in ("sobel", "prewitt", "laplace")], x)
     agrees(lambda x: ndimage.gaussian_laplace(x, 0.7, **edges), x)
     agrees(lambda x: ndimage.gaussian_gradient_magnitude(x, 0.7, **edges), x)
     agrees(lambda x, at: ndimage.map_coordinates(x, at, order=1, **edges), x, 3 * real(2, 9) + 2)
@@ -224,7 +224,12 @@ def test_distances(metric):
     agrees(lambda a, b: (distance.cdist(a, b, metric), distance.pdist(a, metric)), a, b)
     if metric not in ("seuclidean", "mahalanobis", "jensenshannon"):
         agrees(lambda a, b: distance.cdist(a, b, metric, w=[1, 2, 3.0]), a, b)
-        agrees(lambda a, b: np.copy(look_up(distance, metric)(a[0], b[0], w=[1, 2, 3.0])), a, b)
+        agrees(lambda a, b: np.copy(getattr(distance, metric)(a[0], b[0], w=[1, 2, 3.0])), a, b)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cosine"])
+def test_distances_with_many_coordinates(metric):
+    agrees(lambda a: (distance.cdist(a, a[:2], metric), distance.pdist(a, metric)), real(3, 9) + 5)
 
 
 def test_distances_from_a_point_to_itself():
@@ -236,8 +241,8 @@ def test_distances_from_a_point_to_itself():
 def test_quadrature_and_splines(n):
     x, y, at = np.cumsum(positive(n)), real(2, n), np.array([[0.1, 1.01], [2.53, 9.7]])
     for rule in ("trapezoid", "cumulative_trapezoid", "simpson"):
-        agrees(lambda y, x, r=rule: look_up(integrate, r)(y.T, x=x, axis=0), y, x)
-        agrees(lambda y, dx, r=rule: look_up(integrate, r)(y, dx=dx), y, 0.3)
+        agrees(lambda y, x, r=rule: getattr(integrate, r)(y.T, x=x, axis=0), y, x)
+        agrees(lambda y, dx, r=rule: getattr(integrate, r)(y, dx=dx), y, 0.3)
 
     def readings(spline, at):
         return spline(at), spline(at, 2), spline.derivative()(at), spline.integrate(0.2, at[1, 1])
@@ -272,6 +277,7 @@ def test_sparse_solves():
     matrix = sparse.csc_matrix(invertible(3, 3) + 1j * real(3, 3) / 4)
     agrees(lambda b: (solvers.spsolve(matrix, b), matrix * b), complex_(3, 1))
     agrees(lambda b: [solvers.splu(matrix).solve(b, trans) for trans in "NTH"], complex_(3))
+    agrees(lambda b: solvers.spsolve_triangular(sparse.tril(matrix, format="csr"), b), real(3))
     agrees(lambda b: solvers.factorized(abs(matrix))(b), real(3))
 
 

@@ -1,0 +1,160 @@
+"""Special points, far tails and refusals, against mpmath and closed forms."""
+
+import subprocess
+import sys
+
+import mpmath as mp
+import numpy as np
+import pytest
+from scipy import integrate, linalg, ndimage, sparse, stats
+from scipy import special as sc
+from scipy.spatial import distance
+
+import autodiff as ad
+
+
+def student(df, t):
+    tail = mp.betainc(df / 2, 0.5, 0, df / (df + t * t), regularized=True) / 2
+    return tail if t < 0 else -tail  # up to a constant
+
+
+POINTS = [
+    (sc.expit, lambda x: 1 / (1 + mp.exp(-x)), [(50,), (-700,)]),
+    (sc.log_ndtr, lambda x: mp.log(mp.ncdf(x)), [(-40,), (0,), (9,), (-300,)]),
+    (sc.erfcx, lambda x: mp.exp(x * x) * mp.erfc(x), [(6.9,), (7.1,), (1e4,), (-5,)]),
+    (sc.rgamma, mp.rgamma, [(0,), (-3,), (-2.5,), (20,)]),
+    (sc.psi, mp.digamma, [(-2.5,), (1e-5,), (1e8,)]),
+    (sc.gammaln, lambda x: mp.log(abs(mp.gamma(x))), [(-0.5,), (1e9,)]),
+    (sc.betaln, lambda a, b: mp.log(mp.beta(a, b)), [(1e9, 0.5), (1200, 3), (1e-3, 2)]),
+    (sc.binom, mp.binomial, [(2, 5), (7.5, 3), (2, 3)]),
+    (sc.exprel, lambda x: mp.hyp1f1(1, 2, x), [(0,), (1e-9,), (1.6,), (-50,)]),
+    (sc.boxcox, lambda x, p: mp.log(x) * mp.hyp1f1(1, 2, p * mp.log(x)), [(3, 0), (0.2, 1e-9)]),
+    (sc.j1, mp.j1, [(0,), (1e-8,), (0.26,)]),
+    (sc.i1, lambda x: mp.besseli(1, x), [(0,), (0.2,)]),
+    (sc.i1e, lambda x: mp.besseli(1, x) * mp.exp(-abs(x)), [(-0.1,), (3,)]),
+    (sc.ellipk, mp.ellipk, [(0,), (-5,), (0.999,)]),
+    (
+        sc.gammainc,
+        lambda a, x: mp.gammainc(a, 0, x, regularized=True),
+        [(0.01, 0.02), (0.05, 1e-9), (0.3, 8), (5, 5), (500, 480), (40, 1), (1, 1)],
+    ),
+    (sc.gammaincc, lambda a, x: mp.gammainc(a, x, regularized=True), [(3, 200), (0.01, 3)]),
+    (
+        sc.betainc,
+        lambda a, b, x: mp.betainc(a, b, 0, x, regularized=True),
+        [(0.1, 0.2, 0.5), (300, 200, 0.58), (2, 3, 1e-8), (0.5, 50, 0.1), (0.05, 4, 0.001)],
+    ),
+    (sc.stdtr, student, [(0.3, 2), (3, -1e4), (400, 1.5), (5, -0.01)]),
+]
+
+
+@pytest.mark.parametrize(
+    ("function", "reference", "point"),
+    [
+        pytest.param(function, reference, point, id=f"{function.__name__}{point}")
+        for function, reference, points in POINTS
+        for point in points
+    ],
+)
+def test_first_and_second_derivatives(function, reference, point):
+    f, x = lambda x: function(*x), np.array(point, float)
+    gradient, hessian, unit = ad.grad(f)(x), ad.hessian(f)(x), np.eye(len(x), dtype=int)
+    with mp.workdps(50):
+        exact = lambda orders: float(mp.diff(reference, x.tolist(), orders.tolist()))
+        np.testing.assert_allclose(gradient, [exact(i) for i in unit], rtol=1e-9, atol=1e-300)
+        want = np.array([[exact(i + j) for j in unit] for i in unit])
+    np.testing.assert_allclose(hessian, want, rtol=1e-7, atol=1e-15 * np.max(np.abs(want)) + 1e-40)
+
+
+def test_zero_weights_contribute_nothing():
+    assert ad.grad(lambda y: sc.xlogy(0, y) + sc.xlog1py(0, y - 1) + sc.rel_entr(0, y))(0.0) == 0
+    assert ad.grad(lambda mean: stats.poisson.logpmf(0, mean))(0.0) == -1
+    assert ad.grad(lambda p: stats.binom.pmf(1, 5, p))(0.0) == pytest.approx(5)
+
+
+def test_ends_of_the_incomplete_functions():
+    assert (
+        ad.grad(lambda a: np.sum(sc.gammainc(a, [0, np.inf]) + sc.betainc(a, a, [0, 1])))(2.0) == 0
+    )
+    assert ad.grad(lambda df: np.sum(stats.t.cdf([-np.inf, np.inf], df)))(3.0) == 0
+
+
+def test_logsumexp_of_impossible_events():
+    def f(x):
+        return sc.logsumexp(sc.logsumexp(x + np.array([[-np.inf], [1000]]), axis=1))
+
+    np.testing.assert_allclose(ad.grad(f)(np.zeros(2)), [0.5, 0.5])
+
+
+def test_points_outside_the_support_spoil_no_other():
+    f = lambda a: np.sum(stats.gamma.pdf([-1, 0, 2], a) + stats.lognorm.pdf([-1, 0, 2], a))
+    inside = lambda a: stats.gamma.pdf(2, a) + stats.lognorm.pdf(2, a)
+    assert ad.grad(f)(2.5) == pytest.approx(ad.grad(inside)(2.5))
+
+
+def test_kernel_matrix_with_zero_distances():
+    x = np.array([[0.0, 1.0], [0.0, 1.0], [2.0, 0.5]])
+    squared = lambda x: np.sum(np.exp(-distance.cdist(x, x, "sqeuclidean")))
+    f = lambda x: np.sum(np.exp(-(distance.cdist(x, x) ** 2)))
+    np.testing.assert_allclose(ad.grad(f)(x), ad.grad(squared)(x))
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1.0, 1e200])
+def test_expm_of_a_defective_matrix_for_any_size_of_gradient(scale):
+    a, weights = np.array([[1.0, 1.0], [0.0, 1.0]]), np.array([[1.0, 2.0], [3.0, 4.0]])
+    gradient = ad.grad(lambda a: scale * np.sum(weights * linalg.expm(a)))(a)
+    np.testing.assert_allclose(gradient / scale, linalg.expm_frechet(a.T, weights)[1], rtol=1e-12)
+
+
+def test_sqrtm_of_a_singular_matrix_has_no_finite_gradient():
+    assert np.isnan(ad.grad(lambda a: np.trace(linalg.sqrtm(a)))(np.diag([1.0, 0.0]))).all()
+
+
+def test_a_sparse_matrix_changed_after_use():
+    matrix = sparse.csr_array(np.diag([1.0, 2.0]))
+
+    def f(x):
+        y = matrix @ x
+        matrix.data[:] = 7
+        return np.sum(y)
+
+    np.testing.assert_array_equal(ad.grad(f)(np.ones(2)), [1, 2])
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (lambda x: sc.kv(x, 1.0), "no derivative in argument 1"),
+        (lambda x: sc.polygamma(x, 1.0), "no derivative in its order"),
+        (lambda x: sc.zeta(x + 1), "no derivative in its first argument"),
+        (lambda x: sc.struve(0, x), "no gradient rule"),
+        (lambda x: stats.poisson.pmf(x, 1.0), "no derivative in the count"),
+        (lambda x: stats.binom.logpmf(1, x, 0.5), "no derivative in the integer `n`"),
+        (lambda x: linalg.eigh(x * np.eye(2), np.eye(2), type=2), "`type=`"),
+        (lambda x: linalg.qr(x * np.eye(2), pivoting=True), "`pivoting=`"),
+        (lambda x: stats.skew(x * np.ones(3), nan_policy="omit"), "`nan_policy=`"),
+        (lambda x: distance.cdist([[x]], [[1]], "hamming"), "hamming"),
+        (lambda x: ndimage.map_coordinates(np.ones(3), [[x]]), "order=3"),
+        (lambda x: x * sparse.eye_array(2).tocsr(), "cannot hold traced entries"),
+        (lambda x: sparse.diags([x, x]), "cannot hold traced entries"),
+        (lambda x: integrate.quad(np.exp, 0, x), "compiled code"),
+    ],
+)
+def test_refusals_name_the_line(f, message):
+    with pytest.raises(ad.AutodiffError, match=message) as refusal:
+        ad.grad(f)(2.0)
+    assert __file__ in refusal.value.line
+
+
+def test_scipy_is_never_imported_unasked():
+    program = """
+import sys, numpy as np, autodiff as ad
+ad.grad(np.sin)(1.0)
+assert "scipy" not in sys.modules
+def f(x):
+    from scipy.special import logsumexp, erf
+    return logsumexp([erf(x), 0.0])
+assert abs(ad.grad(f)(0.0) - np.pi ** -0.5) < 1e-12
+assert not {"scipy.stats", "scipy.signal", "scipy.sparse"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
