@@ -4,6 +4,7 @@ from typing import Any
 
 from . import showing
 from .core import tape, trees
+from .core.entry import entry_point
 from .core.values import as_array
 from .transforms.jacobians import Pullback, finished, recorded_jacobian
 
@@ -14,6 +15,7 @@ class Tape(tape.Tape):
     A tape answers one question and frees its values as it does, unless it is `persistent`.
     """
 
+    @entry_point
     def jacobian(self, target: Any, sources: Any, holomorphic: bool = False) -> Any:
         """Every partial derivative of `target` by `sources`, nested as by `ad.jacobian`."""
         leaves, structure = trees.flatten(sources)

@@ -32,8 +32,9 @@ _SOLE = _references(Box([]), "value")  # measured, since it varies with the inte
 def sole_arrays(holder: Any) -> list[int]:
     """Ids of the arrays that can be reached only through `holder`, a tracer or a box."""
     found = []
-    if isinstance(getattr(holder, "link", None), Box) and _references(holder, "link") == _SOLE:
-        found += sole_arrays(holder.link)  # a tangent
+    name = "link" if isinstance(holder, Tracer) else "mask"  # a tangent, and that tangent's mask
+    if isinstance(getattr(holder, name, None), Box) and _references(holder, name) == _SOLE:
+        found += sole_arrays(getattr(holder, name))
     if _references(holder, "value") == _SOLE:
         value = holder.value
         if isinstance(value, Tracer):

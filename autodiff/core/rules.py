@@ -9,10 +9,10 @@ from gradients import Op
 from gradients.arrays import Array, Shape, Spec, filled, namespace, shape_of
 from gradients.selection import keep
 
+from .entry import runs_users_rule
 from .errors import RuleError, TracingError
 from .fitting import fit_gradient
 from .record import ForwardOperation
-from .trace import runs_users_rule
 from .tracer import Tracer, detached, live
 
 

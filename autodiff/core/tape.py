@@ -17,12 +17,13 @@ from gradients.op import EVERYTHING, OUTPUT
 from . import trees
 from .backward import BackwardPass
 from .callsite import is_internal, user_frame
+from .entry import entry_point
 from .errors import ArgumentError, TapeError, TracingError
 from .ownership import Box
 from .record import ForwardOperation, Slot
 from .registry import GradientRegistry, default_registry
 from .snapshots import Snapshots
-from .trace import Trace, debuggable, state
+from .trace import Trace, state
 from .tracer import Tracer, bind, detached, layers
 from .values import differentiable, direction, fresh
 
@@ -184,7 +185,7 @@ class Tape(DifferentiatingTrace):
         self.operations.append(record)
         return tuple(Tracer(self, y, p) if p else detached(y) for y, p in zip(ys, record.ports))
 
-    @debuggable
+    @entry_point
     def gradient(
         self,
         target: Any,

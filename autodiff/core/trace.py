@@ -1,18 +1,15 @@
 """What the tape, forward mode, vmap and jit have in common: each is one level of tracing."""
 
-import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from types import TracebackType
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self
 
 from gradients import Op
 
 from .errors import AutodiffError
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 
 class ThreadState(threading.local):
@@ -39,30 +36,6 @@ def opaque() -> Iterator[None]:
         yield
     finally:
         state.opaque -= 1
-
-
-def debuggable(function: F) -> F:
-    """Marks an entry point whose results `debug_nans` examines."""
-
-    @functools.wraps(function)
-    def entry(*args: Any, **kwargs: Any) -> Any:
-        if state.debugger is None:
-            return function(*args, **kwargs)
-        return state.debugger.call(function, args, kwargs)
-
-    return cast(F, entry)
-
-
-def runs_users_rule(function: F) -> F:
-    """Marks a call that `debug_nans` sees as one step, since compiled code needs plain arrays."""
-
-    @functools.wraps(function)
-    def step(*args: Any) -> Any:
-        if state.debugger is None:
-            return function(*args)
-        return state.debugger.call_as_one_step(function, args)
-
-    return cast(F, step)
 
 
 class Trace:

@@ -13,8 +13,9 @@ from gradients import Op
 from gradients.arrays import Array, is_inexact
 
 from ..core import trees
+from ..core.entry import runs_users_rule
 from ..core.errors import RuleError, TracingError
-from ..core.trace import Trace, runs_users_rule
+from ..core.trace import Trace
 from ..core.tracer import Tracer, bind, detached, differentiating, is_differentiated, live
 from ..core.values import as_array
 from .wrapping import Transformed

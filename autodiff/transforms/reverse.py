@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, ParamSpec
 
 from gradients import steps
-from gradients.arrays import Array, filled
+from gradients.arrays import Array, device_of, filled
 
 from ..core import trees
+from ..core.entry import entry_point
 from ..core.errors import ArgumentError
 from ..core.registry import GradientRegistry
 from ..core.tape import Tape
-from ..core.trace import debuggable
 from ..core.tracer import Tracer, detached
 from ..core.values import as_array, direction, fresh
 from .arguments import Argnums, Chosen, split_aux, untraced
@@ -114,7 +114,7 @@ def value_and_grad(
     return Transformed(_value_and_grad, fun, GradOptions(argnums, has_aux, registry))
 
 
-@debuggable
+@entry_point
 def vjp(
     fun: Callable[..., Any],
     *primals: Any,
@@ -124,14 +124,15 @@ def vjp(
     """`fun(*primals)`, and a function from its output's gradient to one gradient per primal."""
     run = Recording(fun, Chosen(primals, range(len(primals))), {}, has_aux, registry)
 
-    @debuggable
+    @entry_point
     def pullback(cotangent: Any) -> tuple[Any, ...]:
         given = trees.flatten_like(run.structure, cotangent, "the cotangent")
-        weights = [
-            None if y is None or g is None else direction(g, y, "The cotangent")
-            for g, y in zip(given, run.targets)
-        ]
-        return run.chosen.nested(run.pull_back(weights, free=False))
+        with device_of(*run.chosen.arrays):
+            weights = [
+                None if y is None or g is None else direction(g, y, "The cotangent")
+                for g, y in zip(given, run.targets)
+            ]
+            return run.chosen.nested(run.pull_back(weights, free=False))
 
     output = run.structure.unflatten(run.outputs)
     return (output, pullback, run.aux) if has_aux else (output, pullback)

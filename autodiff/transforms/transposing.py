@@ -9,13 +9,13 @@ from gradients import Op
 from gradients.arrays import Array, filled, is_complex, is_inexact, shape_of, zeros_for
 
 from ..core.callsite import user_frame
+from ..core.entry import runs_users_rule
 from ..core.errors import NoGradientError, RuleError, TracingError
 from ..core.fitting import fit_gradient
 from ..core.record import ForwardOperation, Slot
 from ..core.registry import GradientFunction, GradientRegistry, missing_rule
 from ..core.rules import builtin_gradients, private_record, user_gradients
 from ..core.tape import Tape
-from ..core.trace import runs_users_rule
 from ..core.tracer import detached, for_any_example, live
 from ..core.values import as_array
 

@@ -6,6 +6,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from ..core.entry import on_device_of
 from ..core.errors import ArgumentError
 from ..core.trace import state
 
@@ -28,7 +29,7 @@ class Transformed:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if state.debugger is not None and state.debugger.idle:
             return state.debugger.call(self, args, kwargs)
-        return self.run(self.function, self.options, args, kwargs)
+        return on_device_of(args, self.run, self.function, self.options, args, kwargs)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None or not hasattr(self.function, "__get__"):

@@ -59,6 +59,34 @@ def test_at_first_and_second_order(discard):
     assert_allclose([compiled(X), compiled(X)], [[0, 1 / 4, 0]] * 2)
 
 
+def in_a_buffer(x):
+    out = np.zeros(3)
+    out[1] = x[1]
+    return out
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "replace",
+    [
+        lambda x: np.where(x > 0, x, 0),
+        lambda x: 2 * np.maximum(x - (x == 0), 0) / 2,
+        lambda x: ad.nn.relu(x)[::-1],
+        lambda x: np.concatenate([np.zeros(2), x[1:2]]),
+        lambda x: np.max(np.stack([x - (x == 0), np.zeros(3)]), axis=0),
+        lambda x: overwritten(x * 1),
+        in_a_buffer,
+    ],
+)
+def test_an_entry_replaced_by_a_constant_at_a_pole(replace):
+    f = lambda x: np.sum(np.sqrt(replace(x)))
+    for first in (ad.grad, forward):
+        assert_allclose(first(f)(X), [0, 1 / 4, 0])
+        assert_allclose(ad.jit(first(f))(X), [0, 1 / 4, 0])
+        for second in (ad.jacobian, forward):
+            assert_allclose(second(first(f))(X), np.diag([0, -1 / 32, 0]))
+
+
 def test_the_backward_pass_is_silent():
     with np.errstate(all="ignore"):
         _, pullback = ad.vjp(lambda x: np.log(x)[1], X)

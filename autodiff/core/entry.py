@@ -1,0 +1,49 @@
+"""What happens around every call from the user into the engine."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numpy import float64, ndarray
+
+from gradients.arrays import device_of
+
+from . import trees
+from .trace import state
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_ON_HOST = {ndarray, float, int, float64}
+
+
+def on_device_of(values: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call `function` with the device that holds `values` as the current one."""
+    leaves = () if state.open else trees.flatten(values)[0]
+    if _ON_HOST.issuperset(map(type, leaves)):
+        return function(*args, **kwargs)
+    with device_of(*(x for x in leaves if hasattr(type(x), "flags"))):
+        return function(*args, **kwargs)
+
+
+def entry_point(function: F) -> F:
+    """Marks a function that runs on its arguments' device, and whose results `debug_nans` sees."""
+
+    @functools.wraps(function)
+    def entry(*args: Any, **kwargs: Any) -> Any:
+        if state.debugger is None:
+            return on_device_of(args, function, *args, **kwargs)
+        return on_device_of(args, state.debugger.call, function, args, kwargs)
+
+    return cast(F, entry)
+
+
+def runs_users_rule(function: F) -> F:
+    """Marks a call that `debug_nans` sees as one step, since compiled code needs plain arrays."""
+
+    @functools.wraps(function)
+    def step(*args: Any) -> Any:
+        if state.debugger is None:
+            return function(*args)
+        return state.debugger.call_as_one_step(function, args)
+
+    return cast(F, step)
