@@ -14,6 +14,7 @@ from .arrays import Array, Shape, Spec, filled, namespace, shape_of
 from .batching import batch_size, with_batch, with_rank
 from .op import Op, constant, linear
 from .selection import keep
+from .transfers import moved
 
 Key = tuple[Any, ...]
 ARRAY = "array"
@@ -142,7 +143,8 @@ def _update_by_value(g: Array, indices: Sequence[Array], specs: Sequence[Spec], 
     part = index(g, *indices, key=key)
     if not any(map(shape_of, indices)):
         return part
-    return keep(is_last_write(*indices, key=key, shape=specs[0].shape), part)
+    is_last = is_last_write(*indices, key=key, shape=specs[0].shape)
+    return keep(moved(is_last, namespace(g).__name__), part)
 
 
 index = linear(
@@ -173,6 +175,12 @@ scatter_add: Op = linear(
     lambda g, indices, key: index(g, *indices, key=key),
     batch=_batch_write,
     arity=2,
+    moves=True,
+)
+assemble = linear(
+    "Assemble",  # a vector from host scalars
+    lambda *entries, dtype: np.array(entries, dtype),
+    joint=lambda g, wanted: [g[i] if want else None for i, want in enumerate(wanted)],
     moves=True,
 )
 is_last_write = constant(

@@ -73,7 +73,12 @@ def _plain_slice(entry: slice) -> slice:
     bounds = (entry.start, entry.stop, entry.step)
     if all(bound is None or type(bound) is int for bound in bounds):
         return entry
-    return slice(*(None if bound is None else operator.index(bound) for bound in bounds))
+    return slice(*(None if bound is None else _integer(bound) for bound in bounds))
+
+
+def _integer(bound: Any) -> int:
+    is_on_device = hasattr(bound, "__cuda_array_interface__")  # CuPy's arrays have no __index__
+    return operator.index(bound.item() if is_on_device else bound)
 
 
 def _index_array(entry: Any) -> Array:

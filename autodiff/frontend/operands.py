@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from gradients.arrays import Array, namespace, shape_of
+from gradients.arrays import Array, dtype_of, namespace, shape_of
+from gradients.indexing import assemble
 from gradients.shapes import concatenate, reshape
 
 from ..core.trace import state
-from ..core.tracer import Tracer, detached, live, released
+from ..core.tracer import Tracer, detached, live, peek, released
 from ..core.values import as_array
 from ..storage import converted
 
 _NOT_PLAIN_ARRAYS = (Tracer, np.generic)
+_SCALARS = (float, int, complex, np.number)
 READY = {Tracer, np.ndarray, float, int, bool, complex, np.float64, np.float32}
 
 
@@ -35,8 +37,15 @@ def array(x: Any) -> Array:
     if isinstance(x, Tracer):
         return x if x.origin is not None or hasattr(x.value, "dtype") else as_array(x)
     if isinstance(x, list | tuple) and holds_tracer(x):
+        if all(map(_is_host_scalar, x)):
+            return assemble(*x, dtype=np.result_type(*set(map(dtype_of, x))))
         return _stacked([live(array(item)) for item in x])
     return as_array(x)
+
+
+def _is_host_scalar(x: Any) -> bool:
+    """Under jit and vmap none is, so they see only ops that they can fuse and batch."""
+    return isinstance(peek(x), _SCALARS)
 
 
 def _stacked(items: list[Array]) -> Array:

@@ -5,7 +5,8 @@ attributes are served by properties, names imported into other modules are rebou
 undone when the last trace closes.
 """
 
-import importlib.util
+import functools
+from importlib import import_module
 
 from . import classes, compiled, constructors, dispatching  # noqa: F401  (registers NumPy's)
 from .standin import original, stand_in_for
@@ -15,8 +16,4 @@ from .table import intercept, when_imported
 __all__ = ["intercept", "original", "stand_in_for", "standing_in", "when_imported"]
 
 for _library in ("scipy", "cupy"):
-    _support = f"autodiff.frontend.{_library}"
-    when_imported(
-        _library,
-        lambda name=_support: importlib.util.find_spec(name) and importlib.import_module(name),
-    )
+    when_imported(_library, functools.partial(import_module, f"autodiff.frontend.{_library}"))

@@ -42,7 +42,7 @@ def _array(
     if not isinstance(x, Tracer):
         return recordable(np.array(x, order=order, ndmin=ndmin))  # type: ignore[call-overload]
     order = (order or "K").upper()
-    if order in "CF" and not storage.layout(x).flags[order]:
+    if order in "CF" and not storage.layout(x).flags[f"{order}_CONTIGUOUS"]:
         x = _buffer(shapes.copy(x, order=order))
     if x is obj and copy:
         x = _buffer(shapes.copy(x, order=order))

@@ -31,6 +31,15 @@ METHOD_TYPES = (types.FunctionType, types.WrapperDescriptorType)
 STAND_INS: dict[int, "StandIn"] = {}  # by the id of the original
 
 
+class Union(tuple[Any, ...]):
+    """`a | b` for isinstance, which takes a tuple as it takes a union of classes."""
+
+    def __or__(self, other: Any) -> "Union":
+        return Union((*self, type(None) if other is None else other))
+
+    __ror__ = __or__
+
+
 class StandIn:
     """Calls `replacement(original, ...)` where the original would lose a traced value."""
 
@@ -107,8 +116,8 @@ class StandIn:
     def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type, ...]:
         return (self.__wrapped__,)
 
-    def __or__(self, other: Any) -> tuple[Any, ...]:
-        return self, other  # isinstance takes a tuple as it takes a union
+    def __or__(self, other: Any) -> "Union":
+        return Union((self,)) | other
 
     __ror__ = __or__
 
@@ -130,7 +139,9 @@ def call_site_getter(function: Any, name: str, stand_in: Any) -> Callable[[types
     def get(module: types.ModuleType) -> Any:
         frame, value = get_frame(1), module.__dict__[name]
         uses = known_uses.get(id(frame.f_code)) or uses_of(frame.f_code)
-        return stand_in if uses[frame.f_lasti][1] == name and value is function else value
+        if uses[frame.f_lasti][1] == name and value is function and thread.served:
+            return stand_in
+        return value
 
     return get
 

@@ -127,7 +127,7 @@ def test_integer_and_boolean_arrays_stay_plain():
 def test_type_tests_answer_as_for_plain_values():
     def answers(x):
         return [
-            [isinstance(v, np.ndarray), isinstance(v, list | np.floating), np.isscalar(v)]
+            [isinstance(v, np.ndarray), isinstance(v, list | np.floating | None | str), np.isscalar(v)]
             for v in (x, x[0], np.asarray(x[0]), np.zeros(2), [x], 1.0)
         ]
 
