@@ -12,11 +12,15 @@ from .claims import Claims, signed_noise
 from .differences import Slopes
 from .probing import Probe, with_progress
 from .report import Mismatch
-from .rounding import Leeway
+from .rounding import Leeway, hidden_jump
 
 SAFETY = 4  # times the estimated error
 PROJECTION_LEVELS = 9
 _SHOWN = 5
+
+
+def _is_resolved(claims: Claims, slopes: Slopes) -> np.ndarray:
+    return claims.rows(1.0 * ~slopes.resolved, bound=True) == 0
 
 
 class Comparison:
@@ -32,6 +36,8 @@ class Comparison:
         self.tolerance = max(1e-6, 3 * probe.given_eps**0.5)
         self.was_decisive = False  # whether any comparison could have seen an error of a tenth
         self.has_excused = False  # whether a suspect by some entry was let off
+        dtypes = [x.dtype for x in probe.problem.inputs.templates]
+        self._tiny = max(1e-300, *(float(np.finfo(dtype).tiny) for dtype in dtypes))
         self._leeways: dict[str, Leeway] = {}
 
     def by_entry(self) -> list[Mismatch]:
@@ -48,7 +54,7 @@ class Comparison:
             claims = self.modes[number]
             if found and (len(found) == _SHOWN or found[0].mode != claims.name):
                 break
-            found += self._confirmed_entry(claims, i)
+            found += self._confirmed(claims, self.probe.unit(i), self.probe.by_entry(i), i)
         self.has_excused = bool(suspects)
         return sorted(found, key=lambda one: -np.nan_to_num(abs(one.claimed - one.measured)))
 
@@ -63,10 +69,13 @@ class Comparison:
             if excess.max() <= 1:
                 continue
             i = self._worst_entry(claims, direction, slopes, int(excess.argmax()))
-            found = self._confirmed_entry(claims, i)
-            # Noise may hide each entry's error but not their sum's. That sum counts only if the
-            # steps were small for every entry.
-            if not found and np.all(np.abs(direction) <= self.probe.scales):
+            unit, alone = self.probe.unit(i), self.probe.by_entry(i)
+            found = []
+            if self._excess(claims, unit, alone, self.tolerance).max() > 1:
+                found = self._confirmed(claims, unit, alone, i)
+            elif np.all(np.abs(direction) <= self.probe.scales):
+                # Noise may hide each entry's error but not their sum's. That sum counts only if
+                # the steps were small for every entry.
                 certain = slopes._replace(error=np.where(slopes.resolved, slopes.error, np.inf))
                 found = self._confirmed(claims, direction, certain, None)
             if found:
@@ -74,10 +83,10 @@ class Comparison:
         return []
 
     def stands_out(self, direction: np.ndarray) -> bool:
-        """Whether the engine claims more than its own rounding along `direction`."""
+        """Whether the engine claims a slope along `direction` that is far from zero."""
         claims = self.modes[0]
         leeway = Leeway(self.probe, claims, self.rng).along(direction, is_smooth=False)
-        return bool(np.any(np.abs(claims.along(direction)) > 10 * leeway))
+        return bool(np.any(np.abs(claims.along(direction)) > 10 * leeway + 1e-6))
 
     def _excess(
         self,
@@ -90,15 +99,14 @@ class Comparison:
         """Per row, the disagreement as a multiple of what is allowed."""
         claimed, measured = claims.along(direction), claims.rows(slopes.value)
         error = claims.rows(SAFETY * slopes.error + tolerance * np.abs(slopes.value), bound=True)
-        allowed = error + tolerance * claims.terms(direction) + slack + self._underflow(direction)
+        underflow = self._tiny * (1 + np.abs(direction).max())
+        allowed = error + tolerance * claims.terms(direction) + slack + underflow
         self.was_decisive |= bool(np.any(error < 0.1 * np.abs(claimed)))
         excess = np.nan_to_num(np.abs(claimed - measured) / allowed, nan=0.0)
-        is_lost = self.is_smooth & (claims.rows(1.0 * ~slopes.resolved, bound=True) == 0)
+        is_lost = (
+            self.is_smooth & _is_resolved(claims, slopes) & (np.abs(measured) < 1 / self._tiny)
+        )
         return np.where(np.isfinite(claimed), excess, np.where(is_lost, np.inf, 0))
-
-    def _underflow(self, direction: np.ndarray) -> float:
-        smallest = min(np.finfo(x.dtype).tiny for x in self.probe.problem.inputs.templates)
-        return max(float(smallest), 1e-300) * (1 + np.abs(direction).max())
 
     def _slack(self, claims: Claims, direction: np.ndarray) -> np.ndarray:
         if claims.name not in self._leeways:
@@ -124,19 +132,22 @@ class Comparison:
             entries, total = (first, share) if is_first else (second, total - share)
         return int(entries[0])
 
-    def _confirmed_entry(self, claims: Claims, i: int) -> list[Mismatch]:
-        return self._confirmed(claims, self.probe.unit(i), self.probe.by_entry(i), i)
-
     def _confirmed(
         self, claims: Claims, direction: np.ndarray, first: Slopes, i: int | None
     ) -> list[Mismatch]:
         slack = self._slack(claims, direction)
+        if i is not None and np.any(first.step > self.probe.scales[i]):
+            slack = slack + hidden_jump(self.probe, claims, i, np.nanmax(first.step))
         excess = self._excess(claims, direction, first, self.tolerance, slack)
         if excess.max() <= 1:
             return []
         probe = self.probe
         second = probe.along(direction, 13, True) if i is None else probe.by_entry(i, True)
         excess = np.minimum(excess, self._excess(claims, direction, second, self.tolerance, slack))
+        if i is not None and probe.is_small(i):  # its own steps may vanish, as in exp(x) - 1 + x
+            wide = probe.on_unit_scale(i)
+            fits = self._excess(claims, direction, wide, self.tolerance, slack) <= 1
+            excess[fits & _is_resolved(claims, wide)] = 0
         wrong = np.flatnonzero(excess > 1)
         if not len(wrong):
             return []

@@ -15,6 +15,8 @@ Line = Callable[[float], np.ndarray]  # a function's values by distance, NaN whe
 
 _PRECISE = 1e-9  # a relative error that needs no further step
 _RESOLVED = 1e-2  # one above which the steps have not reached the function's own scale
+# Below this step, a part in single precision stands still and so seems free of noise.
+_SINGLE_STEP = 1e-6
 
 
 class Slopes(NamedTuple):
@@ -52,6 +54,8 @@ def _level(line: Line, base: np.ndarray, step: float) -> _Level:
     is_central = np.isfinite(right + left)
     slope = np.where(is_central, (right + left) / 2, np.where(np.isfinite(right), right, left))
     size = np.fmax(np.abs(base), np.fmin(np.abs(up), np.abs(down)))
+    # A value that does not move may have lost its change to a cancelled 1, as in 1 - cos(1e-9).
+    size = np.where((right == 0) | (left == 0), np.maximum(size, 1), size)
     return _Level(step, slope, np.where(is_central, (right - left) / 2, 0), is_central, size)
 
 
@@ -95,15 +99,21 @@ def slopes_along(
     `origin` is the argument's own size in units of distance, which limits how finely it moves.
     `size` is that of any terms that cancel in the values. `thorough` takes every step.
     """
-    zeros = np.zeros(base.shape)
+    zeros, tiny = np.zeros(base.shape), float(np.finfo(np.float32 if eps > 1e-8 else float).tiny)
     best, worst = Slopes(zeros + np.nan, zeros + np.inf, zeros > 0, zeros + np.nan), zeros
+    noise, last_gap = zeros, zeros + np.inf
     levels: deque[_Level] = deque(maxlen=3)
     for step in itertools.takewhile(lambda h: h > 4 * eps * origin, distances):
         levels.append(_level(line, base, step))
         if len(levels) < 3:
             continue
         value, gap = _estimate(*levels)
-        floor = eps * (levels[-1].size + size + origin * np.abs(value)) / step
+        floor = (eps * (levels[-1].size + size + origin * np.abs(value)) + tiny) / step
+        if step < _SINGLE_STEP:
+            floor = floor + noise / step
+        else:
+            is_noise = (gap > 2 * last_gap) & (gap * step < 1e-4 * levels[-1].size)
+            noise, last_gap = np.where(is_noise, np.maximum(noise, gap * step), noise), gap
         error = np.where(np.isfinite(gap + floor), gap + floor, np.inf)
         new = Slopes(value, error, error <= 30 * floor, zeros + step)
         new = new._replace(resolved=(new.resolved & (error < np.inf)) | _is_sharp(new))

@@ -166,9 +166,16 @@ class Probe:
         """The slopes with respect to input entry `i`."""
         scale, levels = self.scales[i], 50 if thorough else 13
         found = self.along(self.unit(i, scale), levels, thorough).scaled(1 / scale)
-        if scale > 0.01 or is_precise(found):
+        if not self.is_small(i) or is_precise(found):
             return found
-        # A small entry may be small by chance. Its sign may matter, though, as a time step's does.
+        return refined(found, self.on_unit_scale(i, thorough))
+
+    def is_small(self, i: int) -> bool:
+        """Such an entry may be small by chance, and not because its scale is."""
+        return self.scales[i] < 0.01
+
+    def on_unit_scale(self, i: int, thorough: bool = False) -> Slopes:
+        """Steps away from zero only, since the sign may matter, as a time step's does."""
         sign = -1.0 if self.point[i] < 0 else 1.0
-        wide = self.along(self.unit(i, sign), 10, thorough, one_sided=True)
-        return refined(found, wide._replace(value=sign * wide.value))
+        found = self.along(self.unit(i, sign), 10, thorough, one_sided=True)
+        return found._replace(value=sign * found.value)

@@ -61,3 +61,15 @@ class Leeway:
         if is_smooth and np.all(leeway < _largest(answers)):  # else there may be a hidden kink
             leeway = leeway * min(1, 100 * probe.eps / probe.given_eps)
         return np.nan_to_num(rounding + leeway, nan=0.0)
+
+
+def hidden_jump(probe: Probe, claims: Claims, i: int, step: float) -> np.ndarray | float:
+    """Steps much larger than the tiny entry `i` do not see a kink between it and themselves."""
+    unit, inputs = probe.unit(i), probe.problem.inputs
+    shift = np.copysign(step, probe.point[i]) * unit
+    with contextlib.suppress(Exception):  # outside the domain
+        near, far = (claims.moved_to(inputs.arrays(probe.point + n * shift)) for n in (1, 2))
+        return 2 * np.nan_to_num(
+            np.abs(claims.along(unit) - 2 * near.along(unit) + far.along(unit))
+        )
+    return 0.0

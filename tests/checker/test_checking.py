@@ -53,6 +53,10 @@ SMOOTH = {
     "beside a pole": (lambda x: 1 / (1 - x), np.array([0.9999])),
     "beside an edge": (np.arcsin, np.array([0.99999, -0.99999])),
     "single precision inside": (lambda x: np.sum(np.sin(x.astype(np.float32))).astype(float), X),
+    "mixed precision": (lambda x: np.sum(np.sin(x.astype(np.float32)) + 1e-3 * x), X),
+    "absorbed steps": (lambda x: np.exp(x) - 1 + x, np.array([1e-20, 1e-15, 1.0])),
+    "saturation": (lambda x: 1 - np.tanh(x), np.array([1.0, 18.5, 25.0])),
+    "underflow": (lambda x: x * x, np.array([1e-200, 1.0])),
     "cancellation": (lambda x: np.sum((x + 1e3) ** 2 - 1e6 - 2e3 * x), X),
 }
 
@@ -79,6 +83,7 @@ ROUGH = {
     "shifted edge": (lambda x: np.sqrt(x - 1), [1.0, 1 + 1e-15, 1 + 1e-11]),
     "power at its edge": (lambda x: np.sum(x**1.5), [0.0, 0.0, 1.0]),
     "arcsin at both edges": (np.arcsin, [1.0, -1.0, 0.5]),
+    "kink between zero and the steps": (lambda x: np.hypot(x, 1e-8), [1e-20, 1.0]),
     "branch": (lambda x: x[0] ** 2 if x[0] > 1 else 3 * x[0], [1.0]),
     "shape that changes": (lambda x: x[x > 0] ** 2, [0.0, 1.0, 1e-9]),
     "infinite entries": (lambda x: np.where(x > 0, x, -np.inf), [1.0, -1.0]),
