@@ -49,7 +49,10 @@ def _power(a: Array, b: Array) -> Array:
 def _power_by_base(g: Array, a: Array, b: Array) -> Array:
     if type(b) not in (int, float):
         # x**0 is constant at 0 too, where the formula would give 0 * inf.
-        return g * (b * np.where((a == 0) & (b == 0), 1, a) ** (b - 1.0))
+        a, is_negative = np.where((a == 0) & (b == 0), 1, a), np.real(b) < 0
+        if is_never(is_negative):
+            return g * (b * a ** (b - 1.0))
+        return g * b / np.where(is_negative, a, 1) * a ** np.where(is_negative, b, b - 1.0)
     if b == 0:
         return g * 0
     if b < 0:

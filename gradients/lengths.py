@@ -25,8 +25,8 @@ def _absolute_vjp(g: Array, x: Array) -> Array:
     d = g * _absolute_slope(x)
     if not isinstance(x, Traced):
         return d
-    # A real kink that shows in the result is straight on both sides, and hides no curvature.
-    return kinked_gradient(d, x, x == 0 if is_complex(x) else (x == 0) & (g == 0))
+    # A real kink is straight on both sides: with a constant weight it hides no curvature.
+    return kinked_gradient(d, x, x == 0, cause=x if is_complex(x) else g)
 
 
 def _absolute_jvp(tangents: Sequence[Array], x: Array) -> Array:

@@ -9,6 +9,7 @@ from gradients import lengths, linalg
 from gradients.arrays import Array, Shape, is_complex
 from gradients.kinks import fragile
 from gradients.matrices import identity_where
+from gradients.steps import stop_gradient
 
 from .factorisations import matrices, svdvals
 from .functions import implements
@@ -50,10 +51,13 @@ def _of_vectors(x: Array, order: Any, axes: Shape, keepdims: bool) -> Array:
     order = order.item() if isinstance(order, np.generic) else order
     # From order 2 on the powers are smooth through 0, where abs would hide that.
     size = np.abs(x) if order < 2 or is_complex(x) else np.where(x < 0, -x, x)
-    total = np.sum(size**order, axes, keepdims=keepdims)
     if order < 0:
-        return total ** (1 / order)
-    return np.where(total == 0, _flat_at_zero(total), total ** (1 / order))
+        return np.sum(size**order, axes, keepdims=keepdims) ** (1 / order)
+    scale = _largest(stop_gradient(size), axes, True)  # keeps the powers in range
+    scale = np.where((scale == 0) | np.isinf(scale), 1, scale)
+    total = np.sum((size / scale) ** order, axes, keepdims=True)
+    result = scale * np.where(total == 0, _flat_at_zero(total), total ** (1 / order))
+    return result if keepdims else np.sum(result, axes)
 
 
 def _of_matrices(x: Array, order: Any, axes: Shape, keepdims: bool) -> Array:

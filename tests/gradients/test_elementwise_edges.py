@@ -92,7 +92,7 @@ def test_limits_at_minus_infinity(f):
 
 
 @pytest.mark.parametrize(
-    "invert", [lambda s: 1 / s, np.reciprocal, lambda s: s**-1], ids=["Div", "Reciprocal", "Pow"]
+    "invert", [lambda s: 1 / s, np.reciprocal, lambda s: s**-1, lambda s: s ** -np.ones(1, s.dtype)]
 )
 @pytest.mark.parametrize("x", [np.array([-400.0]), np.array([-60.0], np.float32)])
 def test_log_of_a_tiny_quotient(invert, x):

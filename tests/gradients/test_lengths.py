@@ -41,9 +41,21 @@ def test_square_at_the_kink(name):
     assert_right_or_nan(hessians(SQUARES[name], np.zeros(2)), 2 * np.eye(2))
 
 
+def test_softplus_from_two_kinks():
+    f = lambda x: np.sum(np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))))
+    assert_right(gradients(f, np.zeros(1)), 0.5)
+    assert_right_or_nan(hessians(f, np.zeros(1)), 0.25)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_cubic_norm_out_of_range(scale):
+    assert_right(gradients(lambda x: np.linalg.norm(x, 3), np.array([-scale, 0])), [-1, 0])
+
+
 def test_absolute_penalty_has_no_curvature():
-    f = lambda x: np.sum(np.abs(x) + x * x)
-    np.testing.assert_array_equal(ad.hessian(f)(np.zeros(2)), 2 * np.eye(2))
+    f, x, weight = lambda x, weight: np.sum(weight * np.abs(x) + x * x), np.zeros(2), np.ones(2)
+    for hessian in (ad.hessian(f), ad.jit(ad.hessian(f)), ad.jacobian(ad.grad(f), mode="forward")):
+        np.testing.assert_array_equal(hessian(x, weight), 2 * np.eye(2))
 
 
 @pytest.mark.parametrize("name", [*EUCLIDEAN, "abs"])
