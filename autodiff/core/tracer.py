@@ -159,3 +159,4 @@ def _refuse_mixed_devices(op: Op, args: Sequence[Any]) -> None:
 
 
 Traced.bind = staticmethod(bind)
+Traced.is_differentiated = staticmethod(is_differentiated)
