@@ -52,7 +52,10 @@ def print_mean(title, ratios):
 
 
 def import_time():
-    script = "import numpy, time; t = time.perf_counter(); import autodiff; print(time.perf_counter() - t)"
+    script = (
+        "import numpy, time; start = time.perf_counter();"
+        "import autodiff; print(time.perf_counter() - start)"
+    )
     return min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5))
 
 

@@ -84,8 +84,26 @@ def _product(rng, x, pool):
     return rng.choice([x @ x.mT, x.mT @ x, x @ x[(0,) * (x.ndim - 1)] if x.size else x])
 
 
+def _pick(rng, x, pool):
+    """Index arrays among slices and integers."""
+    if not x.size:
+        return x
+    shape = rng.choice([(3,), (9,), (2, 5), (1,)])
+
+    def entry(n):
+        places = np.reshape([rng.randrange(-n, n) for _ in range(np.prod(shape))], shape)
+        return rng.choice(
+            [places, places, places[..., :1], slice(None), slice(None, None, -1), n - 1]
+        )
+
+    key = [entry(n) for n in x.shape]
+    if rng.random() < 0.3:
+        key.insert(rng.randint(0, len(key)), rng.choice([None, ...]))
+    return x[tuple(key)]
+
+
 STEPS = (
-    *(_binary, _binary, _binary, _reduce, _reduce, _write, _write, _product),
+    *(_binary, _binary, _binary, _reduce, _reduce, _write, _write, _product, _pick, _pick),
     lambda rng, x, pool: x[_key(rng, x.shape)],
     lambda rng, x, pool: x[_key(rng, x.shape)],
     lambda rng, x, pool: x.transpose(rng.sample(range(x.ndim), x.ndim)),

@@ -10,7 +10,7 @@ from gradients.arrays import Array, shape_of
 from gradients.indexing import donated
 
 from .memory import ARENA, Memory, is_whole
-from .passes.translation import Mismatch
+from .passes.checks import Mismatch
 from .values import Value
 
 Slots = list[Any]

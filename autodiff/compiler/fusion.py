@@ -15,7 +15,8 @@ from .layouts import axis_map, dense, squeezed
 from .passes.elementwise import ON_FLOATS
 from .values import Value
 
-_INLINABLE = ("map", "roll", "pad")
+_INLINABLE = ("map", "roll", "pad", "gather")
+_UNFUSED = ("call", "matmul", "routine")
 _FROM_OUTSIDE = ("input", "constant", "number", "view")
 
 # Costs are in simple instructions. Kernels are capped, since LLVM's time grows faster than they do.
@@ -53,7 +54,7 @@ class Group:
 
 
 class Fused(NamedTuple):
-    steps: list[Group | Value]  # a value here is a call or a matmul
+    steps: list[Group | Value]  # a value here is of a kind that is not fused
     inlined: set[Value]
 
 
@@ -62,7 +63,7 @@ def fuse(values: Sequence[Value], outputs: Sequence[Value]) -> Fused:
     inlined: dict[Value, Expression] = {}
     schedule = _Schedule()
     for value in values:
-        if value.kind in ("call", "matmul"):
+        if value.kind in _UNFUSED:
             schedule.append(value)
         elif value.kind == "join":
             schedule.position[value] = max(schedule.position[place] for place in value.args)
@@ -83,7 +84,7 @@ def source_of(root: Value) -> Value:
 
 def _computed_args(value: Value) -> tuple[Value, ...]:
     """The arguments that a kernel reads. A write leaves the rest of its array where it is."""
-    return value.args[1:] if value.kind == "write" else value.args
+    return value.args[1:] if value.overwrites else value.args
 
 
 def _uses(
@@ -98,10 +99,13 @@ def _uses(
             if value.base.kind in _INLINABLE and not _is_plain_view(value):
                 roots.add(value.base)
             continue
+        if value.kind == "gather":
+            roots.add(value.args[0])
+        points = source_of(value).size if value.args else 0
         for arg in set(value.args):
             base = arg.base
             uses[base] += arg.size / (base.size or 1)
-            if value.kind in ("call", "matmul") or (value.kind == "map" and arg.size < value.size):
+            if value.kind in _UNFUSED or (arg.size < points and value.kind not in ("pad", "join")):
                 roots.add(base)
             if base in overwritten:  # it has to be read before the write
                 roots.add(value)
@@ -125,7 +129,8 @@ def _expression(value: Value, inlined: dict[Value, Expression]) -> Expression:
         base = arg.base
         if base.kind == "number":
             continue
-        aligned = value.kind != "roll" and (value.kind == "reduce" or arg.size == value.size)
+        moves = value.kind == "roll" or (value.kind == "gather" and arg is value.args[0])
+        aligned = not moves and arg.size == source_of(value).size
         if aligned and arg is not base:
             aligned = arg.attr == dense(arg.shape) and squeezed(arg.shape) == squeezed(base.shape)
         inner = inlined.get(base) or Expression(1, {base: True})
@@ -159,10 +164,10 @@ class _Schedule:
     def add_root(self, root: Value, expression: Expression) -> None:
         domain = squeezed(source_of(root).shape)
         group, at = self._open.get(domain, (None, 0))
-        if group is None or root.kind == "write" or not self._fits(group, at, expression):
+        if group is None or root.overwrites or not self._fits(group, at, expression):
             group, at = Group(domain), len(self.steps)
             self.steps.append(group)
-            if root.kind != "write":
+            if not root.overwrites:
                 self._open[domain] = group, at
         group.roots.append(root)
         group.touched.update(expression.reads, [root])

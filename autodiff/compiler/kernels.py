@@ -14,9 +14,12 @@ from .values import Value
 
 
 class Instruction(NamedTuple):
-    """A map, roll or pad as in `values`; or a view, a load or a number.
+    """A map, roll or pad as in `values`, or one of these:
 
-    Their attrs are an `AxisMap`, (the operand's position, strides) and the number's position.
+    view     x              an `AxisMap`
+    load     any offsets    (the operand's position, strides)
+    number                  the number's position
+    scatter  part, offsets
     """
 
     kind: str
@@ -38,9 +41,13 @@ class Kernel(NamedTuple):
     code: tuple[Instruction, ...]
     stores: tuple[Store, ...]
 
+    @property
+    def scatters(self) -> bool:
+        return self.code[-1].kind == "scatter"
+
     def describe(self) -> str:
         steps = [x for x in self.code if x.args and x.kind != "view"]
-        names = [x.attr if x.kind == "map" else x.kind for x in steps]
+        names = [x.attr if x.kind == "map" else x.kind.replace("load", "gather") for x in steps]
         names += [f"reduce {store.reduction}" for store in self.stores if store.reduction]
         return f"kernel over {list(self.domain)}: {', '.join(dict.fromkeys(names)) or 'copy'}"
 
@@ -79,15 +86,17 @@ def schedule(values: Sequence[Value], outputs: Sequence[Value]) -> list[Launch |
         if isinstance(step, Group):
             launch = _KernelWriter(step, fused).launch(stored, homes)
             stored.update(operand.base for operand in launch.operands)
-            stored.update(root.args[0] for root in step.roots if root.kind == "write")
+            stored.update(root.args[0] for root in step.roots if root.overwrites)
             steps.append(launch)
         else:
             stored.update(arg.base for arg in step.args)
-            steps.append(_product(step) if step.kind == "matmul" else step)
+            steps.append(step if step.kind == "call" else _unfused(step))
     return steps[::-1]
 
 
-def _product(value: Value) -> Launch:
+def _unfused(value: Value) -> Launch:
+    if value.kind == "routine":
+        return Launch(value.attr, [Operand(x, 0) for x in (value, *value.args[1:])], [])
     left, right = value.args
     kernel = Product(
         value.shape, left.shape[-1], left.layout.strides, right.layout.strides, value.dtype
@@ -138,9 +147,14 @@ class _KernelWriter:
             instruction = self._instruction(source)
             if source is root and root not in stored:
                 continue
-            offset, strides = root.attr if root.kind in ("place", "write") else dense(root.shape)
+            is_part = root.kind == "place" or root.overwrites
+            offset, strides = root.attr if is_part else dense(root.shape)
             strides = tuple(s for s, n in zip(strides, source.shape) if n != 1)
             reduction = root.attr[0] if root.kind == "reduce" else None
+            if root.kind == "scatter":
+                args = (instruction, self._instruction(root.args[1]))
+                instruction = len(self.code)
+                self.code.append(Instruction("scatter", args, None, source.shape, source.dtype))
             stores.append(Store(instruction, len(self.operands), strides, reduction))
             self.operands.append(Operand(homes.get(root, root), offset))
         kernel = Kernel(self.group.domain, tuple(self.code), tuple(stores))
@@ -158,6 +172,10 @@ class _KernelWriter:
         elif base not in self.inlined and base not in self.members:
             kind, attr = "load", (len(self.operands), value.layout.strides)
             self.operands.append(Operand(base, value.layout.offset))
+        elif value.kind == "gather":
+            args = (self._instruction(value.args[1]),)
+            kind, attr = "load", (len(self.operands), value.attr.strides)
+            self.operands.append(Operand(value.args[0], value.attr.offset))
         else:
             kind, attr, args = value.kind, value.attr, tuple(map(self._instruction, value.args))
             if kind == "view":

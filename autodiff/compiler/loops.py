@@ -5,7 +5,8 @@ axis                which loop
 wrap     position   (step, start, n): `step * position + start`, plus n if that is negative
 clamp    position   the same, but limited to range(n)
 inside   position   the same, but whether it is in range(n)
-load     positions  (operand, a stride per position, offset)
+load     positions  (operand, a stride per position, offset); one more arg is an offset to add
+scatter  x, offset
 number              its position among the launch's numbers
 map      operands   the function's name
 """
@@ -29,6 +30,14 @@ class Expr:
         self.kind, self.args, self.attr, self.dtype = kind, args, attr, dtype
         self.axes: frozenset[int] = frozenset([attr] if kind == "axis" else ())
         self.axes = self.axes.union(*(arg.axes for arg in args))
+
+    @property
+    def offset(self) -> "Expr | None":
+        """What the data adds to the address of a load or a scatter."""
+        is_plain = self.kind != "scatter" and (
+            self.kind != "load" or len(self.args) == len(self.attr[1])
+        )
+        return None if is_plain else self.args[-1]
 
     def stride(self, axis: int | None) -> int:
         """How far a load moves with each step along `axis`."""
@@ -133,7 +142,8 @@ class Loops:
             terms = [(i.position, i.step * s) for i, s in zip(point, attr[1]) if i.position and s]
             offset = sum(i.start * s for i, s in zip(point, attr[1]))
             attr = (attr[0], tuple(s for _, s in terms), offset)
-            return self._expr(kind, tuple(position for position, _ in terms), attr, dtype)
+            moves = [position for position, _ in terms] + [self._at(arg, point) for arg in args]
+            return self._expr(kind, tuple(moves), attr, dtype)
         if kind == "view":
             moved = [_moved(_ZERO if a is None else point[a], step, at) for a, step, at in attr]
             return self._at(args[0], moved)

@@ -14,7 +14,8 @@ from .calls import Slots, call_step, reader, result_reader
 from .graph import Graph
 from .kernels import Launch, prepare, schedule
 from .memory import ARENA, Memory
-from .passes.translation import Mismatch, translate
+from .passes.checks import Mismatch
+from .passes.translation import translate
 from .values import Value
 
 # A loop whose every turn has new shapes would take longer to compile than it could ever save.

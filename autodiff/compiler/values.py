@@ -12,11 +12,15 @@ reduce     x                 (function, axes); the axes stay, with length 1
 place      part              the `Layout` of the part in its join
 join       places
 write      x, part           the `Layout` of the part, which replaces those entries of `x`
+gather     base, offsets     a `Layout`, to which each entry adds its offset
+scatter    x, offsets, part  the same; the part is added to those entries of `x`
+routine    arrays            a `Routine`, which overwrites the first
 matmul     a, b              stacks of matrices with the same leading axes
 call       operands          a `Call`, which the array library runs
 """
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -29,6 +33,8 @@ from .layouts import Layout, dense
 
 BOOL = np.dtype(bool)
 KERNEL_DTYPES = frozenset(map(np.dtype, "?bhiqBHIfd"))
+_FEW_PIECES = 8
+_OVERWRITING = ("write", "scatter", "routine")
 
 
 class Value:
@@ -55,7 +61,7 @@ class Value:
     @property
     def overwrites(self) -> bool:
         """Whether it takes over the memory of its first argument."""
-        return self.kind == "write" or (self.kind == "call" and self.attr.overwrites)
+        return self.kind in _OVERWRITING or (self.kind == "call" and self.attr.overwrites)
 
     def uniform(self) -> Any:
         """The number that fills this value, or None."""
@@ -71,6 +77,23 @@ class Call(NamedTuple):
     function: Callable[..., Any]
     forms: tuple[type | None, ...]  # the type in which it takes each operand, or None for any
     overwrites: bool = False
+
+
+class Pointer(NamedTuple):
+    operand: int
+    offset: int
+    step: int  # from one matrix of a stack to the next
+
+
+class Routine(NamedTuple):
+    """A call of LAPACK for each matrix of a stack."""
+
+    name: str
+    arguments: tuple[int | float | bytes | Pointer, ...]
+    matrices: int
+
+    def describe(self) -> str:
+        return f"LAPACK {self.name}"
 
 
 def copy_call(x: Value) -> Value:
@@ -95,6 +118,7 @@ class Builder:
     def __init__(self) -> None:
         self.values: list[Value] = []
         self._known: dict[Hashable, Value] = {}
+        self._pieces: dict[Value, list[tuple[Value, Shape]]] = {}  # and where each starts
 
     def add(
         self,
@@ -174,10 +198,8 @@ class Builder:
         """An elementwise function, computed once for each distinct entry of its result."""
         dtype = operands[-1].dtype if dtype is None else dtype
         shape = _joint_shape(operands)
-        if function in ("multiply", "divide") and operands[1].uniform() == 1:
-            return self.broadcast(operands[0], shape)
-        if function == "multiply" and operands[0].uniform() == 1:
-            return self.broadcast(operands[1], shape)
+        if same := _unchanged(function, operands):
+            return self.broadcast(same, shape)
         args = [self.distinct(x) for x in operands]
         inner = _joint_shape(args)
         for i, x in enumerate(args):
@@ -191,6 +213,11 @@ class Builder:
         if x.base.kind == "number":
             return self.broadcast(self.number(x.uniform(), dtype), x.shape)
         return self.map("cast", x, dtype=dtype)
+
+    def fit(self, part: Value, shape: Shape, dtype: np.dtype) -> Value:
+        """`part` as an assignment converts and broadcasts it."""
+        extra = max(len(part.shape) - len(shape), 0)
+        return self.broadcast(self.reshape(self.cast(part, dtype), part.shape[extra:]), shape)
 
     def reduce(self, function: str, x: Value, axes: Sequence[int]) -> Value:
         axes = tuple(axis for axis in axes if x.shape[axis] != 1)
@@ -208,11 +235,32 @@ class Builder:
             return parts[0]
         first = parts[0].shape
         shape = (*first[:axis], sum(x.shape[axis] for x in parts), *first[axis + 1 :])
-        placed, start = [], 0
+        placed, start, strides = [], 0, dense(shape).strides
         for x in parts:
-            key = (*(slice(None),) * axis, slice(start, start := start + x.shape[axis]))
-            placed.append((x, layouts.subscripted(shape, dense(shape), key)[1]))
-        return self.join(shape, placed)
+            # A part that is itself a concatenation goes straight to its final place.
+            for piece, at in self._pieces.get(x) or [(x, (0,) * len(shape))]:
+                placed.append((piece, (*at[:axis], at[axis] + start, *at[axis + 1 :])))
+            start += x.shape[axis]
+        layout_of = lambda x, at: Layout(
+            sum(map(operator.mul, at, strides)),
+            tuple(stride * (n != 1) for stride, n in zip(strides, x.shape)),
+        )
+        joined = self.join(shape, [(x, layout_of(x, at)) for x, at in placed])
+        if len(placed) <= _FEW_PIECES:
+            self._pieces[joined] = placed
+        return joined
+
+
+def _unchanged(function: str, operands: Sequence[Value]) -> Value | None:
+    """The operand that a map would only copy."""
+    if function not in ("multiply", "divide", "where"):
+        return None
+    first = operands[0].uniform()
+    if function == "where":
+        return None if first is None else operands[1 if first else 2]
+    if first == 1 and function == "multiply":
+        return operands[1]
+    return operands[0] if operands[1].uniform() == 1 else None
 
 
 def _joint_shape(values: Sequence[Value]) -> Shape:

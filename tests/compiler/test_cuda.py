@@ -23,7 +23,7 @@ from autodiff.compiler.program import Program
 from autodiff.compiler.recorder import graph_of
 from benchmarks.workloads import WORKLOADS, python_loop
 
-TARGET = cpu.TARGET._replace(tiled_products=TILED_PRODUCTS, lapack=None)
+TARGET = cpu.TARGET._replace(tiled_products=TILED_PRODUCTS, follows_indices=False, has_lapack=False)
 
 
 def sources_of(graph):

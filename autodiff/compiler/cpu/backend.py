@@ -8,7 +8,8 @@ import numpy as np
 from gradients.arrays import Array, Shape
 
 from ..kernels import Kernel, Product, Store
-from ..passes.translation import Target
+from ..passes.target import Target
+from ..values import Routine
 from . import emission, lapack, nests
 from .driver import KernelSequence
 from .machine import Code, compile_module
@@ -16,9 +17,11 @@ from .products import Tiling
 
 __all__ = ["TARGET", "Arenas", "KernelSequence", "compiled", "view", "xp"]
 
-# For larger products the library's threads have time to pay for themselves.
 TARGET = Target(
-    (np.ndarray, np.generic), range(65, 2**28), lapack=lapack if lapack.AVAILABLE else None
+    (np.ndarray, np.generic),
+    tiled_products=range(65, 2**28),  # past that, the library's threads pay for themselves
+    follows_indices=True,
+    has_lapack=lapack.AVAILABLE,
 )
 xp = np
 
@@ -30,7 +33,9 @@ class Compiled(NamedTuple):
 
 
 @functools.lru_cache(4096)
-def compiled(kernel: Kernel | Product) -> Compiled:
+def compiled(kernel: Kernel | Product | Routine) -> Compiled:
+    if isinstance(kernel, Routine):
+        return Compiled(compile_module(lapack.source(kernel)), 1, {})
     if isinstance(kernel, Product):
         tiling = Tiling(kernel)
         return Compiled(compile_module(tiling.source()), tiling.chunks, {})

@@ -1,6 +1,8 @@
 """A scheduled kernel as LLVM code. Each expression is computed in the outermost loop possible."""
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -23,7 +25,8 @@ class _Emitter:
     def __init__(self, nest: Nest) -> None:
         self.nest, self.code, self.stores = nest, Function(), nest.kernel.stores
         self.inner = nest.axes[-1] if nest.axes else None
-        self.exprs = in_order(expr for segment in nest.segments for expr in segment.results)
+        results = (expr for segment in nest.segments for expr in segment.results)
+        self.exprs = [expr for expr in in_order(results) if expr.kind != "scatter"]
         count = sum(x.kind == "load" for x in nest.kernel.code) + len(self.stores)
         self.pointers = [arguments.operand(self.code, i) for i in range(count)]
         for store, pitch in nest.pitches.items():
@@ -69,7 +72,8 @@ class _Emitter:
             self._store(store, self.accumulators.pop(store).result())
 
     def _opens_accumulator(self, store: Store, axes: Sequence[int]) -> bool:
-        return store not in self.accumulators and not any(store.strides[axis] for axis in axes)
+        is_summed = store.reduction is not None and not any(store.strides[axis] for axis in axes)
+        return is_summed and store not in self.accumulators
 
     def _end_blocks(self) -> None:
         for accumulator in self.accumulators.values():
@@ -102,14 +106,39 @@ class _Emitter:
 
     def _body(self, segment: Segment, width: int) -> None:
         known = dict(self.known)
+
+        def value_of(expr: Expr) -> Any:
+            if expr not in known:
+                for arg in expr.args:
+                    value_of(arg)
+                known[expr] = self._value(expr, known, width)
+            return known[expr]
+
         for store, result in zip(self.stores, segment.results):
-            for expr in in_order([result]):
-                if expr not in known:
-                    known[expr] = self._value(expr, known, width)
-            if store in self.accumulators:
-                self.accumulators[store].add(known[result].widened(width))
+            if result.kind == "scatter":
+                self._scatter(
+                    store, value_of(result.args[0]).widened(width), value_of(result.args[1])
+                )
+            elif store in self.accumulators:
+                self.accumulators[store].add(value_of(result).widened(width))
             else:
-                self._store(store, known[result].widened(width))
+                self._store(store, value_of(result).widened(width))
+
+    def _places(
+        self, pointer: str, dtype: Any, offsets: Vector, width: int, stride: int
+    ) -> list[str]:
+        """The address of each lane."""
+        places = (self.code.advance(pointer, dtype, lane * stride) for lane in range(width))
+        moves = (lane.split()[1] for lane in offsets.widened(width).lanes())
+        return [self.code.advance(place, dtype, move) for place, move in zip(places, moves)]
+
+    def _scatter(self, store: Store, x: Vector, offsets: Vector) -> None:
+        code, (pointer, stride) = self.code, self._place_of(store)
+        is_even = offsets.width == 1 and stride != 0
+        parts = [x] if is_even else [x.shuffle([lane]) for lane in range(x.width)]
+        for place, part in zip(self._places(pointer, x.dtype, offsets, len(parts), stride), parts):
+            before = code.load(place, x.dtype, part.width, stride)
+            code.store(place, before | part if x.dtype == BOOL else before + part, stride)
 
     def _value(self, expr: Expr, known: dict[Expr, Any], width: int) -> Vector | Integer:
         code, args = self.code, [known[arg] for arg in expr.args]
@@ -126,7 +155,13 @@ class _Emitter:
                 zip(expr.args, args, strides), key=lambda term: self.inner in term[0].axes
             ):
                 pointer = code.advance(pointer, expr.dtype, position, stride)
-            return code.load(pointer, expr.dtype, width, expr.stride(self.inner))
+            stride = expr.stride(self.inner)
+            if expr.offset:
+                places = self._places(pointer, expr.dtype, args[-1], args[-1].width, stride)
+                if len(places) > 1:
+                    return code.gather(places, expr.dtype)
+                (pointer,) = places
+            return code.load(pointer, expr.dtype, width, stride)
         step, start, n = expr.attr
         index = code.integer("add", code.integer("mul", args[0], step), start)
         if expr.kind == "inside":
@@ -136,19 +171,21 @@ class _Emitter:
             return code.integer("add", index, code.integer("and", sign, n))
         return code.smaller(code.integer("and", index, code.integer("xor", sign, -1)), n - 1)
 
+    def _place_of(self, store: Store) -> tuple[str, int]:
+        """Where the first lane goes, and how far apart the lanes are."""
+        pointer, dtype = self.pointers[store.operand], self._dtype(store)
+        for axis, position in self.positions.items():
+            pointer = self.code.advance(pointer, dtype, position, store.strides[axis])
+        return pointer, 1 if self.inner is None else store.strides[self.inner]
+
     def _store(self, store: Store, x: Vector) -> None:
         """Write `x`, combined with what earlier turns of the reduced loops left there."""
-        code, pointer = self.code, self.pointers[store.operand]
-        stride = 1 if self.inner is None else store.strides[self.inner]
-        is_first = None
-        for axis, position in self.positions.items():
-            pointer = code.advance(pointer, x.dtype, position, store.strides[axis])
-            if not store.strides[axis]:
-                test = code.integer("icmp eq", position, self.starts[axis])
-                is_first = code.assign(f"and i1 {is_first}, {test}") if is_first else test
-        if store.reduction and is_first:
+        code, (pointer, stride) = self.code, self._place_of(store)
+        reduced = [axis for axis in self.positions if not store.strides[axis]]
+        if store.reduction and reduced:
+            tests = (code.integer("icmp eq", self.positions[a], self.starts[a]) for a in reduced)
+            is_first = functools.reduce(operator.and_, (code.vector([t], BOOL) for t in tests))
             before = code.load(pointer, x.dtype, x.width, stride)
-            empty = x.like(identity(store.reduction, x.dtype))
-            before = code.vector([is_first], BOOL).widened(x.width).select(empty, before)
+            before = is_first.widened(x.width).select(identity(store.reduction, x.dtype), before)
             x = maps.apply(store.reduction, (before, x), x.dtype)
         code.store(pointer, x, stride)

@@ -180,7 +180,11 @@ class Function:
         if stride == 1 or width == 1:
             name = self.assign(f"load {vector_type(dtype, width)}, ptr {pointer}, align 1")
             return Vector(self, name, dtype, width)
-        places = [self.advance(pointer, dtype, lane * stride) for lane in range(width)]
+        return self.gather([self.advance(pointer, dtype, i * stride) for i in range(width)], dtype)
+
+    def gather(self, places: Sequence[str], dtype: np.dtype) -> Vector:
+        if dtype == BOOL:
+            return self.gather(places, np.dtype(np.uint8)).test("!=", 0)
         scalars = [self.assign(f"load {scalar_type(dtype)}, ptr {p}, align 1") for p in places]
         return self.vector(scalars, dtype)
 

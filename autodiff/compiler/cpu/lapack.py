@@ -1,54 +1,36 @@
-"""LU factors from the LAPACK inside NumPy, whose own functions factorise anew at every call.
-
-Results are transposed, since LAPACK's columns are the rows of a C-ordered array.
-"""
+"""Kernels that call the LAPACK inside NumPy, for each matrix of a stack."""
 
 import ctypes
-from typing import Any
 
 import numpy as np
 from numpy.linalg import _umath_linalg
 
-from ..passes.translation import Mismatch
+from ..values import Pointer, Routine
+from . import arguments
+from .ir import Function
 
 _LIBRARY = ctypes.CDLL(_umath_linalg.__file__)
-_NAME = "scipy_d{}_64_"  # as in NumPy's wheels
+_NAME = "scipy_d{}_64_"  # as in NumPy's wheels. With other builds, numpy.linalg is called.
 AVAILABLE = hasattr(_LIBRARY, _NAME.format("getrf"))
-Factors = tuple[np.ndarray, np.ndarray]
+_DOUBLE = np.dtype(np.float64)
 
 
-def _run(routine: str, *args: Any) -> None:
-    status = np.zeros(1, np.int64)
-    arrays = [np.array(x, np.int64) if type(x) is int else np.asarray(x) for x in (*args, status)]
-    lengths = [ctypes.c_size_t(1) for x in args if type(x) is bytes]
-    getattr(_LIBRARY, _NAME.format(routine))(*(x.ctypes for x in arrays), *lengths)
-    if status[0]:
-        raise Mismatch  # singular: NumPy decides what happens
-
-
-def factorise(transposed: np.ndarray) -> Factors:
-    n = len(transposed)
-    factors, pivots = np.array(transposed, np.float64, order="C"), np.empty(n, np.int64)
-    _run("getrf", n, n, factors, n, pivots)
-    return factors, pivots
-
-
-def solve(factors: Factors, transposed: np.ndarray, with_transpose: bool) -> np.ndarray:
-    (lu, pivots), x = factors, np.array(transposed, np.float64, order="C")
-    _run(
-        "getrs", b"T" if with_transpose else b"N", len(lu), len(x), lu, len(lu), pivots, x, len(lu)
-    )
-    return x.astype(transposed.dtype, copy=False)
-
-
-def invert(factors: Factors, dtype: np.dtype) -> np.ndarray:
-    x, n = factors[0].copy(), len(factors[0])
-    _run("getri", n, x, n, factors[1], np.empty(64 * n), 64 * n)
-    return x.astype(dtype, copy=False)
-
-
-def slogdet(factors: Factors, dtype: np.dtype) -> tuple[np.floating, np.floating]:
-    diagonal, pivots = factors[0].diagonal(), factors[1]
-    swaps = np.count_nonzero(pivots != np.arange(1, len(pivots) + 1))
-    sign = (-1) ** (swaps + np.count_nonzero(diagonal < 0))
-    return dtype.type(sign), dtype.type(np.log(np.abs(diagonal)).sum())
+def source(routine: Routine) -> str:
+    """Fortran takes everything by address, and then the length of each string."""
+    code, fixed = Function(), {}
+    for i, x in enumerate(routine.arguments):
+        if isinstance(x, Pointer):
+            fixed[i] = code.advance(arguments.operand(code, x.operand), _DOUBLE, x.offset)
+        else:
+            number = np.asarray(x[0] if isinstance(x, bytes) else x)
+            fixed[i] = code.assign("alloca i64")
+            code.store(fixed[i], code.constant(number, number.dtype, 1))
+    address = ctypes.cast(getattr(_LIBRARY, _NAME.format(routine.name)), ctypes.c_void_p).value
+    with code.loop(0, routine.matrices) as matrix:
+        args = [
+            f"ptr {code.advance(fixed[i], _DOUBLE, matrix, getattr(x, 'step', 0))}"
+            for i, x in enumerate(routine.arguments)
+        ]
+        args += ["i64 1" for x in routine.arguments if isinstance(x, bytes)]
+        code.lines.append(f"call void inttoptr (i64 {address} to ptr)({', '.join(args)})")
+    return code.module(arguments.PARAMETERS)

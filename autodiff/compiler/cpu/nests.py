@@ -37,6 +37,8 @@ def plan(kernel: Kernel) -> Nest:
     across = {s: _result_size(kernel, s) for s in kernel.stores if not s.strides[axes[0]]}
     most = min(MOST_CHUNKS, works[inner] // _CHUNK, loops.extents[axes[0]])
     most = min([most, *(math.prod(kernel.domain) // (8 * size) for size in across.values())])
+    if kernel.scatters:  # two chunks could meet at one entry
+        most = 1
     # The count does not depend on the number of threads, so neither does the order of a sum.
     chunks = 1 << max(most, 1).bit_length() - 1
     pitches = {s: -(-size // 32) * 32 for s, size in across.items() if chunks > 1}
@@ -56,6 +58,7 @@ def _work(loops: Loops, axis: int, segments: list[Segment], lanes: int) -> int:
         strides += [s.strides[axis] for s in stores for _ in range(2 if s.reduction else 1)]
         cost = sum(cost_of(expr.attr) for expr in exprs if expr.kind == "map")
         cost += sum(1 if stride in (0, 1) else 2 * min(lanes, len(span)) for stride in strides)
+        cost += sum(3 * lanes for expr in exprs if expr.offset and axis in expr.offset.axes)
         per_row += cost * -(-len(span) // lanes)
     per_row += 4 + 6 * sum(not store.strides[axis] for store in stores)
     return per_row * math.prod(n for other, n in loops.extents.items() if other != axis)

@@ -12,7 +12,8 @@ from gradients.arrays import Array, Shape
 
 from ..kernels import Kernel, Launch, Product, Store
 from ..memory import Memory
-from ..passes.translation import Mismatch, Target
+from ..passes.checks import Mismatch
+from ..passes.target import Target
 from .emission import NAME, OPTIONS, THREADS, TILED_PRODUCTS, emit
 
 _WORTH_CAPTURING = 4  # launches

@@ -40,6 +40,14 @@ def product(b: Builder, reducer: Reducer, left: Value, right: Value, tiled: rang
         return b.reduce("add", b.map("multiply", columns, row), [len(stack) + 1])
     if work not in tiled:
         return None
+    pieces = math.gcd(k, 8)
+    if not stack and pieces > 1 and k >= 1024 and m * n <= 2048:
+        # So small a result gives threads nothing to divide, but its long sums do.
+        left = b.transpose(b.reshape(left, (m, pieces, k // pieces)), (1, 0, 2))
+        right = b.reshape(right, (pieces, k // pieces, n))
+        return b.reduce(
+            "add", b.add("matmul", (left, right), None, (pieces, m, n), left.dtype), [0]
+        )
     if right.layout.strides[-1] != 1 and m <= _FEW_ROWS:
         right = b.copy(right)  # which every turn of a loop then shares
     operands = (b.broadcast(left, (*stack, m, k)), b.broadcast(right, (*stack, k, n)))

@@ -22,8 +22,9 @@ class Writer:
         """`x` after `x[key] = part`, or after `x[key] += part`."""
         b = self.builder
         shape, layout = layouts.subscripted(x.shape, dense(x.shape), key)
-        extra = max(len(part.shape) - len(shape), 0)
-        part = b.broadcast(b.reshape(b.cast(part, x.dtype), part.shape[extra:]), shape)
+        if 0 in shape:
+            return x
+        part = b.fit(part, shape, x.dtype)
         plus = "bitwise_or" if x.dtype.kind == "b" else "add"
         box = _box(x, part, layout) if part.size * _MOST_PARTS >= x.size else None
         if box is not None and part.size == x.size:
@@ -87,7 +88,7 @@ def give_writes_their_memory(
         late = [view for view in views[x] if view.kind == "view" and last_use[view] >= i]
         is_shared = x.kind in ("view", "input", "constant", "number") or last_use[x] >= i
         if is_shared or sum(view.size for view in late) > x.size:
-            before[i].append(copy(x, write.kind == "write"))
+            before[i].append(copy(x, write.kind != "call"))
             write.args = (before[i][-1], *write.args[1:])
             continue
         for view in late:  # it becomes a copy of itself, taken before the write
