@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy._core import umath
 
 from gradients import selection
 from gradients.arrays import Array, dtype_of, is_complex, is_inexact
@@ -27,7 +28,7 @@ def where(condition: Any, *choices: Any) -> Array:
     return selection.where(mask, operand(choices[0]), operand(choices[1]))
 
 
-@implements(np.clip)
+@implements(np.clip, vars(umath)["clip"])  # the ufunc is what a plain array's method calls
 def clip(
     a: Any,
     a_min: Any = None,

@@ -75,6 +75,12 @@ def dense(a: Array) -> Array:
     return a if not a.shape or numbers.flags.c_contiguous else shapes.copy(a, order="C")
 
 
+def ordered_as(result: Array, a: Array) -> Array:
+    """`result` in Fortran order if `a` is, and otherwise in C order."""
+    is_fortran = a.ndim > 1 and result.ndim > 1 and np.isfortran(layout(a))
+    return shapes.copy(result, order="F") if is_fortran else dense(result)
+
+
 def unboxed(a: Array) -> Array:
     """A scalar for a 0-d array, so that `+=` rebinds the name, as on NumPy's result."""
     return a if a.shape else a[()]

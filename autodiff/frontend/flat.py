@@ -52,7 +52,10 @@ class FlatIterator:
         return base[subscript_of(key if type(key) is int else self._places(key), base)]
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        write_flat(self.base, self._places(key), values)
+        if type(key) is int and self.base.shape and not array(values).shape:
+            self.base[subscript_of(key, self.base)] = values  # as cheap as any single entry
+        else:
+            write_flat(self.base, self._places(key), values)
 
     def __len__(self) -> int:
         return self.base.size

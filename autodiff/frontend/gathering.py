@@ -46,10 +46,9 @@ def take(
     a: Any, indices: Any, axis: int | None = None, out: None = None, mode: str = "raise"
 ) -> Array:
     a, axis = with_axis(a, axis)
-    places = places_in(indices, a.shape[axis], mode, a)
-    if type(indices) is int:
-        return dense(index(a, key=(*(ALL,) * axis, int(places))))
-    return dense(gather(a, places, axis))
+    if type(indices) is int and mode == "raise":
+        return dense(index(a, key=(*(ALL,) * axis, indices)))
+    return dense(gather(a, places_in(indices, a.shape[axis], mode, a), axis))
 
 
 def grid_along(a: Array, places: Array, axis: int) -> tuple[Array, ...]:

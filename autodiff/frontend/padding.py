@@ -10,7 +10,7 @@ from gradients.arrays import Array
 from gradients.scans import part
 
 from . import operands
-from .composing import beside, on_host, resized, stretched
+from .composing import beside, on_host, ordered_as, resized, stretched
 from .creating import linspace
 from .functions import implements, independent
 from .rearranging import flip, moveaxis
@@ -98,7 +98,7 @@ def _slabs(a: Array, axis: int, width: int, after: bool, mode: str, option: Any)
 
 @implements(np.pad, aliases=True)  # a function as the mode may hold traced values
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Array:
-    a = operands.array(array)
+    a = given = operands.array(array)
     widths = _widths(pad_width, a.ndim)
     if callable(mode):
         return _pad_by_function(pad(a, widths), widths, mode, kwargs)
@@ -118,7 +118,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
             for side, width, value in zip((False, True), pair, option)
         )
         a = shapes.concatenate(*reversed(before), a, *after, axis=axis)
-    return independent(a)
+    return independent(ordered_as(a, given))
 
 
 def _pad_by_function(

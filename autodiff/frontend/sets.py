@@ -9,7 +9,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from gradients.arrays import Array
 
-from .composing import beside, flattened
+from .composing import beside, flattened, on_host
 from .functions import call_as_constant, implements
 from .gathering import take
 from .joining import concatenate
@@ -87,7 +87,8 @@ def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Array:
     axes = range(filt.ndim) if axis is None else normalize_axis_tuple(axis, filt.ndim)
     key = [slice(None)] * filt.ndim
     for i in axes:
-        used = np.flatnonzero(np.any(filt != 0, tuple(j for j in range(filt.ndim) if j != i)))
+        others = tuple(j for j in range(filt.ndim) if j != i)
+        used = np.flatnonzero(on_host(np.any(filt != 0, others)))
         if not used.size:
             key[i] = slice(0)
         else:

@@ -8,7 +8,7 @@ from gradients import Op, ordering
 from gradients.arrays import Array, is_complex
 
 from ..core.tracer import for_any_example
-from .composing import beside, gather, reject, resized, shaped, with_axis
+from .composing import beside, gather, ordered_as, reject, resized, shaped, with_axis
 from .functions import call_as_constant, implements
 from .gathering import take_along_axis
 from .operands import array
@@ -65,7 +65,8 @@ def sort(
     stable: bool | None = None,
 ) -> Array:
     """Always stable, so that ties get the same gradients on every machine and in every mode."""
-    return take_along_axis(a, argsort(a, axis, "stable", order), axis)
+    a = array(a)
+    return ordered_as(take_along_axis(a, argsort(a, axis, "stable", order), axis), a)
 
 
 @implements(np.sort_complex)

@@ -28,6 +28,7 @@ from .composing import (
     shaped,
     stretched,
 )
+from .flat import subscript_of
 from .functions import NOT_GIVEN, call_as_constant, unsupported
 from .gathering import take_along_axis
 from .joining import concatenate, stack
@@ -45,6 +46,10 @@ EXTREMES: dict[np.ufunc, Callable[..., Array]] = {
     np.fmin: missing.nanmin,
 }
 TOTALS: dict[np.ufunc, Callable[..., Array]] = {np.add: reducing.sum_, np.multiply: reducing.prod}
+TESTS: dict[np.ufunc, Callable[..., Array]] = {
+    np.logical_and: reducing.all_,
+    np.logical_or: reducing.any_,
+}
 SCANS: dict[np.ufunc, Callable[..., Array]] = {
     np.add: scanning.cumsum,
     np.multiply: scanning.cumprod,
@@ -86,6 +91,8 @@ def reduce(
     a = typed(array, dtype)
     if ufunc in EXTREMES:
         return EXTREMES[ufunc](a, axis, None, keepdims, initial, where)
+    if ufunc in TESTS and initial is None and dtype is None:
+        return TESTS[ufunc](a, axis, None, keepdims, where=where)
     if _is_constant(ufunc):
         options = {"where": where} | ({} if initial is None else {"initial": initial})
         return call_as_constant(ufunc.reduce, (a, axis, dtype, None, keepdims), options)
@@ -178,8 +185,8 @@ def at(ufunc: np.ufunc, a: Array, subscript: Any, *others: Any) -> None:
         values = [flattened(stretched(beside(x, a), numbers.shape)) for x in values]
         places = on_host(numbers).ravel()
         for group in _rounds(places):
-            entries = np.unravel_index(places[group], a.shape)
-            a[entries] = ufunc(a[entries], *(x[group] for x in values))
+            entries = subscript_of(beside(places[group], a), a)
+            a[entries] = ufunc(a[entries], *(x[beside(group, x)] for x in values))
 
 
 METHODS.update(reduce=reduce, accumulate=accumulate, reduceat=reduceat, outer=outer, at=at)

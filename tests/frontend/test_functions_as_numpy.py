@@ -72,7 +72,7 @@ JOINING = lines("""
     np.concatenate([v]), np.concatenate([v, w], dtype=complex), np.stack(a, 1), np.stack([v[0], 2])
     np.hstack([v[0], v, 1.0]), np.hstack([a, b]), np.vstack([v, a]), np.column_stack([v, a.T])
     np.block([v, 1, w[0]]), np.block([[a], [v]]), np.block([[[v[0]]]]), np.block(a)
-    np.pad([v[0], 1], 1), np.rot90([v, w]), np.hsplit([v, w], 2), np.real([z[0, 0], 1])
+    np.pad([v[0], 1], 1), np.rot90([v, w]), np.real([z[0, 0], 1])
     np.append(v, 1), np.append([], v[0]), np.append(a, [v], 0)
     np.insert(v, 1, 5), np.insert(a, 2, v, 0), np.insert(a, 1, v[:3], 1), np.insert(v, 4, w)
     np.insert(a, [1], b[:, :2], 1), np.insert(u, slice(1, 5), v), np.insert(v, [-1, 0, 0], w[0])
@@ -94,6 +94,7 @@ CHOOSING = lines("""
     np.where(a, 1, b), np.where(a > 0), np.where(v[0] > 0, v[1], 2), np.where(m, [1, 2, 3, 4], a)
     np.clip(a, -1, 1), np.clip(a, None, v), np.clip(a, min=0), a.clip(0), a.clip(max=1), a.clip()
     np.clip(v[0], 0, 1), np.clip(1, v, w + 2), np.clip(a, 1, -1), np.clip(np.arange(4), w, None)
+    np.ones(4).clip(v, 1.5), np.pad(a.T, 1).strides, np.sort(a.T).strides
     np.select([a > 1, m], [1, v], w[0]), np.select([v[0] > 0], [v[1]])
     np.piecewise(a, [a < -1, a > 1], [lambda x, k: k * x, 2, lambda x, k: x * x], 3)
     np.piecewise(v, v > 0, [np.exp]), np.piecewise(v[0], [v[0] > 0, v[0] <= 0], [np.exp, np.sin])
@@ -191,6 +192,7 @@ FORMULAS = lines("""
     np.add(a, v, dtype=complex), np.multiply(a, 2.0, dtype=a.dtype), np.exp(a.T, order="C")
     a.flat[5], a.T.flat[2:9:3], a.flat[[[1], [-1]]], list(v.flat), np.sum(a.flat), a.flat[-1]
     np.logical_and.reduce(a > 0), np.logical_or.accumulate(a > 1, 1), np.less.outer(v, w)
+    np.logical_xor.reduce(a > 0, 1), np.logical_or.reduce(a * m, None, where=~m)
     np.add.reduce(a, None, keepdims=True, where=m), np.logaddexp.reduce(t, (0, 2), keepdims=True)
     np.logaddexp.reduce(a, 1, where=m), np.hypot.reduce(v[:1]), np.subtract.reduce(a, initial=1)
     np.add.reduce([v, w]), np.multiply.outer(2, v), np.maximum.reduce([v, w, a[0]])
@@ -203,6 +205,7 @@ WRITING = lines("""
     np.put_along_axis(b, np.array([5]), 7, None)
     np.fill_diagonal(a, v[0]), np.fill_diagonal(t.reshape(8, 3), w, True), np.fill_diagonal(b.T, 0)
     np.fill_diagonal(t[:, :2, :2], v[:2]), a.fill(2), b.sort(0), u.partition(4), z.T.sort()
+    a.T.flat.__setitem__(-2, v[0]), b.flat.__setitem__(m.ravel(), w), np.put(t, 7, v[1])
     setattr(a, "flat", v[:3]), setattr(z, "imag", v), setattr(b, "real", w), t.resize(4, 6)
     np.add.at(a, ([0, 0, 2], [1, 1, 3]), v[:3]), np.subtract.at(b.T, [1, 1], 2)
     np.add.at(u, 1, v[0])

@@ -76,7 +76,7 @@ SAMPLES = {
         Sample(lambda x: np.piecewise(x, [x > 0], [np.sqrt, np.sin]), real(4), branches=True)
     ],
     "np.clip": [Sample(lambda x, b: (np.clip(x, b, None), x.clip(-1, b)), real(2, 3), real(3))],
-    "np.nan_to_num": [Sample(lambda x: np.nan_to_num(np.where(MASK, x, np.nan)), real(2, 3))],
+    "np.nan_to_num": [Sample(lambda x: np.nan_to_num(np.where(x > 0, x, np.nan)), real(2, 3))],
     "np.pad": [
         Sample(lambda x, c: np.pad(x, (1, 2), constant_values=c), real(2, 2), real(2)),
         Sample(lambda x: np.pad(x, (1, 5), "reflect", reflect_type="odd"), real(3)),

@@ -6,7 +6,7 @@ from numpy.polynomial import polynomial
 from . import Sample, complex_, invertible, positive, real
 
 SAMPLES = {
-    "Ldexp": [Sample(lambda x: np.ldexp(x, [1, -2, 3]), real(3))],
+    "Ldexp": [Sample(lambda x: np.ldexp(x, np.argsort(x) - 1), real(3))],
     "Exponent": [Sample(np.frexp, real(3))],
     "NextAfter": [Sample(np.nextafter, real(3), real(3))],
     "Round": [Sample(lambda x: x * np.round(x, 1) + np.fix(x), real(3))],
@@ -27,7 +27,7 @@ SAMPLES = {
     "np.polydiv": [Sample(np.polydiv, real(4), positive(2))],
     "np.polyder": [Sample(lambda p: (np.polyder(p, 2), np.polyint(p, 2, p[:2])), real(4))],
     "np.poly": [Sample(np.poly, real(3)), Sample(np.poly, invertible(3, 3))],
-    "np.roots": [Sample(lambda p: np.sort(np.roots(p + [3, 0, -6])), real(3) / 4, branches=True)],
+    "np.roots": [Sample(lambda p: np.sort(np.roots(p)), real(3) / 4 + [3, 0, -6], branches=True)],
     "np.vander": [Sample(np.vander, real(3))],
     "np.polyfit": [Sample(lambda x, y, w: np.polyfit(x, y, 1, w=w), real(4), real(4), positive(4))],
     "np.polynomial.polyval2d": [
