@@ -1,13 +1,10 @@
-"""Writing a traced value into a plain array that only one variable holds, such as `u0.copy()`.
+"""Writing a traced value into a plain array that only local variables hold, such as `u0.copy()`.
 
-A plain array cannot take a derivative. But if nothing else can see it, the variable may be
+A plain array cannot take a derivative. But if nothing else can see it, the variables may be
 rebound to a buffer with the same contents, and no one can tell. Reference counts prove that.
 """
 
-import functools
-import inspect
 import sys
-from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -20,34 +17,29 @@ from ..core.errors import TracingError
 from ..core.tracer import Tracer, detached
 from . import bytecode
 from .assignment import setitem
+from .holders import Holders
 from .operands import has_own_memory
+
+Attribute = tuple[dict[str, Any], str]
 
 _QUIET_NAN = {4: 0x7FC00000, 8: 0x7FF8000000000000}  # by item size; the low bits are free
 _MOST_MARKS = {4: 2**22 - 1, 8: 2**51 - 1}
 
 
-def holders(holder: Any, place: Any, frame: FrameType) -> int:
-    """References to `holder[place]`, up to a constant. The copy in `f_locals` does not count."""
-    variables = frame.f_locals
-    is_copy = type(variables) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
-    copies = sum(x is holder[place] for x in variables.values()) if is_copy else 0
-    return sys.getrefcount(holder[place]) - copies
-
-
 class _Probe:
-    """Measures the counts for an array with one holder, since they vary with the interpreter."""
+    """Measures the counts that stand for no other holder, since they vary with the interpreter."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> int:
-        return holders(inputs, 0, sys._getframe(1))
+        return Holders(inputs, sys._getframe(1)).others
 
     def measure(self) -> tuple[int, Any]:
         a: Any = np.zeros(1)
-        at_rest = holders([a], 0, sys._getframe())
+        at_rest = Holders([a], sys._getframe()).others
         a += self
         return at_rest, a
 
 
-_ONE, _ONE_IN_OPERATOR = _Probe().measure()
+_AT_REST, _IN_OPERATOR = _Probe().measure()
 
 
 def plain_write_error(line: str | None = None) -> TracingError:
@@ -58,32 +50,28 @@ def plain_write_error(line: str | None = None) -> TracingError:
     )
 
 
-def _is_own_variable(frame: FrameType, name: str) -> bool:
-    """A global or a variable of an enclosing function outlives the call, so it is left alone."""
-    code = frame.f_code
-    is_function = code.co_flags & inspect.CO_OPTIMIZED
-    return not is_function or name in code.co_varnames or name in code.co_cellvars
-
-
 def _can_become_buffer(a: Any) -> bool:
     return (
         type(a) is np.ndarray and a.dtype.char in "fdFD" and a.dtype.isnative and a.flags.writeable
     )
 
 
-def may_rebind(inputs: tuple[Any, ...], frame: FrameType) -> bool:
-    """Whether `frame` runs `inputs[0] += ...`, and storing a new array there would do as well."""
+def buffer_for_operator(inputs: tuple[Any, ...], frame: FrameType) -> Tracer | None:
+    """A buffer in place of `inputs[0]`, if `frame` runs `inputs[0] += ...` and may do so on it."""
     instruction = bytecode.running(frame)
-    if instruction.opname != "BINARY_OP" or "=" not in instruction.argrepr:
-        return False
-    if not _can_become_buffer(inputs[0]):
-        return False
-    names = bytecode.leading_names(bytecode.instructions(frame.f_code), instruction)
-    if len(names) == 1 and not _is_own_variable(frame, names[0]):
-        return False
-    count = holders(inputs, 0, frame)
+    is_in_place = instruction.opname == "BINARY_OP" and "=" in instruction.argrepr
+    if not is_in_place or not _can_become_buffer(inputs[0]):
+        return None
+    holders = Holders(inputs, frame)
+    others = holders.others - _IN_OPERATOR
     # With no holder it is the part in `a[key] += x`, and the store that follows decides.
-    return count < _ONE_IN_OPERATOR or (count == _ONE_IN_OPERATOR and has_own_memory(inputs[0]))
+    if others or holders.variables:
+        # Python stores the result in the attribute or the item that the array came from.
+        is_in_container = not bytecode.following(frame).opname.startswith("STORE")
+        if others > is_in_container or not has_own_memory(inputs[0]):
+            return None
+    buffer = Tracer(None, inputs[0])
+    return buffer if holders.rebind(buffer) else None
 
 
 class Adoption:
@@ -92,8 +80,8 @@ class Adoption:
     It gets numbered NaNs instead. One instruction later, their places show where each entry went.
     """
 
-    def __init__(self, frame: FrameType, target: np.ndarray, rebind: Callable[[Any], None]) -> None:
-        self._target, self._rebind, self._offset = target, rebind, frame.f_lasti
+    def __init__(self, frame: FrameType, target: np.ndarray, attribute: Attribute | None) -> None:
+        self._box, self._attribute, self._offset = [target], attribute, frame.f_lasti
         self._original = target.copy()
         self._values: list[Array] = []
         self._count = 0
@@ -106,7 +94,7 @@ class Adoption:
         return a.real.view(f"i{a.real.itemsize}")
 
     def marks(self, x: Tracer) -> np.ndarray:
-        size = self._target.real.itemsize
+        size = self._original.real.itemsize
         numbers = np.arange(self._count + 1, self._count + x.size + 1, dtype=f"i{size}")
         self._values.append(detached(x))
         self._count += x.size
@@ -115,20 +103,27 @@ class Adoption:
     def _finish(self, frame: FrameType, event: str, argument: Any) -> Any:
         sys.settrace(self._before[0])
         frame.f_trace, frame.f_trace_opcodes = self._before[1:]
-        is_unshared = holders(vars(self), "_target", frame) == _ONE and has_own_memory(self._target)
-        bits = self._as_bits(self._target)
+        bits = self._as_bits(self._box[0]).copy()
         numbers = bits ^ _QUIET_NAN[bits.itemsize]
         is_mark = (bits != self._as_bits(self._original)) & (numbers > 0) & (numbers <= self._count)
         if is_mark.any():
-            self._target[is_mark] = self._original[is_mark]
-            if not is_unshared:
-                raise plain_write_error(describe(frame.f_code, self._offset))
-            buffer = Tracer(None, self._target)
+            self._box[0][is_mark] = self._original[is_mark]
+            buffer = self._rebound(frame)
             entries = np.concatenate([x.reshape(-1) for x in self._values])
             setitem(buffer, is_mark if bits.ndim else ..., entries[numbers[is_mark] - 1])
-            self._rebind(buffer)
         is_awaited = frame.f_trace is not None and (event != "opcode" or frame.f_trace_opcodes)
         return self._before[1](frame, event, argument) if is_awaited else None  # a debugger's
+
+    def _rebound(self, frame: FrameType) -> Tracer:
+        holders = Holders(self._box, frame)
+        is_unshared = holders.others == _AT_REST + (self._attribute is not None)
+        buffer = Tracer(None, self._box[0])
+        if not (is_unshared and has_own_memory(buffer.value) and holders.rebind(buffer)):
+            raise plain_write_error(describe(frame.f_code, self._offset))
+        if self._attribute is not None:
+            attributes, name = self._attribute
+            attributes[name] = buffer
+        return buffer
 
 
 def _ignore(frame: FrameType, event: str, argument: Any) -> None:
@@ -147,21 +142,16 @@ def _begin(x: Tracer, frame: FrameType) -> Adoption | None:
     store = bytecode.running(frame)
     if store.opname not in bytecode.SUBSCRIPT_STORES or x.dtype.kind not in "fc":
         return None
-    names = bytecode.leading_names(bytecode.instructions(frame.f_code), store)
-    if not names or (len(names) == 1 and not _is_own_variable(frame, names[0])):
-        return None
+    *path, name = bytecode.leading_names(bytecode.instructions(frame.f_code), store) or [""]
     variables = frame.f_locals
-    for name in names[:-1]:
-        variables = getattr(variables.get(name), "__dict__", {})
-    found: list[Any] = [variables.get(names[-1])]
-    if not _can_become_buffer(found[0]):
+    for part in path:
+        variables = getattr(variables.get(part), "__dict__", {})
+    box: list[Any] = [variables.get(name)]
+    if not _can_become_buffer(box[0]) or box[0].size > _MOST_MARKS[box[0].real.itemsize]:
         return None
+    holders = Holders(box, frame)
+    is_own = path or any(name not in f.f_code.co_freevars for f, name in holders.variables)
     # The interpreter holds it too, and NumPy may hold a view. The exact count comes afterwards.
-    if holders(found, 0, frame) > _ONE + 2 or found[0].size > _MOST_MARKS[found[0].real.itemsize]:
+    if not is_own or holders.others > _AT_REST + bool(path) + 2:
         return None
-    return Adoption(frame, found[0], functools.partial(_rebind, frame, variables, names))
-
-
-def _rebind(frame: FrameType, variables: Any, names: list[str], buffer: Tracer) -> None:
-    """A trace function's changes to `f_locals` reach the variables."""
-    (variables if names[1:] else frame.f_locals)[names[-1]] = buffer
+    return Adoption(frame, box[0], (variables, name) if path else None)

@@ -30,19 +30,39 @@ def running(frame: FrameType) -> dis.Instruction:
     return found[offset]
 
 
+def following(frame: FrameType) -> dis.Instruction:
+    offset = running(frame).offset
+    return next(x for x in instructions(frame.f_code) if x.offset > offset)
+
+
 def span(instruction: dis.Instruction) -> tuple[Position, Position]:
     line, end_line, column, end_column = (n or 0 for n in instruction.positions or (0,) * 4)
     return (line, column), (end_line, end_column)
 
 
-def called_name(code: Sequence[dis.Instruction], call: dis.Instruction) -> str:
-    """The last name before the parentheses of a call: c for `a(b).c(d)`."""
-    start, end = span(call)
-    loads = (*ATTRIBUTE_LOADS, *_NAME_LOADS)
-    names = [
-        x.argval for x in code if x.opname in loads and span(x)[0] == start and span(x)[1] < end
-    ]
-    return names[-1] if names and "CALL" in call.opname else ""
+def callee(frame: FrameType) -> str:
+    """The name that `frame` is calling, if it is: c for `a(b).c(d)`."""
+    return _callee_at(frame.f_code, running(frame).offset)
+
+
+@functools.lru_cache(maxsize=256)
+def _callee_at(code: CodeType, offset: int) -> str:
+    return called_name([x for x in instructions(code) if x.offset <= offset])
+
+
+def called_name(code: Sequence[dis.Instruction]) -> str:
+    """The callee of the last instruction, found by stepping back over its arguments."""
+    *before, call = code
+    if call.opname not in ("PRECALL", "CALL", "CALL_KW"):
+        return ""
+    if before[-1].opname == "PRECALL":
+        before.pop()
+    pushed = call.argval + (call.opname == "CALL_KW")
+    while before and (pushed > 0 or before[-1].opname in ("PUSH_NULL", "KW_NAMES")):
+        x = before.pop()
+        pushed -= dis.stack_effect(x.opcode, x.arg)
+    is_name = before and before[-1].opname.startswith((*ATTRIBUTE_LOADS, *_NAME_LOADS))
+    return str(before[-1].argval) if is_name else ""
 
 
 def leading_names(code: Sequence[dis.Instruction], whole: dis.Instruction) -> list[str]:

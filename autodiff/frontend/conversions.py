@@ -1,5 +1,6 @@
 """A tracer's numbers, text and copies: given where no derivative is lost, and otherwise refused."""
 
+import math
 import operator
 import sys
 from collections.abc import Callable
@@ -27,8 +28,8 @@ def _refusal(purpose: str) -> TracingError:
     instruction = bytecode.running(frame)
     if instruction.opname in (*bytecode.SUBSCRIPT_STORES, "STORE_ATTR"):
         return adoption.plain_write_error()
-    code = bytecode.instructions(frame.f_code)
-    names, name = bytecode.leading_names(code, instruction), bytecode.called_name(code, instruction)
+    names = bytecode.leading_names(bytecode.instructions(frame.f_code), instruction)
+    name = bytecode.callee(frame)
     root = frame.f_globals.get(names[0]) if names else None
     fix = f"wrap compiled code in @ad.primitive and register its gradient, or {_NO_DERIVATIVE}"
     if name in ("float", "complex"):
@@ -41,7 +42,7 @@ def _refusal(purpose: str) -> TracingError:
         fix = f"use {'np' if hasattr(np, twin) else 'scipy.special'}.{twin} for math.{name}."
     elif name == "dot":
         fix = "write a @ x or np.dot(a, x) for a.dot(x), where a is a plain array."
-    elif name in ("fill", "put"):
+    elif name in ("fill", "put", "at", "fill_diagonal", "copyto"):
         return adoption.plain_write_error()
     elif name in ("normal", "uniform", "exponential", "lognormal"):
         fix = "draw standard numbers, then shift and scale them: mean + scale * rng.normal()."
@@ -62,6 +63,16 @@ def _numbers(x: Tracer, purpose: str) -> Array:
 
 def _array(self: Tracer, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
     return np.array(_numbers(self, "array"), dtype, copy=copy or None)
+
+
+def _float(self: Tracer) -> float:
+    """Two readers of a float make no number of it: `"%f" % x`, and tests like `math.isnan`."""
+    frame = sys._getframe(1)
+    if bytecode.running(frame).argrepr == "%":
+        return float(_shown(self))
+    if bytecode.callee(frame) in ("isnan", "isinf", "isfinite"):
+        return math.nan if np.isnan(self) else math.inf if np.isinf(self) else 0.0
+    return float(_numbers(self, "float"))
 
 
 def _index(self: Tracer) -> int:
@@ -114,7 +125,7 @@ for _name, _member in {
     "floor": _integer(np.floor),
     "ceil": _integer(np.ceil),
     "round": _round,
-    "float": lambda self: float(_numbers(self, "float")),
+    "float": _float,
     "complex": lambda self: complex(_numbers(self, "complex")),
     "hash": _hash,
     "copy": _copy,

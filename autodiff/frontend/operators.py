@@ -83,8 +83,9 @@ def _unary(op: Op) -> Callable[[Tracer], Array]:
 def _array_ufunc(self: Tracer, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
     if len(kwargs) == 1 and kwargs.get("out", (None,))[0] is inputs[0]:
         is_traced_into_plain = is_live(self) and not isinstance(inputs[0], Tracer)
-        if is_traced_into_plain and adoption.may_rebind(inputs, sys._getframe(1)):
-            buffer = Tracer(None, inputs[0])
+        frame = sys._getframe(1)
+        buffer = adoption.buffer_for_operator(inputs, frame) if is_traced_into_plain else None
+        if buffer is not None:
             inputs, kwargs = (buffer, *inputs[1:]), {"out": (buffer,)}
     return ufuncs.call(ufunc, method, inputs, kwargs)
 

@@ -49,13 +49,20 @@ def test_a_local_array_is_written(write, dtype):
     assert_as_numpy(function(f"a = PLAIN.astype('{dtype}')", write, "return a"))
 
 
+@pytest.mark.parametrize("write", ["a *= x", "a[1:] = x", "a[0, 1] -= x[1]"])
+@pytest.mark.parametrize("helper", ["def step(a):", "def step(_):\n        nonlocal a"])
+def test_every_variable_that_holds_it_sees_the_write(write, helper):
+    lines = ("a = alias = 2 * PLAIN", helper, f"    {write}", "step(a)", "return a + alias")
+    assert_as_numpy(function(*lines))
+
+
 @pytest.mark.parametrize("write", ["o.a += x", "o.a[1:] = x", "o.a[0, 1] -= x[1]"])
 def test_an_attribute_is_written(write):
     assert_as_numpy(function("o = SimpleNamespace(a=2 * PLAIN)", write, "return o.a"))
 
 
 @pytest.mark.parametrize("write", WRITES)
-@pytest.mark.parametrize("other", ["a", "a[1:]", "[a]"])
+@pytest.mark.parametrize("other", ["a[1:]", "[a]"])
 def test_an_array_with_another_holder_is_refused_and_unharmed(write, other):
     f = function(
         "a = PLAIN.copy()",

@@ -53,6 +53,14 @@ def test_traced_masks_and_indices_work_on_plain_arrays(transform):
     assert g(-X).tolist() == [1, 7, 21]
 
 
+def test_text_and_tests_of_a_float_are_not_refused():
+    def f(x):
+        assert "%.2f" % x == f"{x:.2f}" == "1.50"  # noqa: UP031
+        return x * [math.isfinite(x), math.isnan(x * np.nan), not math.isinf(x)].count(True)
+
+    assert ad.grad(f)(1.5) == 3
+
+
 def test_a_numba_function_on_traced_values_is_refused():
     double = pytest.importorskip("numba").njit(lambda a: 2 * a)
     with pytest.raises(ad.AutodiffError, match="py_func"):

@@ -79,7 +79,7 @@ def wants_buffers(frame: FrameType | None) -> bool:
 
 
 class Uses(dict[int, tuple[str, str]]):
-    """By bytecode offset: the name that is loaded, and again if it is just called or tested.
+    """By bytecode offset: the name that is loaded, and again if it is called at once.
 
     Compiled code has no frame of its own, so what it looks up seems to come from its caller. It
     must get the original, and shows itself by asking for another name than the instruction does.
@@ -94,13 +94,14 @@ class Uses(dict[int, tuple[str, str]]):
         rest = [x for x in self._instructions if x.offset >= offset]
         if rest and rest[0].opname in (*ATTRIBUTE_LOADS, "IMPORT_FROM"):
             name = rest[0].argval
-            self[offset] = name, name if self._is_called_or_tested(rest) else ""
+            self[offset] = name, name if self._is_called(rest) else ""
         else:
-            is_getattr = rest and called_name(self._instructions, rest[0]) == "getattr"
+            upto = [x for x in self._instructions if x.offset <= offset]
+            is_getattr = upto and called_name(upto) == "getattr"
             self[offset] = ANY_NAME if is_getattr else "", ""
         return self[offset]
 
-    def _is_called_or_tested(self, rest: list[dis.Instruction]) -> bool:
+    def _is_called(self, rest: list[dis.Instruction]) -> bool:
         """Finds, by source position, the innermost call that the attribute is a part of."""
         if rest[1].opname in ATTRIBUTE_LOADS and rest[1].argval not in UFUNC_METHODS:
             return False
@@ -108,8 +109,7 @@ class Uses(dict[int, tuple[str, str]]):
         for instruction in rest:
             first, last = span(instruction)
             if instruction.opname.startswith("CALL") and first <= start and end < last:
-                callee = "" if first == start else called_name(self._instructions, instruction)
-                return first == start or callee == "isinstance"
+                return first == start
         return False
 
 

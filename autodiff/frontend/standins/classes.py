@@ -1,4 +1,4 @@
-"""NumPy's classes, where code calls them or tests a traced value against them."""
+"""NumPy's classes, where code calls them or compares a type with them."""
 
 import functools
 import sys
@@ -11,14 +11,14 @@ import numpy as np
 from gradients.arrays import Array
 
 from ... import storage
-from ...core.tracer import Tracer, detached, is_batched, is_live
+from ...core.tracer import Tracer, detached
 from ..operands import array, holds_tracer, recordable_if_new
-from .callers import USER, roles, thread
-from .standin import Replacement, StandIn, call_site_getter
+from .callers import known_uses, thread, uses_of
+from .standin import Replacement, StandIn
 from .table import intercept, serve, when_imported
+from .type_tests import compared_class
 
 _SCALARS = ("float16", "float32", "float64", "double", "single", "complex64", "complex128")
-_ABSTRACT = ("generic", "number", "inexact", "floating", "complexfloating")
 
 
 class ClassStandIn(StandIn):
@@ -27,24 +27,18 @@ class ClassStandIn(StandIn):
     rebinds_for = ()
 
     def getter(self, name: str) -> Callable[[ModuleType], Any]:
-        return call_site_getter(self.__wrapped__, name, self)
+        cls, get_frame = self.__wrapped__, sys._getframe
 
-    def __instancecheck__(self, instance: Any) -> bool:
-        is_traced = isinstance(instance, Tracer) and thread.served
-        # A library that took a buffer of constants for an ndarray would hand it to C.
-        if is_traced and (is_live(instance) or roles[sys._getframe(1).f_code.co_filename] == USER):
-            return issubclass(_plain_type(instance), self.__wrapped__)
-        return isinstance(instance, self.__wrapped__)
+        def get(module: ModuleType) -> Any:
+            frame, value = get_frame(1), module.__dict__[name]
+            loaded, called = (known_uses.get(id(frame.f_code)) or uses_of(frame.f_code))[
+                frame.f_lasti
+            ]
+            if loaded != name or value is not cls or not thread.served:
+                return value
+            return self if called else compared_class(cls, frame)
 
-
-class ArrayClassStandIn(ClassStandIn):
-    rebinds_for = (USER,)
-
-
-def _plain_type(x: Tracer) -> type:
-    if storage.is_scalar(x):
-        return x.dtype.type if is_batched(x) else type(x.concrete())
-    return type(x.concrete()) if x.shape else np.ndarray
+        return get
 
 
 def _scalar(cls: type, value: Any) -> Array:
@@ -81,13 +75,13 @@ def _vectorized(call: Callable[..., Any], self: Any, /, *args: Any, **kwargs: An
     return tuple(outputs) if isinstance(results[0], tuple) else outputs[0]
 
 
-def _stand_in(name: str, kind: type, replacement: Replacement, constructor: bool = False) -> None:
-    make = functools.partial(kind, replacement=replacement, constructor=constructor)
+def _stand_in(name: str, replacement: Replacement, constructor: bool = False) -> None:
+    make = functools.partial(ClassStandIn, replacement=replacement, constructor=constructor)
     when_imported("numpy", functools.partial(serve, "numpy", name, make))
 
 
-_stand_in("ndarray", ArrayClassStandIn, recordable_if_new, constructor=True)
-for _name in (*_SCALARS, *_ABSTRACT):
-    _stand_in(_name, ClassStandIn, _scalar)
+_stand_in("ndarray", recordable_if_new, constructor=True)
+for _name in _SCALARS:
+    _stand_in(_name, _scalar)
 intercept("numpy", "isscalar", _is_scalar)
 intercept("numpy", "vectorize.__call__", _vectorized)

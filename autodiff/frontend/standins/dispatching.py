@@ -12,8 +12,8 @@ from ...core.trace import state
 from ...core.tracer import Tracer
 from .. import functions, ufuncs
 from ..operands import holds_tracer, operand, recordable_if_new
-from .callers import UFUNC_METHODS, USER, thread, wants_buffers
-from .standin import STAND_INS, StandIn, call_site_getter
+from .callers import UFUNC_METHODS, USER, known_uses, thread, uses_of, wants_buffers
+from .standin import STAND_INS, StandIn
 from .table import serve, when_imported
 
 Function = Callable[..., Any]
@@ -88,7 +88,19 @@ class DispatcherStandIn(StandIn):
         return self._replacement(*args, **kwargs)
 
     def getter(self, name: str) -> Callable[[ModuleType], Any]:
-        return call_site_getter(self.__wrapped__, name, self._replacement)
+        """Stands in only where the function is called at once, so that it keeps its identity."""
+        function, call, get_frame = self.__wrapped__, self._replacement, sys._getframe
+
+        def get(module: ModuleType) -> Any:
+            frame, value = get_frame(1), module.__dict__[name]
+            uses = known_uses.get(id(frame.f_code)) or uses_of(frame.f_code)
+            return (
+                call
+                if uses[frame.f_lasti][1] == name and value is function and thread.served
+                else value
+            )
+
+        return get
 
 
 def _serve_all(module_name: str) -> None:

@@ -132,20 +132,6 @@ def _plain(x: Any) -> Any:
     return lent(x, exposed(x)) if isinstance(x, Tracer) else x
 
 
-def call_site_getter(function: Any, name: str, stand_in: Any) -> Callable[[types.ModuleType], Any]:
-    """Gives `stand_in` only where it is called or given to isinstance, so it cannot be kept."""
-    get_frame = sys._getframe
-
-    def get(module: types.ModuleType) -> Any:
-        frame, value = get_frame(1), module.__dict__[name]
-        uses = known_uses.get(id(frame.f_code)) or uses_of(frame.f_code)
-        if uses[frame.f_lasti][1] == name and value is function and thread.served:
-            return stand_in
-        return value
-
-    return get
-
-
 def original(obj: Any) -> Any:
     """The real object behind a stand-in. Anything else is returned itself."""
     return obj.__wrapped__ if issubclass(type(obj), StandIn) else obj

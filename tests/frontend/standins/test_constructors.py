@@ -1,3 +1,5 @@
+import numbers
+
 import numpy as np
 import pytest
 
@@ -126,13 +128,21 @@ def test_integer_and_boolean_arrays_stay_plain():
 
 def test_type_tests_answer_as_for_plain_values():
     def answers(x):
+        kinds = (np.ndarray, np.floating, float, numbers.Real, list | np.generic)
         return [
-            [isinstance(v, np.ndarray), isinstance(v, list | np.floating | None | str), np.isscalar(v)]
+            [
+                *(isinstance(v, kind) for kind in kinds),
+                np.isscalar(v),
+                hasattr(v, "__len__"),
+                type(v) is np.ndarray,
+            ]
             for v in (x, x[0], np.asarray(x[0]), np.zeros(2), [x], 1.0)
         ]
 
     with ad.Tape() as tape:
-        assert answers(tape.watch(X)) == answers(X)
+        x = tape.watch(X)
+        assert answers(x) == answers(X)
+        assert isinstance(x, np.ndarray) and x.__class__ is type(x)
 
 
 def test_classes_are_themselves_unless_called_or_tested():
