@@ -22,7 +22,7 @@ _DOUBLE, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 
 
 class Factoriser:
-    """Each matrix of a stack gets one row of memory: its entries, then the routine's other results."""
+    """Each matrix of a stack gets a row of memory: its entries, then the other results."""
 
     def __init__(self, checks: Checks) -> None:
         self.checks, self.builder = checks, checks.builder
@@ -60,9 +60,11 @@ class Factoriser:
         return self.builder.add("view", (rows,), attr, (*rows.shape[:-1], *shape), dtype)
 
     def _run(self, name: str, rows: Sequence[Value], *arguments: Any) -> Value:
-        """The first of `rows` after the routine. A tuple among the arguments is (operand, offset)."""
+        """The first of `rows` after the routine. A tuple argument is (operand, offset)."""
         steps = [x.shape[-1] * (x.size > x.shape[-1]) for x in rows]
-        arguments = tuple(Pointer(*x, steps[x[0]]) if type(x) is tuple else x for x in arguments)
+        arguments = tuple(
+            Pointer(x[0], x[1], steps[x[0]]) if type(x) is tuple else x for x in arguments
+        )
         routine = Routine(name, arguments, math.prod(rows[0].shape[:-1]))
         return self.builder.add("routine", tuple(rows), routine, rows[0].shape, _DOUBLE)
 
