@@ -111,8 +111,10 @@ class Adoption:
             buffer = self._rebound(frame)
             entries = np.concatenate([x.reshape(-1) for x in self._values])
             setitem(buffer, is_mark if bits.ndim else ..., entries[numbers[is_mark] - 1])
-        is_awaited = frame.f_trace is not None and (event != "opcode" or frame.f_trace_opcodes)
-        return self._before[1](frame, event, argument) if is_awaited else None  # a debugger's
+        debugger = frame.f_trace
+        if debugger is not None and (event != "opcode" or frame.f_trace_opcodes):
+            return debugger(frame, event, argument)
+        return None
 
     def _rebound(self, frame: FrameType) -> Tracer:
         holders = Holders(self._box, frame)

@@ -39,10 +39,15 @@ class Holders:
     def rebind(self, value: Any) -> bool:
         """Give every variable the new value. Returns whether that worked."""
         for frame, name in self.variables:
-            frame.f_locals[name] = value
-            if _has_copied_locals(frame):
-                ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
+            assign(frame, name, value)
         return all(frame.f_locals.get(name) is value for frame, name in self.variables)
+
+
+def assign(frame: FrameType, name: str, value: Any) -> None:
+    """Set a variable of a running function."""
+    frame.f_locals[name] = value
+    if _has_copied_locals(frame):
+        ctypes.pythonapi.PyFrame_LocalsToFast(ctypes.py_object(frame), ctypes.c_int(0))
 
 
 def _is_function(frame: FrameType) -> bool:

@@ -9,9 +9,10 @@ import functools
 from importlib import import_module
 
 from . import classes, compiled, constructors, dispatching, type_tests  # noqa: F401  (registers NumPy's)
-from .standin import original, stand_in_for
+from .standin import original
 from .switch import standing_in
 from .table import intercept, when_imported
+from .variables import stand_in_for
 
 __all__ = ["intercept", "original", "stand_in_for", "standing_in", "when_imported"]
 

@@ -1,12 +1,15 @@
 """Who looks a name up, and what for. That decides whether they get a stand-in."""
 
 import dis
+import functools
+import glob
 import os
 import site
 import sysconfig
 import threading
 from collections.abc import Callable
 from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
@@ -22,7 +25,7 @@ UFUNC_METHODS = ("reduce", "accumulate", "outer")
 
 _POLYNOMIALS = os.path.join(os.path.dirname(np.__file__), "polynomial")  # traces as it is
 _COMPILERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("numba", "_dynamo"))
-_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), "<frozen")
+_STANDARD = (sysconfig.get_path("stdlib"), *site.getsitepackages(), "<frozen")
 _LIBRARY_DEPTH = 3  # how many of a library's frames are searched for a traced value
 _CACHED_CODES = 4096
 
@@ -32,13 +35,27 @@ class _Thread(threading.local):
     served = False  # whether stand-ins are in place for this thread
     put_off: Callable[[], None] | None = None  # to run when a library first uses NumPy
 
+    def __init__(self) -> None:
+        self.undo: list[Callable[[], None]] = []  # to run when its last trace closes
+
 
 thread = _Thread()
 
 
+def _is_in_installation(filename: str) -> bool:
+    """Whether it is in a package that has been installed, wherever that may be."""
+    folders = Path(filename).parents
+    return "site-packages" in filename or any(map(_is_installed_package, folders))
+
+
+@functools.cache
+def _is_installed_package(folder: Path) -> bool:
+    return bool(folder.name) and any(folder.parent.glob(f"{glob.escape(folder.name)}-*.dist-info"))
+
+
 class _Roles(dict[str, int]):
     def __missing__(self, filename: str) -> int:
-        is_installed = filename.startswith(_INSTALLED) or "site-packages" in filename
+        is_installed = filename.startswith(_STANDARD) or _is_in_installation(filename)
         is_compiler = is_installed and any(folder in filename for folder in _COMPILERS)
         if filename.startswith(_POLYNOMIALS):
             role = LIBRARY
@@ -89,6 +106,7 @@ class Uses(dict[int, tuple[str, str]]):
         self._code = code  # keeps its id taken
         is_exempt = roles[code.co_filename] == EXEMPT
         self._instructions = [] if is_exempt else instructions(code)
+        self.imports_names = any(x.opname == "IMPORT_FROM" for x in self._instructions)
 
     def __missing__(self, offset: int) -> tuple[str, str]:
         rest = [x for x in self._instructions if x.offset >= offset]

@@ -54,7 +54,7 @@ def _vectorized(call: Callable[..., Any], self: Any, /, *args: Any, **kwargs: An
     """`np.vectorize` as the loop that it stands for."""
     if self.signature is not None:
         return call(self, *args, **kwargs)
-    given = {**dict(enumerate(args)), **kwargs}
+    given: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
     mapped = {key: array(x) for key, x in given.items() if key not in self.excluded}
     shape = np.broadcast_shapes(*(x.shape for x in mapped.values()))
     flat = {key: np.broadcast_to(x, shape).reshape(-1) for key, x in mapped.items()}

@@ -27,7 +27,7 @@ def _array(
     dtype: Any = None,
     *,
     copy: Any = True,
-    order: str | None = "K",
+    order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
     like: Any = None,
@@ -40,7 +40,7 @@ def _array(
     if dtype is not None and np.dtype(dtype) != x.dtype:
         x = _buffer(storage.converted(x, np.dtype(dtype).newbyteorder("=")))
     if not isinstance(x, Tracer):
-        return recordable(np.array(x, order=order, ndmin=ndmin))  # type: ignore[call-overload]
+        return recordable(np.array(x, order=order, ndmin=ndmin))
     order = (order or "K").upper()
     if order in "CF" and not storage.layout(x).flags[f"{order}_CONTIGUOUS"]:
         x = _buffer(shapes.copy(x, order=order))
@@ -116,7 +116,7 @@ def _arange(*bounds: Any, dtype: Any = None, device: Any = None, **named: Any) -
     start, stop, step = given["start"], given["stop"], given["step"]
     dtype = bounds[3] if bounds[3:] else dtype
     if not any(map(is_differentiated, given.values())):
-        return recordable(np.arange(*map(exposed, (start, stop, step)), dtype))
+        return recordable(np.arange(exposed(start), exposed(stop), exposed(step), dtype=dtype))
     count = max(math.ceil((stop - start) / step), 0)
     return _array(start + step * np.arange(count, dtype=float), dtype)
 
@@ -154,7 +154,8 @@ class Concatenator(StandIn):
         if not contains(items, is_live):
             result = join[tuple(map(exposed, items))]
             return recordable(result) if wants_buffers(sys._getframe(1)) else result
-        parts, numbered, start = [], [], 0
+        numbered: list[Any] = []
+        parts, start = [], 0
         for item in items:
             if isinstance(item, str):
                 numbered.append(item)
@@ -169,7 +170,7 @@ class Concatenator(StandIn):
         return entries if numbers.ndim == 1 else entries[numbers]
 
 
-_CONVERTERS = {
+_CONVERTERS: dict[str, Function] = {
     "array": _array,
     "asarray": _asarray,
     "asanyarray": _asarray,

@@ -135,9 +135,3 @@ def _plain(x: Any) -> Any:
 def original(obj: Any) -> Any:
     """The real object behind a stand-in. Anything else is returned itself."""
     return obj.__wrapped__ if issubclass(type(obj), StandIn) else obj
-
-
-def stand_in_for(function: Any) -> Any:
-    """What to call, inside a trace, for a function that was looked up before it."""
-    stand_in = STAND_INS.get(id(function))
-    return stand_in if stand_in is not None and USER in stand_in.rebinds_for else function

@@ -6,9 +6,11 @@ import threading
 from typing import Any
 
 from ...core import trace
+from ...core.callsite import user_frame
 from . import table
 from .bindings import Bindings
 from .callers import thread
+from .variables import rebind_locals
 
 # Every import of a new module passes through this function, whatever its spelling.
 _machinery: Any = importlib._bootstrap  # type: ignore[attr-defined]
@@ -29,10 +31,13 @@ class _Installation:
             if self.threads == 1:
                 self.bindings.look_for_new_holders()
                 self._install()
+        rebind_locals(user_frame())
         thread.put_off = self._rebind_inner
 
     def leave(self) -> None:
         thread.put_off = None
+        while thread.undo:
+            thread.undo.pop()()
         with self.lock:
             self.threads -= 1
             if self.threads == 0:

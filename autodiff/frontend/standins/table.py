@@ -69,7 +69,9 @@ def serve(module_name: str, name: str, make: Callable[[Any], StandIn]) -> None:
     module = sys.modules[module_name]
     if "." in name:
         *path, name = name.split(".")
-        owner = functools.reduce(lambda x, part: getattr(x, part, None), path, module)
+        owner: Any = module
+        for part in path:
+            owner = getattr(owner, part, None)
         _serve_member(owner, name, make)
         return
     if name not in vars(module):

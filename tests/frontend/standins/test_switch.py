@@ -1,3 +1,4 @@
+import functools
 import pickle
 import subprocess
 import sys
@@ -78,6 +79,24 @@ def test_globals_that_belong_to_no_module():
         exec(SQUARES, namespace)
         assert ad.grad(namespace["squares"])(X).tolist() == [2, 4]
         assert namespace["zeros"] is np.zeros
+
+
+def test_names_imported_inside_a_function():
+    def make():
+        from numpy import array
+
+        pair = lambda x: array([x, x * x])
+        return lambda x: pair(x).sum(), lambda: array
+
+    from numpy import asarray
+
+    f, held = make()
+    with ad.Tape() as tape:
+        x = tape.watch(2.0)
+        y = asarray([x, x]).sum()
+    assert tape.gradient(y, x) == 2 and ad.grad(f)(2.0) == 5
+    assert ad.jacobian(functools.partial(np.full, 2))(1.0).tolist() == [1, 1]
+    assert held() is np.array and asarray is np.asarray
 
 
 def test_a_name_given_another_value_during_the_trace_keeps_it():
