@@ -14,10 +14,11 @@ HOST_TYPES = (np.ndarray, np.generic, float, int, complex)
 
 
 class Traced:
-    """Base of the engine's traced arrays. The engine supplies both members."""
+    """Base of the engine's traced arrays. The engine supplies its members."""
 
     __slots__ = ()
     bind: ClassVar[Callable[..., Any]]
+    is_differentiated: ClassVar[Callable[[Any], bool]]  # whether a derivative follows a value
 
     def concrete(self) -> Array:
         """The plain array beneath every trace."""

@@ -2,7 +2,6 @@
 
 import importlib
 
-import numpy as np
 import optree
 import pytest
 import samples
@@ -14,11 +13,13 @@ import autodiff as ad
 # The shape, the dtype or the method depends on the numbers, so these wait for the device.
 WAITING = {"Eig", "Pinv", "Cofactors", "np.linalg.lstsq", "np.polyfit", "np.histogram"}
 WAITING |= {"np.unique", "np.union1d", "np.bincount", "np.multiply.at"}
+# These check their arguments, since a bad one would give a finite wrong number.
+WAITING |= {"np.choose", "np.geomspace", "np.average", "np.cov", "np.quantile"}
 CASES = [
     pytest.param(sample, sample.branches or key in WAITING, id=f"{key}-{i}")
     for key, family in samples.table().items()
     for i, sample in enumerate(family)
-    if not sample.host_only
+    if not sample.host_only and key != "Spacing"  # CuPy has no spacing
 ]
 
 

@@ -33,7 +33,7 @@ def _by_shape(
     is_inside = np.logical_not(np.isinf(start))
     step = np.where(upward, 1, -1) / np.where(is_inside, rate, 1)
     xp, column = namespace(step), (-1,) + (1,) * np.ndim(step)
-    points = np.where(is_inside, start, 0) + step * xp.asarray(_NODES).reshape(column)
+    points = np.where(is_inside, start, 0)[()] + step * xp.asarray(_NODES).reshape(column)
     total = np.sum(xp.asarray(_WEIGHTS).reshape(column) * integrand(points), axis=0)
     return np.where(is_inside, -step * total, 0)
 

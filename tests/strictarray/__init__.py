@@ -10,7 +10,7 @@ import types
 import numpy
 
 from . import cuda
-from .core import function, ndarray, np, ufunc, uploaded, wrap
+from .core import function, is_a, ndarray, np, ufunc, uploaded, wrap
 
 _MISSING = {
     "": "vecdot matvec vecmat spacing isnat block insert unstack geomspace nanquantile "
@@ -24,9 +24,9 @@ _ALLOCATORS += ("triu_indices", "tril_indices", "indices")
 
 
 def array(obj, dtype=None, copy=True, order="K", subok=False, ndmin=0, *, blocking=False):
-    copy = bool(copy) or not isinstance(obj, ndarray) or obj.device != cuda.Device()
+    copy = bool(copy) or not is_a(obj, ndarray) or obj.device != cuda.Device()
     result = np.array(uploaded(obj), dtype, copy=copy or None, order=order, ndmin=ndmin)
-    return wrap(result, [obj] if isinstance(obj, ndarray) else [])
+    return wrap(result, [obj] if is_a(obj, ndarray) else [])
 
 
 def asarray(a, dtype=None, order=None, *, copy=None, blocking=False):
@@ -38,7 +38,7 @@ def ascontiguousarray(a, dtype=None):
 
 
 def asnumpy(a, stream=None, order="C", out=None, *, blocking=True):
-    return a.get(order=order) if isinstance(a, ndarray) else np.asarray(a, order=order)
+    return a.get(order=order) if is_a(a, ndarray) else np.asarray(a, order=order)
 
 
 def get_array_module(*args):

@@ -23,37 +23,42 @@ _METHODS = (
 _FACTORISATIONS = ("solve", "inv", "cholesky")
 
 
+def is_a(x, kinds):
+    """By the true type, as compiled code tests it. A tracer can answer `isinstance` otherwise."""
+    return issubclass(type(x), kinds)
+
+
 def _root(a):
-    return _root(a.base) if isinstance(getattr(a, "base", None), np.ndarray) else a
+    return _root(a.base) if is_a(getattr(a, "base", None), np.ndarray) else a
 
 
 def wrap(result, inputs):
     """NumPy's result on the device, with 0-d arrays for scalars and with CuPy's `base`."""
-    if isinstance(result, tuple | list):
+    if is_a(result, tuple | list):
         return (list if type(result) is list else tuple)(wrap(x, inputs) for x in result)
-    if not isinstance(result, np.ndarray | np.generic):
+    if not is_a(result, np.ndarray | np.generic):
         return result
     for x in inputs:
         if result is x.memory:
             return x
-        if isinstance(result, np.ndarray) and _root(result) is _root(x.memory):
+        if is_a(result, np.ndarray) and _root(result) is _root(x.memory):
             return ndarray(result, x if x.base is None else x.base)
     return ndarray(np.array(result, copy=None if result.flags.writeable else True))
 
 
 def uploaded(x):
     """An explicit conversion, which takes host arrays and lists as well."""
-    if isinstance(x, tuple | list):
+    if is_a(x, tuple | list):
         return type(x)(map(uploaded, x))
-    return x.memory if isinstance(x, ndarray) else x
+    return x.memory if is_a(x, ndarray) else x
 
 
 def _unwrap(x, inputs):
-    if isinstance(x, tuple | list):
+    if is_a(x, tuple | list):
         return type(x)(_unwrap(item, inputs) for item in x)
-    if hasattr(x, "__array_ufunc__") and not isinstance(x, ndarray | type):
+    if hasattr(x, "__array_ufunc__") and not is_a(x, ndarray | type):
         raise TypeError(f"Unsupported type {type(x)}")
-    if isinstance(x, ndarray):
+    if is_a(x, ndarray):
         inputs.append(x)
         return x.memory
     return x
@@ -86,7 +91,7 @@ def function(host):
         return _run(host, args, kwargs)
 
     call.__name__ = host.__name__
-    return call if isinstance(host, np.ufunc) else functools.wraps(host)(call)
+    return call if is_a(host, np.ufunc) else functools.wraps(host)(call)
 
 
 class ufunc:
@@ -103,7 +108,7 @@ class ufunc:
             if hasattr(x, "__cupy_override_elementwise_kernel__"):
                 return x.__cupy_override_elementwise_kernel__(self, *args, **kwargs)
         for x in args:
-            if not isinstance(x, (ndarray, *_NUMBERS)):
+            if not is_a(x, (ndarray, *_NUMBERS)):
                 raise TypeError(f"Unsupported type {type(x)}")
         return function(self.host)(*args, **kwargs)
 
@@ -135,15 +140,15 @@ class Flags:
 
 def _host_key(key, shape):
     """Indices may come from the host. Those that are arrays wrap around."""
-    key = [uploaded(entry) for entry in (key if isinstance(key, tuple) else (key,))]
-    key = [np.asarray(entry) if isinstance(entry, list | tuple) else entry for entry in key]
-    is_mask = lambda entry: isinstance(entry, np.ndarray) and entry.dtype == bool
+    key = [uploaded(entry) for entry in (key if is_a(key, tuple) else (key,))]
+    key = [np.asarray(entry) if is_a(entry, list | tuple) else entry for entry in key]
+    is_mask = lambda entry: is_a(entry, np.ndarray) and entry.dtype == bool
     spans = [e.ndim if is_mask(e) else int(e is not None and e is not ...) for e in key]
     axis = 0
     for i, entry in enumerate(key):
         if is_mask(entry):
             cuda.waits.append("a boolean index")
-        elif isinstance(entry, np.ndarray) and entry.size and axis < len(shape) and shape[axis]:
+        elif is_a(entry, np.ndarray) and entry.size and axis < len(shape) and shape[axis]:
             key[i] = np.asarray(entry % shape[axis])
         axis += len(shape) - sum(spans) if entry is ... else spans[i]
     return (*key, ...) if all(entry is not ... for entry in key) else tuple(key)
@@ -199,7 +204,7 @@ class ndarray:
         host.at(self.memory, _host_key(key, self.shape), _unwrap(value, []))
 
     def __array_ufunc__(self, host, method, *inputs, out=(), **kwargs):
-        if not all(isinstance(x, (ndarray, np.ndarray, *_NUMBERS)) for x in (*inputs, *out)):
+        if not all(is_a(x, (ndarray, np.ndarray, *_NUMBERS)) for x in (*inputs, *out)):
             return NotImplemented
         own = getattr(sys.modules[__package__], host.__name__, None)
         if own is None and hasattr(np, host.__name__):

@@ -135,7 +135,7 @@ def test_complex_values_read_twice(xp):
 def test_scipys_special_functions(xp):
     import scipy.special as sc
 
-    f = lambda x: np.sum(sc.gammaln(2 + x) * sc.log_ndtr(x)) + sc.logsumexp(x)
+    f = lambda x: sc.logsumexp(sc.gammaln(2 + x) * sc.log_ndtr(x) + sc.gammainc(2 + x, 1.5))
     assert_on_device(xp, ad.grad(f)(xp.asarray(X)), ad.grad(f)(X))
 
 

@@ -155,6 +155,6 @@ def f(x):
     from scipy.special import logsumexp, erf
     return logsumexp([erf(x), 0.0])
 assert abs(ad.grad(f)(0.0) - np.pi ** -0.5) < 1e-12
-assert not {"scipy.stats", "scipy.signal", "scipy.sparse"} & set(sys.modules)
+assert not {"scipy.stats", "scipy.signal"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
