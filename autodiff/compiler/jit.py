@@ -87,7 +87,7 @@ class Jitted(Transformed, Generic[P, R]):
             return self.function(*args, **kwargs)
         start = time.perf_counter()
         rehearsal = Rehearsal(self.function, args, kwargs, insists=self.options)
-        self._attempts += 1
+        self._attempts += 1 if rehearsal.call.survey.overflow is None else FREE_ATTEMPTS // 2
         reason = None
         try:
             recording = record(rehearsal)

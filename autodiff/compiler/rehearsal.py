@@ -56,7 +56,7 @@ class Rehearsal:
         # Watching a run hides it from a debugger.
         if not call.survey.is_plain and (insists or sys.gettrace() is None):
             self.coverage = self.new_coverage()
-        self._guard = call.survey.guards.compile(call.inputs) if call.survey.is_complete else None
+        self._guard = call.survey.guards.compile(call.inputs)
         self._ambient = libraries.Ambient() if Verdict.WATCHED in call.survey.verdicts else None
         arrays = [ref.value for ref in call.inputs if _is_mutable(ref.value)]
         before = [x.copy() for x in arrays]
@@ -82,8 +82,6 @@ class Rehearsal:
 
     def side_effect(self) -> Reason | None:
         """What has changed since before the call."""
-        if self._guard is None:
-            return self.call.survey.refusals[-1]
         survey, found = self.call.survey, self._guard(self.args, self.kwargs)
         if type(found) is int:
             changed = [survey.guards.subjects[found]]
@@ -96,8 +94,11 @@ class Rehearsal:
 
     def _doubt(self) -> Reason | None:
         survey, coverage = self.call.survey, self.coverage
-        if coverage is None or not coverage.is_complete:
-            self.coverage = None
+        if coverage is not None and not coverage.is_complete:
+            coverage = self.coverage = None
+        if not survey.is_enough_for(coverage):
+            return survey.overflow
+        if coverage is None:
             for ref in survey.verdicts.values():
                 return survey.reason(
                     ref, f"under a debugger, its use of `{ref.path}` is not followed"

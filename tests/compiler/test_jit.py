@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import math
 import multiprocessing
+import numbers
 import pickle
 import sys
 import threading
@@ -122,12 +123,17 @@ def test_python_arithmetic_keeps_its_errors_and_types():
         float,
         lambda a: len(f"{a}"),
         lambda a: a.is_integer(),
-        lambda a: 2 if isinstance(a, float) else 3,
         lambda a: 2 if type(a) is float else 3,
     ],
 )
 def test_a_float_that_plain_code_reads_is_specialised(read):
     check(lambda x, a: x * read(a), (X, 1.0), (X + 1, 1.0), (X, 2.25), count=2)
+
+
+@pytest.mark.parametrize("kind", [float, numbers.Real, np.generic, np.ndarray])
+def test_a_float_has_its_own_type(kind):
+    f = lambda x, a: x * a if isinstance(a, kind) else x
+    assert_same([strict(f)(X, a) for a in (2.0, np.float32(2))], [f(X, 2.0), f(X, np.float32(2))])
 
 
 def test_data_that_plain_code_reads_is_guarded_by_content():

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 import enum
 import functools
+import importlib
 import itertools
 import logging
 import math
@@ -207,7 +208,7 @@ def print_on_a_branch_not_taken():
 def generator_seeded_inside():
     def f(x, seed=3):
         noise = np.random.default_rng(seed).normal(size=3) + np.random.RandomState(1).rand(3)
-        return np.sum(x * noise)
+        return np.sum(x * noise) * np.random.RandomState(seed=seed).rand()
 
     return f
 
@@ -231,6 +232,17 @@ def decorators_and_context_managers():
     def f(x):
         with quiet():
             return np.sum(np.sin(x))
+
+    return f
+
+
+@pure
+def error_settings_that_are_restored():
+    def f(x):
+        old = np.seterr(all="ignore")
+        y = np.sum(x * x)
+        np.seterr(**old)
+        return y
 
     return f
 
@@ -306,11 +318,12 @@ def scipy_on_constants_and_traced_values():
     from scipy import interpolate, sparse, special, stats
 
     matrix, frozen = sparse.eye(3, format="csr"), stats.norm(1.0, 2.0)
+    factors = importlib.import_module("scipy.sparse.linalg").splu(matrix.tocsc())
     spline = interpolate.CubicSpline([0, 1, 2], [1, 3, 2])
 
     def f(x):
         weights = matrix @ TABLE + frozen.pdf(TABLE) + stats.gamma.cdf(TABLE, 2) + spline(0.5)
-        return np.sum(special.expit(x) * weights)
+        return np.sum(special.expit(x) * factors.solve(weights))
 
     return f
 
@@ -775,3 +788,21 @@ def test_single_dispatch():
     assert f(1.0) == 2
     helper.register(int, lambda n: 3)
     assert f(1.0) == 3
+
+
+def test_a_large_package_matters_only_if_its_code_runs():
+    space = {"__name__": "large", "tables": [[np.ones(1)] for _ in range(3000)]}
+    text = "def report():\n tables[-1][0][0] += 1\n return tables[-1][0][0]"
+    exec(compile(text, "site-packages/large.py", "exec"), space)
+    report = space["report"]
+    f = ad.jit(lambda x, reports: x * call(report, reports))
+
+    def call(function, wanted):
+        if wanted:
+            return function()
+        return 1
+
+    with warnings.catch_warnings(action="error"):
+        assert [f(1.0, False), f(2.0, False)] == [1, 2]
+    with pytest.warns(JitWarning, match="too many objects"):
+        assert [f(1.0, True) for _ in range(3)] == [2, 3, 4]

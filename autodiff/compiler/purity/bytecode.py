@@ -103,7 +103,7 @@ def _literal_probe(instructions: list[dis.Instruction], i: int) -> str | None:
 def is_seeding(frame: FrameType) -> bool:
     """Whether the frame is in `RandomState(n)`, which asks for entropy and then discards it."""
     before = [x for x in _instructions(frame.f_code) if x.offset <= frame.f_lasti]
-    while before and (before[-1].opname == "CALL" or before[-1].argval == ("seed",)):
+    while before and (before[-1].opname in ("CALL", "CALL_KW") or before[-1].argval == ("seed",)):
         before.pop()
     if len(before) < 2 or before[-2].argval != "RandomState":
         return False

@@ -26,7 +26,8 @@ _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
 def is_python_class(cls: type) -> bool:
-    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE
+    is_compiled = isinstance(vars(cls).get("__new__"), types.BuiltinFunctionType)
+    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE and not is_compiled
 
 
 def is_users_class(cls: type) -> bool:

@@ -44,7 +44,7 @@ _VERDICTS = {
     **_all(Verdict.IMPURE, "contextlib.", "chdir redirect_stdout redirect_stderr"),
     **_all(Verdict.IMPURE, "numpy.", "load loadtxt genfromtxt fromfile fromregex memmap info"),
     **_all(Verdict.IMPURE, "numpy.", "save savez savez_compressed savetxt show_config"),
-    **_all(Verdict.IMPURE, "numpy.", "seterr seterrcall geterr geterrcall setbufsize"),
+    **_all(Verdict.IMPURE, "numpy.", "seterrcall geterr geterrcall setbufsize"),
     **_all(Verdict.IMPURE, "numpy.", "set_printoptions get_printoptions show_runtime"),
     **_all(Verdict.IMPURE, "numpy.", "shares_memory may_share_memory random ctypeslib f2py"),
     **_all(Verdict.IMPURE, "numpy.lib.", "format npyio"),
@@ -53,6 +53,7 @@ _VERDICTS = {
     **_all(Verdict.IMPURE, "scipy.", "io datasets sparse.save_npz sparse.load_npz"),
     **_all(Verdict.IMPURE, "pandas.", "io plotting Timestamp to_datetime set_option eval"),
     **_all(Verdict.IMPURE, "autodiff.", "debugging distributed bridges"),
+    **_all(Verdict.IMPURE, "", "matplotlib tqdm torch jax tensorflow"),
     **_all(Verdict.IMPURE, "", "statistics.NormalDist numpy.datetime64"),
     **_all(Verdict.IMPURE, "cupyx.scipy.sparse.", "rand random"),
 }

@@ -92,7 +92,7 @@ def inspect(survey: Survey, ref: Ref) -> None:
         _kept_array(survey, guards.fetch(ref, live(x), ref.path, "{1}({0})", live))
     elif x is sys.modules:
         survey.refuse(ref, "leads to every module")
-    elif kind is Op and OPS.get(x.name) is x:
+    elif (kind is Op and OPS.get(x.name) is x) or kind.__name__ == "SuperLU":  # immutable
         guards.same_object(ref)
     elif isinstance(x, Transformed):
         _transformed(survey, ref)
@@ -152,6 +152,10 @@ def _library_routine(survey: Survey, ref: Ref) -> None:
     if type(x) in (types.GetSetDescriptorType, types.MemberDescriptorType):
         public = "builtins" if is_python_class(x.__objclass__) else owner
     survey.apply(ref, libraries.verdict_on(public, getattr(x, "__name__", "")))
+    if x is np.seterr:  # pure if it leaves the settings as it found them
+        survey.guards.require(
+            ref._replace(path="np.geterr()"), "{1}() == {2}", np.geterr, np.geterr()
+        )
     if survey.is_new_constant(ref) and is_made:
         for i, cell in enumerate(x.__closure__ or ()):
             template = f"{{0}}.__closure__[{i}].cell_contents"
@@ -201,7 +205,7 @@ def _module(survey: Survey, ref: Ref) -> None:
             survey.visit(member._replace(site=site or ref.site))
 
     names = [name for name in vars(ref.value) if not name.startswith("__")]
-    is_library = libraries.verdict_on(ref.value.__name__) is not None
+    is_library = not libraries.is_read(ref.value.__name__)
     survey.modules.add(id(ref.value))
     survey.guards.require(ref, "{0} is {1}", ref.value)
     survey.expose(lambda: names, read, whole=not is_library)

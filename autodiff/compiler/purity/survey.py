@@ -18,6 +18,7 @@ from .guards import Guards, Ref
 from .libraries import Verdict
 
 _MAX_GUARDS = 50_000
+_MAX_PACKAGE_GUARDS = 4_000
 _LITERAL_DEPTH = 3
 
 Reader = Callable[[str, Site | None], None]
@@ -33,7 +34,8 @@ class Survey:
     def __init__(self, inspect: Callable[["Survey", Ref], None], coverage: Coverage | None) -> None:
         self.guards = Guards()
         self.refusals: list[Reason] = []
-        self.is_complete = True
+        self.overflow: Reason | None = None  # why the survey stopped short
+        self.packaged: set[int] | None = None  # ids of the code through which packages are entered
         self.seen: dict[int, Ref] = {}
         self.arrays: list[Ref] = []
         self.primitive_bodies: set[int] = set()  # their ids
@@ -48,6 +50,9 @@ class Survey:
         self._inspect, self._coverage = inspect, coverage
         self._queue: deque[Ref] = deque()
         self._classes: set[int] = set()
+        self._limit, self._postpones = _MAX_GUARDS, True
+        self._postponed: list[Ref] = []
+        self._home: str | None = None  # the package of the first function
         self._constants: set[str] = set()
         self._names: dict[str, Site | None] = {}
         self._namespaces: list[tuple[Callable[[], Iterable[str]], Reader, set[str], bool]] = []
@@ -111,26 +116,43 @@ class Survey:
 
     def visit_unwatched(self, ref: Ref) -> None:
         """For a function whose lines may count although a run did not show them."""
-        queue, coverage = self._queue, self._coverage
-        self._queue, self._coverage = deque([ref]), None
+        before = self._queue, self._coverage, self._postpones
+        self._queue, self._coverage, self._postpones = deque([ref]), None, False
         self._drain()
-        self._queue, self._coverage = queue, coverage
+        self._queue, self._coverage, self._postpones = before
 
     def finish(self) -> None:
-        while self.is_complete and (self._queue or self._read_attributes()):
-            self._drain()
+        """Installed packages come last and on a budget, which matters only if their code runs."""
+        self._spread()
+        is_own_code_read, self._postpones = self.overflow is None, False
+        self._limit = len(self.guards.subjects) + _MAX_PACKAGE_GUARDS
+        for function in self._postponed if is_own_code_read else ():
+            self.read_code(function)
+        self._spread()
+        if is_own_code_read:
+            self.packaged = {id(function.value.__code__) for function in self._postponed}
         self._namespaces.clear()  # they refer to the survey, which holds the arguments
 
+    def is_enough_for(self, coverage: Coverage | None) -> bool:
+        """Whether all that this run could reach is guarded."""
+        if self.overflow is None or coverage is None or self.packaged is None:
+            return self.overflow is None
+        return not any(coverage.lines[code] for code in self.packaged)
+
+    def _spread(self) -> None:
+        while self.overflow is None and (self._queue or self._read_attributes()):
+            self._drain()
+
     def _drain(self) -> None:
-        while self._queue and len(self.guards.subjects) < _MAX_GUARDS:
+        while self._queue and len(self.guards.subjects) < self._limit:
             ref = self._queue.popleft()
             try:
                 self._inspect(self, ref)
             except Exception as error:  # an odd object must not make the call fail
                 self.refuse(ref, f"cannot be examined ({type(error).__name__}: {error})")
         if self._queue:
-            self.refuse(self._queue[0], "leads to too many objects to guard")
-            self.is_complete = False
+            self.refuse((self._postponed or self._queue)[0], "leads to too many objects to guard")
+            self.overflow = self.refusals[-1]
 
     def _read_attributes(self) -> bool:
         reflects = Verdict.REFLECTS in self.verdicts
@@ -145,6 +167,12 @@ class Survey:
     def read_code(self, function: Ref) -> None:
         """Follow what a function's code names, and that of the functions that it defines."""
         f: FunctionType = function.value
+        package = str(f.__globals__.get("__name__")).partition(".")[0]
+        self._home = self._home or package
+        if self._postpones and package != self._home and "-packages" in f.__code__.co_filename:
+            self.codes[id(f.__code__)] = f.__code__
+            self._postponed.append(function)
+            return
         pending = [(f.__code__, set(f.__code__.co_freevars))]
         while pending:
             code, captured = pending.pop()
