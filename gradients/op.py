@@ -52,8 +52,10 @@ class Op:
     overflows: bool = False  # an infinite output stands for a huge number, not for a pole
     transparent: bool = False  # `impl` takes traced values itself
     is_direct: bool = field(init=False)  # going backward takes only one call of a rule per input
+    second_reads: int = field(init=False)
 
     def __post_init__(self) -> None:
+        self.second_reads = self.reads[:2][-1] if self.reads else 0
         self.is_direct = bool(self.vjps) and self.joint_vjp is None and not self.selects
 
     def __call__(self, *inputs: Array, **attrs: Any) -> Any:
@@ -118,13 +120,18 @@ def _define(op: Op) -> Op:
     return op
 
 
+def unchanged(inputs: Any, y: Any, attrs: Any, g: Array, like: Any) -> Array:
+    """The rule for a partial derivative of 1, which the backward pass need not call."""
+    return g
+
+
 def _times_partial(partial: Formula | complex | None) -> Rule | None:
     if partial is None:
         return None
     if callable(partial):
         return _adapt(partial, body="{}" if "g" in _parameters(partial) else "g * {}")
     if partial == 1:
-        return lambda inputs, y, attrs, g, like: g
+        return unchanged
     if partial == -1:
         return lambda inputs, y, attrs, g, like: -g
     return lambda inputs, y, attrs, g, like: g * partial

@@ -14,6 +14,7 @@ from numpy import ndarray, zeros
 
 from gradients.arrays import HOST_TYPES, Array, filled, namespace
 from gradients.indexing import index, scatter_add, update
+from gradients.op import unchanged
 from gradients.selection import keep
 
 from .fitting import fit_gradient, fit_mask
@@ -44,10 +45,10 @@ class BackwardPass:
         self._targets.append((value, mask))
         self._add(slot, g, mask)
 
+    @np.errstate(all="ignore")  # discarded entries are computed too
     def run(self, records: list[ForwardOperation], free: bool, prune: bool) -> dict[Slot, Array]:
         """The gradient of each source that is reached. `prune` skips what leads to no source."""
-        with np.errstate(all="ignore"):  # discarded entries are computed too
-            self._walk(records, _descendants(records, self.sources) if prune else None, free)
+        self._walk(records, _descendants(records, self.sources) if prune else None, free)
         return self.found | self.gradients
 
     def _walk(
@@ -75,11 +76,14 @@ class BackwardPass:
                         i += 1
                         if parent is None or rule is None:
                             continue
-                        d = rule(record.saved, record.result, record.attrs, g, parent)
-                        if d is None:
-                            continue
-                        if op.overflows:
-                            d = self._without_harmless_overflow(d, g, rule, record)
+                        if rule is unchanged:
+                            d = g
+                        else:
+                            d = rule(record.saved, record.result, record.attrs, g, parent)
+                            if d is None:
+                                continue
+                            if op.overflows:
+                                d = self._without_harmless_overflow(d, g, rule, record)
                         if d.shape != parent.shape or d.dtype is not parent.dtype:
                             d = fit_gradient(d, parent)
                         if parent in gradients:
@@ -149,6 +153,9 @@ class BackwardPass:
 
     def _step(self, record: ForwardOperation, parents: Parents) -> None:
         op = record.op
+        if op is index and parents[0] is not None and op.name not in self.user_rules:
+            self._step_index(record, parents[0])
+            return
         g, mask = Box(self.gradients.pop(record)), Box(self.masks.pop(record, None))
         if not any(parents):
             return
@@ -156,8 +163,6 @@ class BackwardPass:
             self._step_unmasked(record, parents, g.value)
         elif op.kind == "elementwise":
             self._step_elementwise(record, parents, g.value, mask.value)
-        elif op is index:
-            self._step_index(record, parents, g.value, mask.value)
         elif op is update:
             self._step_update(record, parents, g, mask)
         else:
@@ -185,9 +190,11 @@ class BackwardPass:
         self, d: Array, g: Array, rule: Callable[..., Array], record: ForwardOperation
     ) -> Array:
         """Zero times an overflow is zero if the target is finite, as in 1 / (1 + exp(800))."""
-        numbers = peek(d)
-        if numbers is not None and not cmath.isnan(np.vdot(numbers, numbers)):  # the fastest scan
-            return d
+        numbers = d if type(d) is ndarray else peek(d)
+        if numbers is not None:
+            flat = numbers.ravel("K")
+            if not cmath.isnan(flat.dot(flat)):  # the fastest scan for a NaN
+                return d
         finite = self._targets_are_finite
         if finite is False:
             return d
@@ -223,12 +230,9 @@ class BackwardPass:
                     parent, d if d_mask is None or not op.hazardous else keep(d_mask, d), d_mask
                 )
 
-    def _step_index(
-        self, record: ForwardOperation, parents: Parents, g: Array, mask: Array | None
-    ) -> None:
+    def _step_index(self, record: ForwardOperation, parent: Slot) -> None:
         """Add to the parent's gradient in place, so that reading n elements costs O(n)."""
-        parent = parents[0]
-        assert parent is not None
+        g, mask = self.gradients.pop(record), self.masks.pop(record, None)
         if self._wants_mask(parent):
             _scatter(self.masks, parent, np.True_ if mask is None else mask, record, g)
         _scatter(self.gradients, parent, g, record, g)

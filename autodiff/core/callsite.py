@@ -27,8 +27,8 @@ is_internal = _InternalFiles()
 def user_frame(depth: int = 1) -> FrameType:
     """The innermost frame outside the engine, at least `depth` calls up."""
     frame = sys._getframe(depth)
-    while is_internal[frame.f_code.co_filename] and frame.f_back is not None:
-        frame = frame.f_back
+    while is_internal[frame.f_code.co_filename] and (caller := frame.f_back) is not None:
+        frame = caller
     return frame
 
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from numpy import float64, ndarray
+from numpy import ndarray
 
 from gradients.arrays import device_of
 
@@ -13,15 +13,15 @@ from .trace import state
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_ON_HOST = {ndarray, float, int, float64}
-
 
 def on_device_of(values: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` with the device that holds `values` as the current one."""
-    leaves = () if state.open else trees.flatten(values)[0]
-    if _ON_HOST.issuperset(map(type, leaves)):
+    first = values
+    while type(first) in (tuple, list) and first:
+        first = first[0]
+    if type(first) is ndarray or state.open:
         return function(*args, **kwargs)
-    with device_of(*(x for x in leaves if hasattr(type(x), "flags"))):
+    with device_of(*(x for x in trees.flatten(values)[0] if hasattr(type(x), "flags"))):
         return function(*args, **kwargs)
 
 

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
+from numpy import generic, ndarray
 
 from gradients import Op
 from gradients.arrays import Array
@@ -31,6 +31,9 @@ _SOLE = _references(Box([]), "value")  # measured, since it varies with the inte
 
 def sole_arrays(holder: Any) -> list[int]:
     """Ids of the arrays that can be reached only through `holder`, a tracer or a box."""
+    if type(holder) is Box and type(holder.value) is ndarray:
+        is_sole = _references(holder, "value") == _SOLE and holder.value.base is None
+        return [id(holder.value)] if is_sole else []
     found = []
     name = "link" if isinstance(holder, Tracer) else "mask"  # a tangent, and that tangent's mask
     if isinstance(getattr(holder, name, None), Box) and _references(holder, name) == _SOLE:
@@ -39,7 +42,7 @@ def sole_arrays(holder: Any) -> list[int]:
         value = holder.value
         if isinstance(value, Tracer):
             found += sole_arrays(value) if value.origin is None else []
-        elif getattr(value, "base", value) is None and not isinstance(value, np.generic):
+        elif getattr(value, "base", value) is None and not isinstance(value, generic):
             found.append(id(value))
     return found
 

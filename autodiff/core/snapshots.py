@@ -10,6 +10,7 @@ from gradients.arrays import Array, namespace
 
 from .tracer import Tracer, live
 
+_TINY = 256  # bytes: not worth sharing
 _frozen: set[int] = set()  # the ids of the arrays that own frozen memory
 
 
@@ -47,6 +48,8 @@ class Snapshots:
         self._latest: dict[tuple[Any, ...], ndarray] = {}
 
     def take(self, x: Any) -> Array:
+        if type(x) is ndarray and x.base is None and x.nbytes > _TINY and id(x) not in _frozen:
+            return self._shared(x, id(x))
         if isinstance(x, Tracer):
             return type(x)(x.owner, x.value, x.link)
         if isinstance(x, generic) or not hasattr(x, "flags") or is_frozen(x):
@@ -55,9 +58,12 @@ class Snapshots:
             distinct = x[tuple(slice(None) if step else slice(1) for step in x.strides)]
             if distinct.size < x.size:
                 return namespace(x).broadcast_to(self.take(distinct), x.shape)
-        if type(x) is not ndarray or x.nbytes <= 256:
+        if type(x) is not ndarray or x.nbytes <= _TINY:
             return x.copy("K")  # comparing on a device would wait for it
-        place = (id(x) if x.base is None else x.ctypes.data, x.shape, x.strides, x.dtype)
+        return self._shared(x, x.ctypes.data)
+
+    def _shared(self, x: ndarray, address: int) -> ndarray:
+        place = (address, x.shape, x.strides, x.dtype)
         snapshot = self._latest.get(place)
         if snapshot is None or not same_bits(snapshot, x):
             snapshot = self._latest[place] = x.copy("K")

@@ -105,53 +105,56 @@ class Tape(DifferentiatingTrace):
         elif op.kind == "constant":
             values = [x.value if isinstance(x, Tracer) and x.owner is self else x for x in args]
             return bind(op, values, attrs)
-        elif len(args) == 1:
-            first, a, needed = args[0].link, args[0].value, op.reads[0]
-            y = bind(op, (a,), attrs) if isinstance(a, Tracer) else op.impl(a, **attrs)
-            parents, saved, hazard = (first,), (a if needed & 2 else first,), first.hazard
         elif len(args) == 2:
             a, b = args
             first = second = None
-            needed, hazard = 0, False
-            if isinstance(a, Tracer) and a.owner is self:
-                first, a, needed, hazard = a.link, a.value, op.reads[0], a.link.hazard
-            if isinstance(b, Tracer) and b.owner is self:
-                second, b, hazard = b.link, b.value, hazard or b.link.hazard
-                needed |= op.reads[1] if len(op.reads) > 1 else op.reads[0]
+            needed = hazard = 0
+            if type(a) is Tracer and a.owner is self:
+                first, a = a.link, a.value
+                needed, hazard = op.reads[0], first.hazard
+            if type(b) is Tracer and b.owner is self:
+                second, b = b.link, b.value
+                needed |= op.second_reads
+                hazard |= second.hazard
             if attrs or isinstance(a, Tracer) or isinstance(b, Tracer):
                 y = bind(op, (a, b), attrs)
             else:
                 y = op.impl(a, b)
-            if first is not None:
-                a = a if needed & 2 else first
-            elif type(a) is not float:
-                a = self._constant(a, needed & 2)
-            if second is not None:
-                b = b if needed & 4 else second
-            elif type(b) is not float:
-                b = self._constant(b, needed & 4)
+            if first is None:
+                a = a if type(a) is float else self._constant(a, needed & 2)
+            elif not needed & 2:
+                a = first
+            if second is None:
+                b = b if type(b) is float else self._constant(b, needed & 4)
+            elif not needed & 4:
+                b = second
             parents, saved = (first, second), (a, b)
+        elif len(args) == 1:
+            (x,) = args
+            a, needed = x.value, op.reads[0]
+            y = bind(op, (a,), attrs) if isinstance(a, Tracer) else op.impl(a, **attrs)
+            parents, hazard = (x.link,), x.link.hazard
+            saved = (a,) if needed & 2 else parents
         else:
             y, parents, saved, needed, hazard = self._apply(op, args, attrs, 0)
 
         frame = _getframe(3)
-        code = frame.f_code
-        if is_internal[code.co_filename]:
-            frame = user_frame(4)
-            code = frame.f_code
+        if is_internal[frame.f_code.co_filename]:
+            frame = user_frame(5)
         record = ForwardOperation()
-        record.code, record.offset = code, frame.f_lasti
+        record.code, record.offset = frame.f_code, frame.f_lasti
         record.op, record.attrs = op, attrs
         record.parents, record.saved = parents, saved
         record.result = y if needed & OUTPUT else None
-        record.hazard = op.hazardous or (hazard and op.reach != ())
+        record.hazard = op.hazardous or (hazard != 0 and op.reach != ())
         if type(y) is not ndarray:
             if type(y) is tuple:
                 return self._record_several(record, y)
             if type(y) is complex:  # as from 1j * np.float64(2)
                 y = np.complex128(y)
-        record.shape, record.dtype, record.ports = y.shape, y.dtype, None
-        if record.dtype.kind not in "fc":
+        record.shape, record.ports = y.shape, None
+        record.dtype = dtype = y.dtype
+        if dtype.kind not in "fc":
             return y
         self.operations.append(record)
         return Tracer(self, y, record)

@@ -100,9 +100,10 @@ def is_batched(x: Any) -> bool:
 
 def detached(x: Any) -> Any:
     """The present value of `x`, out of reach of later writes to `x`. Free for a live tracer."""
-    x = live(x)
     if isinstance(x, Tracer):
-        return type(x)(x.owner, x.value, x.link)
+        x = live(x)
+        if isinstance(x, Tracer):
+            return type(x)(x.owner, x.value, x.link)
     return x if isinstance(x, np.generic) or not hasattr(x, "flags") else x.copy("K")
 
 

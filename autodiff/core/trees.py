@@ -7,10 +7,13 @@ from typing import Any, TypeAlias
 
 import optree
 
+from gradients.arrays import Traced
+
 from .errors import ArgumentError
 
 Structure: TypeAlias = optree.PyTreeSpec
 NAMESPACE = "autodiff"
+_LEAF = optree.tree_structure(0, namespace=NAMESPACE)
 
 
 def _register_dataclass(cls: Any) -> None:
@@ -33,9 +36,11 @@ def _register_dataclass(cls: Any) -> None:
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
+    if isinstance(tree, Traced):
+        return [tree], _LEAF
     leaves, structure = optree.tree_flatten(tree, namespace=NAMESPACE)
     for leaf in leaves:
-        if hasattr(type(leaf), "__dataclass_fields__"):
+        if hasattr(leaf, "__dataclass_fields__") and not isinstance(leaf, type):
             _register_dataclass(type(leaf))
             return flatten(tree)
     return leaves, structure

@@ -17,6 +17,8 @@ from .trace import state
 from .tracer import Tracer, detached, is_batched, live
 from .trees import Structure, place
 
+_SMALL = 1024  # copying so few entries is faster than finding out who else holds them
+_COMMON = (np.dtype(float), np.dtype("float32"))
 _CUDA_MEMORY = (2, 13)  # DLPack's codes for device memory and managed memory
 
 
@@ -56,6 +58,9 @@ def differentiable(leaves: Sequence[Any], structure: Structure, root: str) -> li
     """Private copies of the leaves, which must hold floating-point numbers."""
     copies = []
     for i, leaf in enumerate(leaves):
+        if type(leaf) is ndarray and leaf.dtype in _COMMON:
+            copies.append(leaf.copy("K"))
+            continue
         x = as_array(leaf)
         if x.dtype.kind not in "fc":
             held = x.dtype if x.dtype.kind in "biu" else type(leaf).__name__
@@ -89,7 +94,7 @@ def direction(given: Any, value: Array, role: str) -> Array:
 def fresh(box: Box, like: Any) -> Array:
     """A result that shares no memory, with the dtype of `like` and a scalar if that is one."""
     if type(like) is ndarray is type(box.value) and like.dtype == box.value.dtype:
-        return box.value if sole_arrays(box) else box.value.copy()
+        return box.value if like.size > _SMALL and sole_arrays(box) else box.value.copy()
     box.value = live(box.value)
     if isinstance(like, Tracer):
         like = 0.0 if is_batched(like) and not like.shape else like.concrete()
