@@ -73,7 +73,7 @@ def numpy_sections() -> dict[str, Section]:
 
 def scipy_sections() -> dict[str, Section]:
     """Only what has a rule or a composite. Much else of SciPy is traced as it is written."""
-    for name in (*_PARTS, "scipy.sparse.linalg"):
+    for name in (*_PARTS, "scipy.fftpack", "scipy.sparse.linalg"):
         importlib.import_module(name)
     table.run_due_callbacks()
     sections: dict[str, Section] = defaultdict(dict)
