@@ -3,7 +3,6 @@
 The mark is an elementwise op, so an entry that the program discards still contributes zero.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ def nan_where(condition: Array, x: Array) -> Array:
 
 def fragile(x: Array, condition: Array, order: int = 1) -> Array:
     """`x`, whose derivatives from the `order`th on are NaN where `condition` holds."""
-    if not isinstance(x, Traced) or is_never(condition):
+    if not Traced.is_differentiated(x) or is_never(condition):
         return x
     return _fragile(x, condition, order=order)
 
@@ -37,28 +36,27 @@ def fragile(x: Array, condition: Array, order: int = 1) -> Array:
 def _fragile_partial(g: Array, a: Array, b: Array, order: int) -> Array:
     if order == 1:
         return nan_where(b, g)
-    if not isinstance(a, Traced):
+    if not Traced.is_differentiated(a):
         return g
     return g * np.where(b, 1 + (fragile(a, b, order - 1) - stop_gradient(a)), 1)
 
 
-def kinked_gradient(g: Array, x: Array, at_kink: Array, cause: Array = None) -> Array:
+def kinked_gradient(g: Array, x: Array, at_kink: Array) -> Array:
     """A gradient for `x`, whose own derivative is NaN along directions that move `x` off a kink.
 
     The slope 0 at the kink of a norm hides the curvature of, say, its square. But a distance that
-    is always 0, from a point to itself, has no curvature to hide. With a `cause`, the derivative
-    is NaN only if that is differentiated too.
+    is always 0, from a point to itself, has no curvature to hide.
     """
-    if not isinstance(x, Traced) or is_never(at_kink):
+    if not Traced.is_differentiated(x) or is_never(at_kink):
         return g
-    return _kinked(g, x, at_kink, x if cause is None else cause, always=False)
+    return _kinked(g, x, at_kink, always=False)
 
 
 def kinked_tangent(term: Array, x: Array, at_kink: Array, tangent: Array) -> Array:
     """The same for what the `tangent` of `x` contributes in forward mode."""
-    if not isinstance(x, Traced) or is_never(at_kink):
+    if not Traced.is_differentiated(x) or is_never(at_kink):
         return term
-    return _kinked(term, x, at_kink & (tangent != 0), x, always=True)
+    return _kinked(term, x, at_kink & (tangent != 0), always=True)
 
 
 def _first(x: Array, *others: Array, **attrs: Any) -> Array:
@@ -70,12 +68,5 @@ def _kinked_partial(g: Array, c: Array, always: bool) -> Array:
     return np.where(c if always else c & (g != 0), np.nan, 0).astype(g.dtype)
 
 
-def _kinked_jvp(tangents: Sequence[Array], c: Array, always: bool) -> Array:
-    of_value, of_x, _, of_cause = tangents
-    if of_x is None or of_cause is None:
-        return of_value
-    return _kinked_partial(of_x, c, always) + (0 if of_value is None else of_value)
-
-
 _fragile: Op = elementwise("Fragile", _first, _fragile_partial, None)
-_kinked = elementwise("Kinked", _first, 1, None, None, _kinked_partial, jvp=_kinked_jvp)
+_kinked = elementwise("Kinked", _first, 1, _kinked_partial, None)

@@ -23,10 +23,10 @@ def _absolute_slope(x: Array) -> Array:
 
 def _absolute_vjp(g: Array, x: Array) -> Array:
     d = g * _absolute_slope(x)
-    if not isinstance(x, Traced):
-        return d
     # A real kink is straight on both sides: with a constant weight it hides no curvature.
-    return kinked_gradient(d, x, x == 0, cause=x if is_complex(x) else g)
+    if isinstance(x, Traced) and (is_complex(x) or Traced.is_differentiated(g)):
+        return kinked_gradient(d, x, x == 0)
+    return d
 
 
 def _absolute_jvp(tangents: Sequence[Array], x: Array) -> Array:

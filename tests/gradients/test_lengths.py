@@ -58,6 +58,12 @@ def test_absolute_penalty_has_no_curvature():
         np.testing.assert_array_equal(hessian(x, weight), 2 * np.eye(2))
 
 
+def test_weight_of_a_penalty_at_a_fixed_zero():
+    slope = lambda weight, x: np.sum(ad.grad(lambda x: weight * np.sum(np.abs(x)))(x))
+    for by_weight in (ad.grad(slope), ad.jit(ad.grad(slope))):
+        assert [by_weight(2.0, np.array([0.0, 3.0])) for _ in range(2)] == [1, 1]
+
+
 @pytest.mark.parametrize("name", [*EUCLIDEAN, "abs"])
 def test_distances_from_points_to_themselves(name):
     size = EUCLIDEAN.get(name, np.abs)

@@ -92,6 +92,7 @@ SAMPLES = {
     ],
     "Cofactors": [Sample(linalg.det, invertible(2, 4, 4)), Sample(linalg.det, complex_(4, 4))],
     "DetCurvature": [Sample(lambda a, t: curvature(a, t), invertible(4, 4), real(4, 4))],
+    "Fragile": [Sample(lambda a: linalg.eigvalsh(a)[-1], np.eye(3) + 1)],
     "Kinked": [Sample(ad.grad(sum_of_distances), real(3, 2))],
     "np.linalg.matrix_power": [
         Sample(lambda a: linalg.matrix_power(a, 5), real(2, 2, 2)),
