@@ -17,6 +17,7 @@ from ..core.callsite import user_line
 from ..core.snapshots import Snapshots
 from ..core.trace import Trace, state
 from ..core.tracer import NO_ATTRS, Tracer, bind, live
+from ..frontend.standins import stand_in_for
 from .errors import Reason, raises_on_float_errors
 from .graph import CONSTANT, INPUT, PICK, Graph, Node
 
@@ -171,6 +172,6 @@ def graph_of(f: Callable[..., Any], *args: Any) -> Graph:
     leaves, structure = trees.flatten(args)
     with Recorder() as recorder:
         inputs = [recorder.input(x) if is_dynamic(x) else x for x in leaves]
-        result = f(*structure.unflatten(inputs))
+        result = stand_in_for(f)(*structure.unflatten(inputs))
         recorder.graph.outputs = [recorder.node_of(live(y)) for y in trees.flatten(result)[0]]
     return recorder.graph

@@ -11,6 +11,7 @@ import numpy as np
 from gradients.arrays import Array
 
 from ..core.callsite import describe
+from ..frontend.standins import stand_in_for
 from ..transforms.wrapping import Transformed
 from .arguments import Call, contents
 from .errors import Reason, Refusal, Unfollowable
@@ -131,11 +132,12 @@ def _record_with(rehearsal: Rehearsal, call: Call) -> Recording:
         tracers = [recorder.input(ref.value) for ref in call.inputs]
         (args, kwargs), copies = call.with_inputs(tracers)
         before = [contents(container) for container, _ in copies]
+        function = stand_in_for(rehearsal.function)
         primitives = Primitives(recorder, call.survey, rehearsal.primitives)
         try:
             # The rehearsal has given the warnings.
             with intercepting(primitives), np.errstate(all="ignore"), coverage or nullcontext():
-                result = rehearsal.function(*args, **kwargs)
+                result = function(*args, **kwargs)
         finally:
             _refuse_side_effects(rehearsal)
         for (container, nest), items in zip(copies, before):

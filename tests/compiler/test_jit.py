@@ -493,3 +493,9 @@ def test_arguments_with_cycles_and_long_lists():
 
 def test_a_float_stays_dynamic_when_all_the_data_is_pinned():
     check(ad.grad(lambda a, data: a * a * float(data.sum())), (1.0, X), (2.0, X))
+
+
+def test_scipys_functions_directly_and_in_a_closure():
+    logsumexp = pytest.importorskip("scipy.special").logsumexp
+    check(logsumexp, (X,), (2 * X,))
+    check(lambda x: logsumexp(x) * 2, (X,), (2 * X,))
