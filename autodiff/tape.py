@@ -24,7 +24,8 @@ class Tape(tape.Tape):
         layers = [self.target(y, output_structure, i) for i, y in enumerate(outputs)]
         targets = [as_array(y) if layer is None else layer for y, layer in zip(outputs, layers)]
         found = recorded_jacobian(Pullback(self, targets, watched), None, holomorphic)
-        self.pull_back([], [], free=not self.persistent)
+        if not self.persistent:
+            self.spend()
         return output_structure.unflatten([structure.unflatten(map(finished, r)) for r in found])
 
     def draw(self, limit: int = 150) -> Any:

@@ -1,6 +1,6 @@
 """Memory and time of the gradient of 10,000 steps on an 800 kB state, by number of checkpoints.
 
-Run: python benchmarks/while_loop.py. Storing every step would take 16 GB, so that row is measured
+Run: python benchmarks/while_loop.py. Storing every step would take over 20 GB, so that row is measured
 on 500 steps. Each row has a process of its own, whose peak resident memory is shown whole.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 import autodiff as ad
 
 SIZE = 100_000
-ROWS = [(500, None), (10_000, 10), (10_000, 30), (10_000, 100)]
+ROWS = [(500, None), (10_000, 20), (10_000, 100)]
 
 
 def energy(rate, steps, checkpoints):

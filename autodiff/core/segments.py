@@ -128,7 +128,7 @@ class Segments:
 
     def _constant(self, x: Any) -> Any:
         """A snapshot of `x`: that of the step before, if it had the same numbers here."""
-        if isinstance(x, Tracer) or not getattr(x, "shape", ()) or is_frozen(x):
+        if isinstance(x, Tracer) or not _is_array(x) or not x.shape or is_frozen(x):
             return self.tape.snapshots.take(x)
         earlier = self.chain.steps[-1].inputs if self.chain.steps else ()
         before: Any = earlier[len(self._inputs)] if len(self._inputs) < len(earlier) else None

@@ -254,6 +254,10 @@ class Tape(DifferentiatingTrace):
             for x in sources
         ]
 
+    def spend(self) -> None:
+        """Free every value, as an answer does."""
+        self.pull_back([], [], free=True)
+
     def own_layer(self, x: Any) -> Tracer | None:
         """The part of `x` that this tape follows."""
         if isinstance(x, Tracer) and x.owner is self and x.origin is None:

@@ -15,7 +15,7 @@ from .errors import AutodiffError
 class ThreadState(threading.local):
     open: tuple["Trace", ...] = ()  # the traces that are open in this thread
     traces = 0  # and how many they are
-    opaque = 0  # how many bodies of primitives are running, which get plain NumPy
+    opaque = False  # inside the body of a primitive, which gets plain NumPy
     debugger: Any = None  # the trace of `debug_nans`, inside that block
     intercept: Callable[..., Any] | None = None  # runs primitives while `jit` studies a call
 
@@ -31,11 +31,12 @@ _levels = itertools.count(1)
 @contextmanager
 def opaque() -> Iterator[None]:
     """Run code that must see NumPy as it is."""
-    state.opaque += 1
+    before = state.opaque, state.intercept
+    state.opaque, state.intercept = True, None
     try:
         yield
     finally:
-        state.opaque -= 1
+        state.opaque, state.intercept = before
 
 
 class Trace:
@@ -62,6 +63,7 @@ class Trace:
                 listener(True)
         self.level = self.level or next(_levels)
         self.active = self.is_open = True
+        self._was_opaque, state.opaque = state.opaque, False  # a primitive may call `grad`
         state.open += (self,)
         state.traces += 1
         return self
@@ -70,6 +72,7 @@ class Trace:
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.active = self.is_open = False
+        state.opaque = self._was_opaque
         place = state.open.index(self)
         state.open = state.open[:place] + state.open[place + 1 :]
         state.traces -= 1

@@ -7,6 +7,7 @@ order of its derivatives right. So one step per level of differentiation serves 
 import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from numbers import Number
 from typing import Any, ParamSpec
 
 import numpy as np
@@ -48,6 +49,15 @@ def _unpacked(vector: Array, likes: Sequence[Array]) -> list[Array]:
     return found
 
 
+def _floating(x: Any) -> Array:
+    if not (isinstance(x, Number) or hasattr(x, "dtype")):
+        raise ArgumentError(
+            f"The solver returned a {type(x).__name__}, and not an array.",
+            "return the solution alone, such as the .x of SciPy's result.",
+        )
+    return x * 1.0 if dtype_of(x).kind in "iu" else x
+
+
 def _solved(solve: Callable[..., Any], args: Any, kwargs: Any) -> tuple[list[Array], Any]:
     """The flat solution and its nesting. The solver sees plain values, in its closure too."""
     leaves, structure = trees.flatten((args, kwargs))
@@ -57,8 +67,7 @@ def _solved(solve: Callable[..., Any], args: Any, kwargs: Any) -> tuple[list[Arr
         solution, nesting = trees.flatten(solve(*plain_args, **plain_kwargs))
         if nesting not in _nestings:
             _nestings.append(nesting)
-        floats = (x * 1.0 if dtype_of(x).kind in "iu" else x for x in solution)
-        return np.intp(_nestings.index(nesting)), *floats
+        return np.intp(_nestings.index(nesting)), *map(_floating, solution)
 
     with ExitStack() as stack:
         for trace in {t for t in state.open if t.differentiates} | differentiating(leaves):

@@ -161,7 +161,7 @@ def _taped(f: Callable[..., Any], options: JacobianOptions, chosen: Chosen, kwar
     sources = [Tracer(run.tape, x, slot) for x, slot in zip(chosen.arrays, run.sources)]
     pullback = Pullback(run.tape, targets, sources)
     found = recorded_jacobian(pullback, options.mode, options.holomorphic)
-    run.tape.pull_back([], [], free=True)
+    run.tape.spend()
     return found, run.structure, run.aux
 
 

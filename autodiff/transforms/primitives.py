@@ -53,7 +53,7 @@ def call_primitive(
         return tuple(map(result, y)) if isinstance(y, tuple | list) else result(y)
 
     def impl(*inputs: Any, **attrs: Any) -> Any:
-        if state.intercept is None or state.opaque:
+        if state.intercept is None:
             return run(*inputs, **attrs)
         return state.intercept(Op(options.name, run, "opaque"), inputs, attrs)
 

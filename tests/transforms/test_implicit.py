@@ -63,3 +63,12 @@ def test_nested_and_complex_solution():
 def test_refusals(residual, message):
     with pytest.raises(ad.AutodiffError, match=message):
         ad.grad(ad.implicit_root(residual, lambda a: a))(1.0)
+
+
+def test_a_minimum():
+    cost = lambda x, rate: np.sum((x - 1) ** 2 + rate * x**2)
+    solve = lambda rate: optimize.minimize(cost, np.zeros(2), (rate,), jac=ad.grad(cost))
+    with pytest.raises(ad.AutodiffError, match="OptimizeResult"):
+        ad.implicit_root(ad.grad(cost), solve)(1.0)
+    best = ad.implicit_root(ad.grad(cost), lambda rate: solve(rate).x)
+    assert_allclose(ad.jacobian(best)(1.0), [-0.25, -0.25], rtol=1e-5)

@@ -136,3 +136,16 @@ def test_bad_arguments():
         ad.while_loop(bool, abs, 0.0, checkpoints=0)
     with pytest.raises(ad.AutodiffError, match="np.any"):
         ad.while_loop(lambda x: x < 1, abs, X)
+
+
+def test_custom_gradient_in_the_body():
+    @ad.custom_gradient
+    def grow(x):
+        y = np.exp(x)
+        return y, lambda g: g * y
+
+    def f(x, loop):
+        step = lambda s: (s[0] + 1, ad.vmap(grow)(s[1] * x) / 9 + grow(s[2]) / 9, s[2] / 2)
+        return np.sum(loop(lambda s: s[0] < 4, step, (0, x, np.ones(3)), 2)[1])
+
+    assert_allclose(ad.hessian(f)(X, ad.while_loop), ad.hessian(f)(X, python_loop))

@@ -93,3 +93,15 @@ def test_traced_values_must_come_by_position():
         ad.grad(lambda w: ad.primitive("P")(lambda *, w: w)(w=w))(1.0)
     with pytest.raises(ad.AutodiffError, match="not one of its inputs"):
         ad.grad(lambda w: ad.primitive("P")(lambda x: w * x)(2.0))(1.0)
+
+
+def test_a_body_may_call_grad_on_code_with_buffers():
+    def square(x):
+        out = np.zeros(1)
+        out[0] = x * x
+        return out[0]
+
+    registry = ad.GradientRegistry()
+    slope = ad.primitive("Slope")(ad.grad(square))
+    registry.register("Slope")(lambda op, g: 2 * g)
+    assert ad.value_and_grad(slope, registry=registry)(3.0) == (6, 2)
