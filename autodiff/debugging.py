@@ -154,7 +154,7 @@ class _Debugger(Trace):
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         self._pass_on_lines()
         values = [x.value if isinstance(x, Tracer) else x for x in args]
-        taints = [x.link if isinstance(x, Tracer) else {} for x in args]
+        taints: list[Taint] = [x.link if isinstance(x, Tracer) else {} for x in args]
         for i, x in enumerate(args):
             if not isinstance(x, Tracer) and (bad := _non_finite(x)) is not None:
                 taints[i] = {self._origin(op.name, "was given a NaN or infinite constant"): bad}

@@ -9,6 +9,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import optree
 from tqdm import tqdm
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -49,17 +50,29 @@ def one_percent_wrong(name):
     return registry
 
 
-def sample_of_each_rule(table):
-    """For each op with a rule, a sample that records it: the op's own, if it has one."""
+def samples_of_each_rule(table):
+    """For each op with a rule, the samples that record it, its own first."""
     found = {}
     for key, family in table.items():
         for sample in family:
             with ad.Tape() as tape:
                 stand_in_for(sample.function)(*tape.watch(sample.args))
-            for record in tape.operations:
-                if record.name in OPS and (record.name not in found or record.name == key):
-                    found[record.name] = family[0] if record.name == key else sample
-    return found
+            for name in {record.name for record in tape.operations} & set(OPS):
+                users = found.setdefault(name, [])
+                users.insert(0 if name == key else len(users), sample)
+    return dict(sorted(found.items()))
+
+
+def depends_on_rule(sample, precision, name):
+    """False where the op gets a gradient of zero, which no factor makes wrong."""
+
+    def gradients(registry):
+        value, pullback = ad.vjp(sample.function, *arguments(sample, precision), registry=registry)
+        rng = np.random.default_rng(0)
+        return pullback(optree.tree_map(lambda y: rng.uniform(1, 2, np.shape(y)), value))
+
+    pairs = zip(gradients(None), gradients(one_percent_wrong(name)))
+    return not all(np.allclose(a, b, rtol=1e-4, atol=1e-5) for a, b in pairs)
 
 
 def is_named(error, name):
@@ -75,9 +88,15 @@ def main():
     options = parser.parse_args()
     table = {k: v for k, v in samples.table().items() if any(part in k for part in options.keys)}
     cases = [(f"{key}-{i}", s) for key, family in table.items() for i, s in enumerate(family)]
-    rules = sample_of_each_rule(table)
+    recorders = samples_of_each_rule(table)
     faults = 0
     for precision in PRECISIONS:
+        rules = {}
+        for name, users in recorders.items():
+            if sample := next((s for s in users if depends_on_rule(s, precision, name)), None):
+                rules[name] = sample
+            else:
+                print(f"Left out {name} in {precision}: no sample's gradient depends on its rule")
         alarms = caught = named = 0
         for label, sample in tqdm(cases, desc=precision, leave=False, disable=None):
             if error := complaint(sample, precision, order=options.order):

@@ -1,5 +1,6 @@
 """`debug_nans` names the first operation whose NaN or infinity reaches the result."""
 
+import importlib
 import threading
 
 import numpy as np
@@ -171,3 +172,10 @@ def test_the_checker_runs_inside_it():
         ad.check_gradients(lambda x: np.sum(np.sqrt(x - 1)), np.array([1.01, 2.0]), order=2)
         with pytest.raises(ad.GradientCheckError):
             ad.check_gradients(lambda x: x * ad.stop_gradient(x), X)
+
+
+@pytest.mark.parametrize("library", ["strictarray", pytest.param("cupy", marks=pytest.mark.gpu)])
+def test_on_a_device(library):
+    x = importlib.import_module(library).asarray(X)
+    assert "Sqrt(-2) = nan" in stopped(ad.grad(forward_fault), x).problem
+    assert stopped(ad.grad(backward_fault), x).line.endswith("length = np.sqrt(x * x)")

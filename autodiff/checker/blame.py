@@ -6,16 +6,17 @@ serves custom gradients too.
 """
 
 import contextlib
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
 from gradients import Op
 from gradients.arrays import Array, is_inexact
 
-from ..core.record import ForwardOperation
-from ..core.registry import GradientRegistry
+from ..core.record import ForwardOperation, Slot
+from ..core.registry import GradientRegistry, default_registry
 from ..core.tape import Tape
 from ..core.tracer import Tracer, bind, detached
 from ..transforms.forward import jvp
@@ -62,72 +63,82 @@ def _record(
     return tape
 
 
-def _joined(arrays: Sequence[Array]) -> np.ndarray:
-    return np.concatenate([np.empty(0), *(real_entries(plain(x)) for x in arrays)])
+def _joined(arrays: Iterable[Array]) -> np.ndarray:
+    return np.concatenate([np.empty(0), *(real_entries(x) for x in arrays)])
 
 
-def _is_float(x: Any) -> bool:
-    return isinstance(x, float | complex) or (hasattr(x, "dtype") and is_inexact(x))
+def _weighted(weights: np.ndarray, values: np.ndarray) -> float:
+    terms = weights * values
+    return np.sum(terms, where=np.isfinite(terms))
 
 
-class _Values(NamedTuple):
-    outputs: np.ndarray
-    traced: np.ndarray  # the inputs that carry a derivative
-    constants: np.ndarray  # the other floating-point inputs
-
-    @classmethod
-    def of(cls, record: ForwardOperation, inputs: list[Any], outputs: list[Array]) -> "_Values":
-        pairs = list(zip(inputs, record.parents))
-        traced = {parent: x for x, parent in pairs if parent is not None}
-        constants = [x for x, parent in pairs if parent is None and _is_float(x)]
-        return cls(_joined(outputs), _joined(list(traced.values())), _joined(constants))
+def _sources(record: ForwardOperation, inputs: Sequence[Any]) -> dict[Slot, Array]:
+    """The inputs that carry a derivative, each once."""
+    return {parent: plain(x) for x, parent in zip(inputs, record.parents) if parent is not None}
 
 
 class _Trial:
     """One record's backward rule, applied to random weights."""
 
     def __init__(self, record: ForwardOperation, inputs: list[Any], outputs: list[Array]) -> None:
-        self.record, self.base = record, _Values.of(record, inputs, outputs)
-        self.inputs = [detached(x) for x in inputs]
-        self.outputs = Layout(outputs, ())
-        self.eps = roundoff([*outputs, *(x for x in inputs if hasattr(x, "dtype"))])
+        self.record, self.inputs = record, [detached(x) for x in inputs]
+        self.sources, self.outputs = _sources(record, self.inputs), Layout(outputs, ())
+        self.x, self.y = _joined(self.sources.values()), _joined(outputs)
+        self.eps = roundoff([*outputs, *self.sources.values()])
 
     def apply_rule(self, tape: Tape, rng: np.random.Generator) -> None:
-        record, is_finite = self.record, np.isfinite(self.base.outputs)
-        weights = self.outputs.arrays(2 * signed_noise(rng, self.outputs.size) * is_finite)
-        sources = {p: x for x, p in zip(self.inputs, record.parents) if p is not None}
-        each = zip(self.outputs.templates, filter(None, record.slots), weights)
-        tape.operations = [record]
+        weights = self.outputs.arrays(2 * signed_noise(rng, self.y.size) * np.isfinite(self.y))
+        each = zip(self.outputs.templates, filter(None, self.record.slots), weights)
         seeds = [(Tracer(tape, y, slot), g, None) for y, slot, g in each]
-        found = zip(tape.pull_back(seeds, list(sources), free=False), sources.values())
-        gradients = [np.zeros_like(x) if box.value is None else box.value for box, x in found]
-        noise = signed_noise(rng, self.base.constants.size)
-        self.weights = _Values(self.outputs.vector(weights), _joined(gradients), noise)
+        tape.operations = [self.record]
+        found = zip(tape.pull_back(seeds, list(self.sources), free=False), self.sources.values())
+        self.weights = _joined(weights)
+        self.gradient = _joined(
+            np.zeros_like(x) if box.value is None else box.value for box, x in found
+        )
 
-    def _sums(self, values: Sequence[np.ndarray]) -> list[float]:
-        terms = (w * x for w, x in zip(self.weights, values))
-        return [np.sum(t, where=np.isfinite(t)) for t in terms]
+    def run(self, *sources: Array) -> list[Array]:
+        """The op by itself, with its other inputs as they were recorded."""
+        given, record = dict(zip(self.sources, sources)), self.record
+        inputs = [given.get(parent, x) for x, parent in zip(self.inputs, record.parents)]
+        y = bind(record.op, inputs, record.attrs)
+        return [x for x, slot in zip(y if type(y) is tuple else (y,), record.slots) if slot]
 
-    def changes(self, now: _Values) -> list[float]:
-        """The weighted changes of the outputs, of the traced inputs and of the constants."""
-        return self._sums([x - base for x, base in zip(now, self.base)])
+    def changes(
+        self, record: ForwardOperation, inputs: list[Any], outputs: list[Array]
+    ) -> list[float]:
+        """The weighted change of the outputs: as it is, by the rule, and with constants held."""
+        sources = list(_sources(record, inputs).values())
+        measured = held = _weighted(self.weights, _joined(outputs) - self.y)
+        claimed = _weighted(self.gradient, _joined(sources) - self.x)
+        pairs = zip(inputs, self.inputs, record.parents)
+        constants = [(x, old) for x, old, parent in pairs if parent is None and is_inexact(x)]
+        if not all(np.array_equal(*map(real_entries, pair), equal_nan=True) for pair in constants):
+            held = claimed
+            if not record.op.transparent:  # a custom gradient's body cannot run again
+                held = _weighted(self.weights, _joined(self.run(*sources)) - self.y)
+        return [measured, claimed, held]
 
     def sizes(self) -> list[float]:
-        return self._sums([np.sign(w) * np.abs(x) for w, x in zip(self.weights, self.base)])
+        outputs = _weighted(np.abs(self.weights), np.abs(self.y))
+        return [outputs, _weighted(np.abs(self.gradient), np.abs(self.x)), outputs]
 
 
-def _trials(probe: Probe, registry: GradientRegistry | None) -> tuple[dict[int, _Trial], Tape]:
+def _is_users(record: ForwardOperation, registry: GradientRegistry) -> bool:
+    return record.op.kind == "opaque" or record.name in registry.user_rules
+
+
+def _trials(probe: Probe, registry: GradientRegistry) -> tuple[dict[int, _Trial], Tape]:
     trials: dict[int, _Trial] = {}
     count = entries = 0
 
     def visit(record: ForwardOperation, inputs: list[Any], outputs: list[Array]) -> None:
         nonlocal count, entries
         entries += sum(getattr(x, "size", 1) for x in (*inputs, *outputs))
-        if entries <= _MOST_ENTRIES or record.op.kind == "opaque" or record.name in users:
+        if entries <= _MOST_ENTRIES or _is_users(record, registry):
             trials[count] = _Trial(record, inputs, outputs)
         count += 1
 
-    users = Tape(registry=registry).registry.user_rules
     tape = _record(probe, probe.point, registry, visit)
     rng = np.random.default_rng(0)
     for trial in trials.values():
@@ -141,12 +152,12 @@ def _backward_suspects(
     rows = {number: row for row, number in enumerate(trials)}
 
     def line(step: float) -> np.ndarray:
-        changes, numbers = np.full((len(trials), 3), np.nan), iter(range(2**62))
+        changes, numbers = np.full((len(trials), 3), np.nan), itertools.count()
 
         def visit(record: ForwardOperation, inputs: list[Any], outputs: list[Array]) -> None:
             trial = trials.get(number := next(numbers))
             if trial is not None and trial.record.name == record.name:
-                changes[rows[number]] = trial.changes(_Values.of(record, inputs, outputs))
+                changes[rows[number]] = trial.changes(record, inputs, outputs)
 
         with contextlib.suppress(Exception):  # outside the domain, or down another branch
             _record(probe, probe.point + step * direction, tape.registry, visit)
@@ -154,40 +165,33 @@ def _backward_suspects(
 
     sizes = np.ravel([np.multiply(t.sizes(), t.eps / probe.eps) for t in trials.values()])
     slopes = slopes_along(line, np.zeros(sizes.size), probe.eps, steps(9), size=sizes)
-    suspects = []
+    users: list[Suspect] = []
+    built_in: list[Suspect] = []
+    leaking: list[Suspect] = []
     for trial, value, error in zip(trials.values(), *(x.reshape(-1, 3) for x in slopes[:2])):
-        (measured, claimed, leak), record = value, trial.record
-        allowed = SAFETY * (error[0] + error[1]) + max(1e-6, trial.eps**0.5) * abs(measured)
-        if abs(measured - claimed) > allowed:
-            leaks = abs(leak) > SAFETY * error[2]
-            suspects.append(
-                _leak(record) if leaks else _wrong(record, "gradient", claimed, measured)
-            )
-    return suspects
+        allowed = SAFETY * (error + error[1]) + max(1e-6, trial.eps**0.5) * np.abs(value)
+        differs, _, differs_when_held = np.abs(value - value[1]) > allowed
+        if differs and differs_when_held:
+            group = users if _is_users(trial.record, tape.registry) else built_in
+            group.append(_wrong(trial.record, "gradient", value[1], value[0]))
+        elif differs:
+            leaking.append(_leak(trial.record))
+    # A composite may make up for a leak, or for an op's choice of phase, in its next step.
+    return users or built_in or leaking
 
 
 def _forward_suspects(trials: dict[int, _Trial], registry: GradientRegistry) -> list[Suspect]:
     """The ops whose forward rule is not the transpose of their backward rule."""
     suspects, rng = [], np.random.default_rng(0)
     for trial in trials.values():
-        record = trial.record
-        if record.op.transparent:  # its forward rule is its backward rule
+        if trial.record.op.transparent:  # its forward rule is its backward rule
             continue
-        sources = {p: plain(x) for x, p in zip(trial.inputs, record.parents) if p is not None}
-        direction = signed_noise(rng, trial.base.traced.size)
-
-        def run(*arrays: Array, trial: _Trial = trial, slots: Any = tuple(sources)) -> list[Array]:
-            given, record = dict(zip(slots, arrays)), trial.record
-            inputs = [given.get(p, x) for x, p in zip(trial.inputs, record.parents)]
-            y = bind(record.op, inputs, record.attrs)
-            return [x for x, slot in zip(y if type(y) is tuple else (y,), record.slots) if slot]
-
-        primals = list(sources.values())
-        pushed = jvp(run, primals, Layout(primals, ()).arrays(direction), registry=registry)[1]
-        terms = trial.weights.outputs * _joined(pushed)
-        claimed, measured = terms.sum(), trial.weights.traced @ direction
+        primals, direction = list(trial.sources.values()), signed_noise(rng, trial.x.size)
+        tangents = Layout(primals, ()).arrays(direction)
+        terms = trial.weights * _joined(jvp(trial.run, primals, tangents, registry=registry)[1])
+        claimed, measured = terms.sum(), trial.gradient @ direction
         if abs(claimed - measured) > max(1e-6, trial.eps**0.5) * np.linalg.norm(terms):
-            suspects.append(_wrong(record, "forward", claimed, measured))
+            suspects.append(_wrong(trial.record, "forward", claimed, measured))
     return suspects
 
 
@@ -199,7 +203,7 @@ def _singular_suspects(trials: dict[int, _Trial]) -> list[Suspect]:
             trial.record.line,
         )
         for trial in trials.values()
-        if np.isfinite(trial.base.outputs).all() and not np.isfinite(trial.weights.traced).all()
+        if np.isfinite(trial.y).all() and not np.isfinite(trial.gradient).all()
     ]
 
 
@@ -227,7 +231,7 @@ def find_suspects(
     """The operations that explain a mismatch, one for each line."""
     suspects: list[Suspect] = []
     with contextlib.suppress(Exception):  # a failed diagnosis must not hide the mismatch
-        trials, tape = _trials(probe, registry)
+        trials, tape = _trials(probe, default_registry if registry is None else registry)
         if not np.isfinite(found.claimed):
             suspects = _singular_suspects(trials)
         else:

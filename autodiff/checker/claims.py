@@ -51,6 +51,8 @@ def row_weights(pilot: Slopes, inputs: int, rng: np.random.Generator) -> np.ndar
     scales = np.abs(pilot.value) + 1e6 * pilot.error
     is_known = np.isfinite(scales) & (scales > 0)
     typical = np.median(scales[is_known]) if is_known.any() else 1.0
+    # An output that is small through cancellation must not swamp the others with its rounding.
+    scales = np.fmax(scales, np.fmin(1e12 * pilot.error, typical))
     shares = np.clip(np.where(is_known, typical / scales, 1.0), 1e-18, 1e18)
     count = len(scales)
     # Never 1, and of both signs: a rule may ignore its gradient, or lose the sign.

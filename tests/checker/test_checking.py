@@ -1,6 +1,7 @@
 """What `check_gradients` passes and what it fails."""
 
 import dataclasses
+import importlib
 import math
 
 import numpy as np
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import autodiff as ad
+from gradients.arrays import namespace
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -320,3 +322,19 @@ def test_a_result_that_is_not_finite():
 def test_bad_arguments(args, options):
     with pytest.raises(TypeError, match="Fix"):
         ad.check_gradients(np.sin, *args, **options)
+
+
+@pytest.mark.parametrize("library", ["strictarray", pytest.param("cupy", marks=pytest.mark.gpu)])
+def test_on_a_device(library):
+    xp = importlib.import_module(library)
+    x, weights = xp.asarray(X), xp.asarray(X[::-1].astype(np.float32))
+
+    def f(x, weights):
+        assert namespace(x) is namespace(weights) is xp
+        return np.sin(x) * weights
+
+    ad.check_gradients(f, x, weights, order=2)
+    with pytest.raises(ad.GradientCheckError, match="is wrong"):
+        ad.check_gradients(lambda x: f(skewed(x), weights), x)
+    found = ad.numeric_gradient(f)(x, weights)
+    np.testing.assert_allclose(xp.asnumpy(found), np.cos(X) * X[::-1], rtol=1e-6)
