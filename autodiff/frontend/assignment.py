@@ -17,6 +17,8 @@ from . import bytecode
 from .keys import entry_key, is_mask, split_key, view_key
 from .operands import exposed, operand, recordable
 
+_NUMBERS = (float, int, np.float64)
+
 
 def _part_ndim(key: Key, indices: tuple[Array, ...], ndim: int) -> int:
     removed = sum(entry is ARRAY or type(entry) is int for entry in key)
@@ -48,7 +50,7 @@ def getitem(x: Tracer, subscript: Any) -> Array:
 
 
 def setitem(x: Tracer, subscript: Any, value: Any) -> None:
-    is_number = type(value) is float or (type(value) is Tracer and not value.shape)
+    is_number = type(value) in _NUMBERS or (type(value) is Tracer and not value.shape)
     if is_number and (key := entry_key(subscript, len(x.shape))):
         storage.write_entry(*storage.around_row(x, key), value)
         return

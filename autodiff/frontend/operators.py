@@ -115,7 +115,7 @@ for _name, _member in {
     "array_function": lambda self, function, _, args, kwargs: functions.call(
         function, args, kwargs
     ),
-    "array_priority": 1000.0,
+    "array_priority": 10_000.0,  # above that of pandas
     "pandas_priority": 10_000,
     "getitem": getitem,
     "setitem": setitem,

@@ -161,6 +161,8 @@ def read_part(x: Tracer, step: Step) -> Array:
 def copy_of_part(x: Tracer, key: Key, indices: tuple[Array, ...]) -> Array:
     """`x[key]` where NumPy makes a copy: for index arrays, and for a single entry."""
     if x.origin is None:
+        if x.owner is None and not indices:
+            return x.value[key]
         return bind(index, (x, *indices), {"key": key})
     return read_part(x, Step(index, {"key": key}, indices))
 

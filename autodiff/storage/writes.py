@@ -56,8 +56,16 @@ def write(x: Tracer, key: Key, indices: tuple[Array, ...], value: Array) -> None
 
 def write_entry(x: Tracer, key: Key, value: Array) -> None:
     """`write` for one entry and a scalar, with a short way for the usual element loop."""
-    is_traced_base = x.origin is None and x.owner is not None and x.owner.active
-    if is_traced_base and (type(value) is float or value.dtype == x.dtype):
+    is_traced = type(value) is Tracer
+    if x.origin is None and x.owner is None and not is_traced:
+        x.value[key] = value
+        mark_written(x)
+    elif (
+        x.origin is None
+        and x.owner is not None
+        and x.owner.active
+        and (not is_traced or value.dtype == x.dtype)
+    ):
         value = current(value)
         mark_written(x)
         point(x, write_to(x, update, (value,), {"key": key}))

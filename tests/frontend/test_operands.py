@@ -52,6 +52,14 @@ def test_empty_and_zero_dimensional_arrays():
     assert d_empty.shape == (0, 2) and d_number.shape == () and d_number == 6
 
 
+def test_an_object_that_makes_its_own_array():
+    class Table:
+        def __array__(self, dtype=None, copy=None):
+            return np.array([1.0, 2.0, 3.0])
+
+    assert ad.grad(lambda x: np.sum(x * Table() + np.asarray(Table())))(A[0]).tolist() == [1, 2, 3]
+
+
 def test_a_series_is_a_constant():
     series = pytest.importorskip("pandas").Series([1.0, 2.0, 4.0], index=[7, 8, 9])
 

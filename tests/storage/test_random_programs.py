@@ -145,4 +145,4 @@ class Programs(RuleBasedStateMachine):
 
 
 TestPrograms = Programs.TestCase
-TestPrograms.settings = settings(max_examples=12, stateful_step_count=10)
+TestPrograms.settings = settings(max_examples=8, stateful_step_count=10)

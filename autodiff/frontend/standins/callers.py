@@ -84,6 +84,8 @@ def contains(x: Any, test: Callable[[Tracer], bool] = lambda x: True, depth: int
 
 def wants_buffers(frame: FrameType | None) -> bool:
     """Libraries pass their arrays to C, so they get buffers only while they hold traced values."""
+    if frame is not None and frame.f_code.co_name == "__array__":
+        return False  # NumPy takes only a real array from it
     for depth in range(_LIBRARY_DEPTH):
         role = EXEMPT if frame is None else roles[frame.f_code.co_filename]
         if frame is None or role != LIBRARY:
