@@ -127,19 +127,20 @@ class BackwardPass:
             if port in self.sources and x is not None:
                 self.found[port] = x
         masks = [self.masks.pop(port, None) if port else None for port in record.slots]
-        is_reached = any(x is not None for x in g) and any(parents)
-        if record.op is not CHECKPOINT:
-            if is_reached:
-                self._step_unmasked(record, parents, g)
+        attrs = record.attrs
+        if free and record.op is CHECKPOINT:
+            record.attrs = {}
+        if all(x is None for x in g) or not any(parents):
             return
-        expand = record.attrs.pop("expand") if free else record.attrs["expand"]
-        if is_reached:
-            records, slots = expand(parents, self.registry)
-            for slot, x, mask in zip(slots, g, masks):
-                if slot is not None and x is not None:
-                    self._add(slot, x, mask)
-            del g, x
-            self._walk(records, None, True)
+        if record.op is not CHECKPOINT:
+            self._step_unmasked(record, parents, g)
+            return
+        records, slots = attrs["expand"](parents, self.registry)
+        for slot, x, mask in zip(slots, g, masks):
+            if slot is not None and x is not None:
+                self._add(slot, x, mask)
+        del g, x  # so that each gradient is freed once it has been used
+        self._walk(records, None, free=True)
 
     def _step_unmasked(self, record: ForwardOperation, parents: Parents, g: Array) -> None:
         rule = self._user_rule(record)
