@@ -32,6 +32,8 @@ def fit_gradient(g: Array, spec: Spec) -> Array:
 
 def fit_mask(mask: Array, shape: Shape) -> Array:
     """An entry is reached if any of its broadcast copies is."""
+    if type(mask) is bool:
+        mask = np.bool_(mask)
     if dtype_of(mask) != np.bool_:
         mask = mask != 0
     if shape_of(mask) == shape:

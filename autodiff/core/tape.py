@@ -108,7 +108,7 @@ class Tape(DifferentiatingTrace):
         elif len(args) == 2:
             a, b = args
             first = second = None
-            needed = hazard = 0
+            needed, hazard = 0, False
             if type(a) is Tracer and a.owner is self:
                 first, a = a.link, a.value
                 needed, hazard = op.reads[0], first.hazard
@@ -146,7 +146,7 @@ class Tape(DifferentiatingTrace):
         record.op, record.attrs = op, attrs
         record.parents, record.saved = parents, saved
         record.result = y if needed & OUTPUT else None
-        record.hazard = op.hazardous or (hazard != 0 and op.reach != ())
+        record.hazard = op.hazardous or (hazard and op.reach != ())
         if type(y) is not ndarray:
             if type(y) is tuple:
                 return self._record_several(record, y)

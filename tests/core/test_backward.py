@@ -24,6 +24,7 @@ def through_a_buffer(y):
 
 DISCARDS = {
     "where": lambda y: np.where(X > 0, y, 0),
+    "scalar condition": lambda y: np.where(True, y[1], y[0]),
     "slice": lambda y: y[1:2],
     "entry": lambda y: y[1],
     "indices": lambda y: y[[1]],
