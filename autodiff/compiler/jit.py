@@ -44,7 +44,7 @@ class Jitted(Transformed, Generic[P, R]):
         self._misses = 0
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
-        if state.traces or state.intercept or state.debugger:
+        if state.open or state.intercept or state.debugger:
             return super().__call__(*args, **kwargs)
         if raises_on_float_errors():
             result = self.function(*args, **kwargs)
