@@ -249,7 +249,7 @@ SMALL = {"min_dims": 0, "max_dims": 3, "min_side": 0, "max_side": 3}
 BINARY = sorted(
     name
     for name, op in OPS.items()
-    if op.kind == "elementwise" and op.ufunc is not None and op.ufunc.nin == 2
+    if op.kind == "elementwise" and op.ufunc is not None and "dd->d" in op.ufunc.types
     if getattr(np, op.ufunc.__name__, None) is op.ufunc
 )
 

@@ -23,6 +23,6 @@ SAMPLES = {
     "Copy": [Sample(np.copy, real(2, 3)), Sample(lambda x: x.copy("F"), real(2, 3))],
     "Cast": [
         Sample(lambda x: x.astype(np.float32), real(3)),
-        Sample(lambda x: x.astype(complex) * 1j, real(3)),
+        Sample(lambda x: x.astype(complex) * (2 + 1j), real(3)),
     ],
 }
