@@ -60,7 +60,7 @@ def _stacked(items: list[Array]) -> Array:
 def recordable(x: Any) -> Any:
     """A new floating-point array as a buffer that can take traced values, while tracing."""
     is_array = not isinstance(x, _NOT_PLAIN_ARRAYS) and hasattr(x, "flags")
-    if is_array and x.dtype.kind in "fc" and state.traces and not state.opaque:
+    if is_array and x.dtype.kind in "fc" and state.open and not state.opaque:
         return Tracer(None, x)
     return x
 

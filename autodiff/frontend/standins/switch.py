@@ -111,7 +111,7 @@ class standing_in:
 
     def __init__(self, enabled: bool) -> None:
         self._before, thread.wanted = thread.wanted, bool(enabled)
-        _update(bool(trace.state.traces))
+        _update(bool(trace.state.open))
 
     def __enter__(self) -> None:
         pass
