@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy import generic
 
 from gradients import Op
 from gradients.arrays import HOST_TYPES, Array, Shape, Traced, dtype_of, namespace
@@ -104,7 +105,7 @@ def detached(x: Any) -> Any:
         x = live(x)
         if isinstance(x, Tracer):
             return type(x)(x.owner, x.value, x.link)
-    return x if isinstance(x, np.generic) or not hasattr(x, "flags") else x.copy("K")
+    return x if isinstance(x, generic) or not hasattr(x, "flags") else x.copy("K")
 
 
 def released(x: Any, purpose: str) -> Array:
