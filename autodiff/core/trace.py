@@ -14,7 +14,6 @@ from .errors import AutodiffError
 
 class ThreadState(threading.local):
     open: tuple["Trace", ...] = ()  # the traces that are open in this thread
-    traces = 0  # and how many they are
     opaque = False  # inside the body of a primitive, which gets plain NumPy
     debugger: Any = None  # the trace of `debug_nans`, inside that block
     intercept: Callable[..., Any] | None = None  # runs primitives while `jit` studies a call
@@ -65,7 +64,6 @@ class Trace:
         self.active = self.is_open = True
         self._was_opaque, state.opaque = state.opaque, False  # a primitive may call `grad`
         state.open += (self,)
-        state.traces += 1
         return self
 
     def __exit__(
@@ -75,7 +73,6 @@ class Trace:
         state.opaque = self._was_opaque
         place = state.open.index(self)
         state.open = state.open[:place] + state.open[place + 1 :]
-        state.traces -= 1
         if not state.open:
             for listener in listeners:
                 listener(False)
