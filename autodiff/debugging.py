@@ -197,7 +197,7 @@ class _Debugger(Trace):
         if not self.idle:
             return function(*args, **kwargs)
         is_tape = not isinstance(function, Transformed) and args and isinstance(args[0], Tape)
-        is_last = is_tape or not state.traces
+        is_last = is_tape or not state.open
         # Nothing differentiates under a bare jit or vmap, so a second call follows the arguments.
         copies = (
             trees.tree_map(detached, (args, kwargs)) if isinstance(function, Transformed) else None

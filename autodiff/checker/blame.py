@@ -7,25 +7,26 @@ serves custom gradients too.
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gradients import Op
-from gradients.arrays import Array, is_inexact
+from gradients.arrays import Array
 
-from ..core.record import ForwardOperation, Slot
+from ..core.record import ForwardOperation
 from ..core.registry import GradientRegistry, default_registry
 from ..core.tape import Tape
-from ..core.tracer import Tracer, bind, detached
+from ..core.tracer import Tracer
 from ..transforms.forward import jvp
 from .claims import signed_noise
 from .comparing import SAFETY
 from .differences import slopes_along, steps
 from .probing import Probe
 from .report import Mismatch, Suspect
-from .vectors import Layout, plain, real_entries, roundoff
+from .trials import Trial, joined
+from .vectors import Layout, plain
 
 _MOST_ENTRIES = 30_000_000  # past this many kept, only users' rules are tested
 _MOST_SUSPECTS = 3
@@ -63,80 +64,19 @@ def _record(
     return tape
 
 
-def _joined(arrays: Iterable[Array]) -> np.ndarray:
-    return np.concatenate([np.empty(0), *(real_entries(x) for x in arrays)])
-
-
-def _weighted(weights: np.ndarray, values: np.ndarray) -> float:
-    terms = weights * values
-    return np.sum(terms, where=np.isfinite(terms))
-
-
-def _sources(record: ForwardOperation, inputs: Sequence[Any]) -> dict[Slot, Array]:
-    """The inputs that carry a derivative, each once."""
-    return {parent: plain(x) for x, parent in zip(inputs, record.parents) if parent is not None}
-
-
-class _Trial:
-    """One record's backward rule, applied to random weights."""
-
-    def __init__(self, record: ForwardOperation, inputs: list[Any], outputs: list[Array]) -> None:
-        self.record, self.inputs = record, [detached(x) for x in inputs]
-        self.sources, self.outputs = _sources(record, self.inputs), Layout(outputs, ())
-        self.x, self.y = _joined(self.sources.values()), _joined(outputs)
-        self.eps = roundoff([*outputs, *self.sources.values()])
-
-    def apply_rule(self, tape: Tape, rng: np.random.Generator) -> None:
-        weights = self.outputs.arrays(2 * signed_noise(rng, self.y.size) * np.isfinite(self.y))
-        each = zip(self.outputs.templates, filter(None, self.record.slots), weights)
-        seeds = [(Tracer(tape, y, slot), g, None) for y, slot, g in each]
-        tape.operations = [self.record]
-        found = zip(tape.pull_back(seeds, list(self.sources), free=False), self.sources.values())
-        self.weights = _joined(weights)
-        self.gradient = _joined(
-            np.zeros_like(x) if box.value is None else box.value for box, x in found
-        )
-
-    def run(self, *sources: Array) -> list[Array]:
-        """The op by itself, with its other inputs as they were recorded."""
-        given, record = dict(zip(self.sources, sources)), self.record
-        inputs = [given.get(parent, x) for x, parent in zip(self.inputs, record.parents)]
-        y = bind(record.op, inputs, record.attrs)
-        return [x for x, slot in zip(y if type(y) is tuple else (y,), record.slots) if slot]
-
-    def changes(
-        self, record: ForwardOperation, inputs: list[Any], outputs: list[Array]
-    ) -> list[float]:
-        """The weighted change of the outputs: as it is, by the rule, and with constants held."""
-        sources = list(_sources(record, inputs).values())
-        measured = held = _weighted(self.weights, _joined(outputs) - self.y)
-        claimed = _weighted(self.gradient, _joined(sources) - self.x)
-        pairs = zip(inputs, self.inputs, record.parents)
-        constants = [(x, old) for x, old, parent in pairs if parent is None and is_inexact(x)]
-        if not all(np.array_equal(*map(real_entries, pair), equal_nan=True) for pair in constants):
-            held = claimed
-            if not record.op.transparent:  # a custom gradient's body cannot run again
-                held = _weighted(self.weights, _joined(self.run(*sources)) - self.y)
-        return [measured, claimed, held]
-
-    def sizes(self) -> list[float]:
-        outputs = _weighted(np.abs(self.weights), np.abs(self.y))
-        return [outputs, _weighted(np.abs(self.gradient), np.abs(self.x)), outputs]
-
-
 def _is_users(record: ForwardOperation, registry: GradientRegistry) -> bool:
     return record.op.kind == "opaque" or record.name in registry.user_rules
 
 
-def _trials(probe: Probe, registry: GradientRegistry) -> tuple[dict[int, _Trial], Tape]:
-    trials: dict[int, _Trial] = {}
+def _trials(probe: Probe, registry: GradientRegistry) -> tuple[dict[int, Trial], Tape]:
+    trials: dict[int, Trial] = {}
     count = entries = 0
 
     def visit(record: ForwardOperation, inputs: list[Any], outputs: list[Array]) -> None:
         nonlocal count, entries
         entries += sum(getattr(x, "size", 1) for x in (*inputs, *outputs))
         if entries <= _MOST_ENTRIES or _is_users(record, registry):
-            trials[count] = _Trial(record, inputs, outputs)
+            trials[count] = Trial(record, inputs, outputs)
         count += 1
 
     tape = _record(probe, probe.point, registry, visit)
@@ -147,7 +87,7 @@ def _trials(probe: Probe, registry: GradientRegistry) -> tuple[dict[int, _Trial]
 
 
 def _backward_suspects(
-    probe: Probe, direction: np.ndarray, trials: dict[int, _Trial], tape: Tape
+    probe: Probe, direction: np.ndarray, trials: dict[int, Trial], tape: Tape
 ) -> list[Suspect]:
     rows = {number: row for row, number in enumerate(trials)}
 
@@ -180,7 +120,27 @@ def _backward_suspects(
     return users or built_in or leaking
 
 
-def _forward_suspects(trials: dict[int, _Trial], registry: GradientRegistry) -> list[Suspect]:
+def _suspect_alone(trial: Trial) -> list[Suspect]:
+    """For an op whose inputs jump with the arguments, as repeated eigenvalues' vectors do."""
+    if trial.record.op.transparent:
+        return []
+    inputs = Layout(list(trial.sources.values()), ())
+    direction = trial.x * signed_noise(np.random.default_rng(0), trial.x.size)
+
+    def line(step: float) -> np.ndarray:
+        with contextlib.suppress(Exception):  # outside the domain
+            outputs = joined(trial.run(*inputs.arrays(trial.x + step * direction)))
+            return np.array([trial.weights @ (outputs - trial.y)])
+        return np.array([np.nan])
+
+    slopes = slopes_along(line, np.zeros(1), trial.eps, steps(6), size=trial.sizes()[0])
+    claimed, measured = trial.gradient @ direction, slopes.value[0]
+    allowed = SAFETY * slopes.error[0] + max(1e-6, trial.eps**0.5) * abs(measured)
+    is_wrong = slopes.resolved[0] and abs(claimed - measured) > allowed
+    return [_wrong(trial.record, "gradient", claimed, measured)] if is_wrong else []
+
+
+def _forward_suspects(trials: dict[int, Trial], registry: GradientRegistry) -> list[Suspect]:
     """The ops whose forward rule is not the transpose of their backward rule."""
     suspects, rng = [], np.random.default_rng(0)
     for trial in trials.values():
@@ -188,14 +148,14 @@ def _forward_suspects(trials: dict[int, _Trial], registry: GradientRegistry) -> 
             continue
         primals, direction = list(trial.sources.values()), signed_noise(rng, trial.x.size)
         tangents = Layout(primals, ()).arrays(direction)
-        terms = trial.weights * _joined(jvp(trial.run, primals, tangents, registry=registry)[1])
+        terms = trial.weights * joined(jvp(trial.run, primals, tangents, registry=registry)[1])
         claimed, measured = terms.sum(), trial.gradient @ direction
         if abs(claimed - measured) > max(1e-6, trial.eps**0.5) * np.linalg.norm(terms):
             suspects.append(_wrong(trial.record, "forward", claimed, measured))
     return suspects
 
 
-def _singular_suspects(trials: dict[int, _Trial]) -> list[Suspect]:
+def _singular_suspects(trials: dict[int, Trial]) -> list[Suspect]:
     return [
         Suspect(
             f"The gradient rule of {trial.record.name} gives NaN or infinity here.",
@@ -238,4 +198,5 @@ def find_suspects(
             suspects = _backward_suspects(probe, found.direction, trials, tape)
         if found.mode == "forward" and not suspects:
             suspects = _forward_suspects(trials, tape.registry)
+        suspects = suspects or [s for trial in trials.values() for s in _suspect_alone(trial)]
     return list({(s.fix, s.line): s for s in suspects}.values())[:_MOST_SUSPECTS]

@@ -85,7 +85,7 @@ class Comparison:
     def stands_out(self, direction: np.ndarray) -> bool:
         """Whether the engine claims a slope along `direction` that is far from zero."""
         claims = self.modes[0]
-        leeway = Leeway(self.probe, claims, self.rng).along(direction, is_smooth=False)
+        leeway = self._slack(claims, direction, may_jump=True)
         return bool(np.any(np.abs(claims.along(direction)) > 10 * leeway + 1e-6))
 
     def _excess(
@@ -108,10 +108,10 @@ class Comparison:
         )
         return np.where(np.isfinite(claimed), excess, np.where(is_lost, np.inf, 0))
 
-    def _slack(self, claims: Claims, direction: np.ndarray) -> np.ndarray:
+    def _slack(self, claims: Claims, direction: np.ndarray, may_jump: bool = False) -> np.ndarray:
         if claims.name not in self._leeways:
             self._leeways[claims.name] = Leeway(self.probe, claims, self.rng)
-        return self._leeways[claims.name].along(direction, self.is_smooth)
+        return self._leeways[claims.name].along(direction, self.is_smooth and not may_jump)
 
     def _worst_entry(self, claims: Claims, direction: np.ndarray, slopes: Slopes, row: int) -> int:
         """Halve the entries that move, keeping the half with more of the disagreement."""
@@ -135,7 +135,8 @@ class Comparison:
     def _confirmed(
         self, claims: Claims, direction: np.ndarray, first: Slopes, i: int | None
     ) -> list[Mismatch]:
-        slack = self._slack(claims, direction)
+        # Along a line through ties, a median looks smooth though its derivative jumps.
+        slack = self._slack(claims, direction, may_jump=i is None)
         if i is not None and np.any(first.step > self.probe.scales[i]):
             slack = slack + hidden_jump(self.probe, claims, i, np.nanmax(first.step))
         excess = self._excess(claims, direction, first, self.tolerance, slack)
