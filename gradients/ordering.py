@@ -55,6 +55,6 @@ def _record_holders(x: Array, axis: int, ufunc: np.ufunc) -> Array:
 
 argmax = constant("ArgMax", lambda x, axis: x.argmax(axis), along_axis)
 argmin = constant("ArgMin", lambda x, axis: x.argmin(axis), along_axis)
-argsort = constant("ArgSort", lambda x, axis, kind: np.argsort(x, axis, kind), along_axis)
+argsort = constant("ArgSort", lambda x, axis, **how: np.argsort(x, axis, **how), along_axis)
 record_holders = constant("RecordHolders", _record_holders, along_axis)
 search_sorted = constant("SearchSorted", _search_sorted, _batch_search)

@@ -13,7 +13,7 @@ import numpy as np
 from gradients.arrays import Array, filled, is_complex, namespace
 from gradients.steps import stop_gradient
 
-from ..core.tracer import is_differentiated, peek
+from ..core.tracer import for_any_example, is_differentiated, peek
 from .composing import beside, dense, inexact, shaped
 from .functions import implements
 from .joining import concatenate, stack
@@ -146,7 +146,9 @@ def roots(p: Any) -> Array:
     if len(p) < 2:
         return namespace(p).zeros(0)
     shift = namespace(p).eye(len(p) - 2, len(p) - 1, dtype=p.dtype)
-    return np.linalg.eigvals(concatenate([-p[None, 1:] / p[0], shift]))
+    found = np.linalg.eigvals(concatenate([-p[None, 1:] / p[0], shift]))
+    stays_complex = is_complex(p) or for_any_example(np.any(np.imag(found) != 0))
+    return found if stays_complex else np.real(found).copy()
 
 
 @implements(np.vander)
@@ -195,11 +197,17 @@ def _series(c: Array, x: Array, tensor: bool) -> Array:
     return _horner(shaped(c, c.shape + (1,) * (x.ndim * tensor))[::-1], x)
 
 
+def polyvalnd(pts: Any, c: Any) -> Array:
+    coordinates, c = [array(x) for x in pts], inexact(array(c))
+    if len({x.shape for x in coordinates}) > 1:
+        raise ValueError("the coordinates have incompatible shapes")
+    for i, x in enumerate(coordinates):
+        c = _series(c, x, i == 0)
+    return c
+
+
 def polyval2d(x: Any, y: Any, c: Any) -> Array:
-    x, y = array(x), array(y)
-    if x.shape != y.shape:
-        raise ValueError("x, y are incompatible")
-    return _series(_series(inexact(array(c)), x, True), y, False)
+    return polyvalnd((x, y), c)
 
 
 def polygrid2d(x: Any, y: Any, c: Any) -> Array:
@@ -213,6 +221,8 @@ def _trim_sequence(trim: Callable[[Any], Any], seq: Any) -> Any:
 def _register_series() -> None:
     implements(np.polynomial.polynomial.polyval2d)(polyval2d)
     implements(np.polynomial.polynomial.polygrid2d)(polygrid2d)
+    if hasattr(np.polynomial.polynomial, "polyvalnd"):
+        implements(np.polynomial.polynomial.polyvalnd)(polyvalnd)
 
 
 when_imported("numpy.polynomial", _register_series)

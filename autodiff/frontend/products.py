@@ -19,6 +19,8 @@ from .composing import flattened, shaped
 from .functions import implements
 from .operands import array
 
+_CROSS_LENGTHS = (2, 3) if np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0" else (3,)
+
 
 def regrouped(x: Array, axes: Sequence[int], shape: Shape) -> Array:
     """`x` transposed and then reshaped, with no op for a step that changes nothing."""
@@ -93,8 +95,9 @@ def cross(
     a, b = (
         x if i == -1 else np.moveaxis(x, i, -1) for x, i in ((array(a), axisa), (array(b), axisb))
     )
-    if not all(x.shape[-1:] in ((2,), (3,)) for x in (a, b)):
-        raise ValueError(f"cross needs vectors of 2 or 3 entries, not {a.shape} and {b.shape}")
+    if not all(x.shape and x.shape[-1] in _CROSS_LENGTHS for x in (a, b)):
+        lengths = " or ".join(map(str, _CROSS_LENGTHS))
+        raise ValueError(f"cross needs vectors of {lengths} entries, not {a.shape} and {b.shape}")
     if a.shape[-1] == b.shape[-1] == 2:
         return a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0]
     a, b = (

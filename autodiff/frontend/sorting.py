@@ -49,9 +49,12 @@ def argsort(
     order: Any = None,
     *,
     stable: bool | None = None,
+    descending: bool | None = None,
 ) -> Array:
     _require_no_fields(order)
     a, axis = with_axis(a, axis)
+    if descending:  # from NumPy 2.5, which does not take it together with `kind`
+        return ordering.argsort(a, axis=axis, stable=stable, descending=True)
     return ordering.argsort(a, axis=axis, kind="stable" if stable else kind)
 
 
@@ -63,10 +66,12 @@ def sort(
     order: Any = None,
     *,
     stable: bool | None = None,
+    descending: bool | None = None,
 ) -> Array:
     """Always stable, so that ties get the same gradients on every machine and in every mode."""
     a = array(a)
-    return ordered_as(take_along_axis(a, argsort(a, axis, "stable", order), axis), a)
+    places = argsort(a, axis, order=order, stable=True, descending=descending)
+    return ordered_as(take_along_axis(a, places, axis), a)
 
 
 @implements(np.sort_complex)

@@ -133,7 +133,7 @@ OF_MATRICES = {
     "svd reduced": lambda a: linalg.svd(a, full_matrices=False),
     "svd hermitian": lambda a: linalg.svd(a, compute_uv=False, hermitian=True),
     "pinv hermitian": lambda a: linalg.pinv(a, hermitian=True) if a.size else a,
-    "cond fro": lambda a: linalg.cond(a, "fro"),
+    "cond fro": lambda a: linalg.cond(a, "fro").real,  # NumPy 2.1 leaves it complex
     "matrix_power": lambda a: linalg.matrix_power(a, -3),
 }
 

@@ -5,6 +5,7 @@ import operator
 from typing import Any
 
 import numpy as np
+import scipy
 
 from gradients import triangular
 from gradients.arrays import Array, is_complex
@@ -17,6 +18,7 @@ from ..composing import gather
 from .calls import inexact, replaces, unsupported
 
 LINALG = "scipy.linalg"
+_CHO_FACTOR_CLEARS = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0.dev0"  # its other triangle
 _TRANSPOSES = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 
 
@@ -128,6 +130,8 @@ def cho_factor(
     a = matrices(a, check_finite)
     is_factor = np.tri(a.shape[-1], dtype=bool)
     factor = cholesky(a, lower, check_finite=False)
+    if _CHO_FACTOR_CLEARS:
+        return factor, lower
     return np.where(is_factor if lower else is_factor.T, factor, a), lower
 
 
