@@ -42,8 +42,8 @@ def main():
     weights = [rng.normal(0, WIDTH**-0.5, (WIDTH, WIDTH)) for _ in range(DEPTH)]
     shards = [rng.normal(size=(ROWS, WIDTH)) for _ in range(SHARDS)]
     os.environ.update(ONE_THREAD)  # for the workers
-    loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    cluster = LocalCluster(n_workers=1, threads_per_worker=1, **loopback)
+    loopback = dict.fromkeys(["dashboard_address", "worker_dashboard_address"], "127.0.0.1:0")
+    cluster = LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", **loopback)
     with cluster, Client(cluster) as client:
         parts = [client.submit(np.asarray, x, pure=False) for x in shards]
         alone = client.submit(in_one_process, weights, parts).result()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from concurrent.futures import CancelledError
 
 import numpy as np
 import pytest
@@ -33,6 +34,7 @@ def client():
         threads_per_worker=1,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
         scheduler_kwargs={"dashboard": False},
         silence_logs=50,
     )
@@ -154,8 +156,19 @@ def test_an_override_that_the_workers_lack_is_refused(total, monkeypatch):
 def test_shards_must_be_a_list_of_parts(client):
     with pytest.raises(ad.AutodiffError, match="no shards"):
         sum_over(squares, [], client)
+    x = pytest.importorskip("dask.array").from_array(X, chunks=(30, 3))
     with pytest.raises(ad.AutodiffError, match="to_delayed"):
-        sum_over(squares, pytest.importorskip("dask.array").ones(4), client)
+        sum_over(squares, x, client)
+    total = sum_over(lambda w, x: np.sum(x @ w), x.to_delayed().ravel(), client)
+    assert_allclose(ad.grad(total)(W), X.sum(axis=0))
+
+
+def test_scattered_data_that_dies_with_its_worker_raises(client):
+    victim = next(iter(client.nthreads()))
+    total = sum_over(squares, [client.scatter(SHARDS[:1], workers=[victim])[0]], client)
+    client.restart_workers([victim])
+    with pytest.raises(CancelledError):
+        total(W)
 
 
 def test_survives_a_worker_killed_during_a_call(client, tmp_path):
@@ -171,5 +184,4 @@ def test_survives_a_worker_killed_during_a_call(client, tmp_path):
     fuse.touch()
     assert_allclose(gradient(W), 2 * X.T @ (X @ W - Y))
     assert not fuse.exists()
-    client.wait_for_workers(2)
     assert_allclose(gradient(2 * W), 2 * X.T @ (2 * X @ W - Y))
