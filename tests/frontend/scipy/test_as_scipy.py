@@ -144,9 +144,9 @@ def test_linear_systems(a):
     agrees(lambda a: (linalg.inv(a), linalg.det(a), linalg.norm(a), linalg.lu(a[[2, 0, 3, 1]])), a)
     agrees(lambda a: (linalg.svd(a), linalg.svdvals(a), linalg.eigvalsh(a), linalg.eigvals(a)), a)
     agrees(lambda a: (linalg.qr(a), linalg.qr(a[:, :2], mode="r"), linalg.polar(a)), a)
-    agrees(
-        lambda a, b: (linalg.lstsq(a[:, :2], b[:, 0]), linalg.lstsq(a, b)[0], linalg.pinv(a)), a, b
-    )
+    real_residue = lambda x, residue, *rest: (x, np.real(residue), *rest)  # complex in SciPy 1.18
+    agrees(lambda a, b: real_residue(*linalg.lstsq(a[:, :2], b[:, 0])), a, b)
+    agrees(lambda a, b: (linalg.lstsq(a, b)[0], linalg.pinv(a)), a, b)
     agrees(lambda a: (linalg.cosm(a), linalg.sinm(a), linalg.sqrtm(a), linalg.pinvh(a)), a)
     agrees(lambda a: linalg.solve_continuous_lyapunov(a, a.T), a)
     agrees(lambda a: [linalg.solve_discrete_lyapunov(a / 9, a, m) for m in (None, "bilinear")], a)
