@@ -72,7 +72,8 @@ class Rehearsal:
         ]
 
     def new_coverage(self) -> Coverage:
-        return Coverage(self.call.survey.codes, self.call.survey.type_testers)
+        survey = self.call.survey
+        return Coverage(survey.codes, survey.type_testers, survey.memoised)
 
     def _run_primitive(self, op: Op, inputs: Any, attrs: dict[str, Any]) -> Any:
         self.primitives.append(None)  # stays if the body raises

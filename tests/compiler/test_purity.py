@@ -248,6 +248,15 @@ def error_settings_that_are_restored():
 
 
 @pure
+def cached_helper_beside_a_type_test():
+    @functools.cache
+    def weights(n):
+        return np.hanning(n) + 1
+
+    return lambda x: np.sum(weights(len(x)) * x) if isinstance(x, np.ndarray) else x
+
+
+@pure
 def cached_helper():
     @functools.lru_cache
     def nodes(n):

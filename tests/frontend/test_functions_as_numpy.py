@@ -37,7 +37,7 @@ PAD_MODES = [
     *("constant", "edge", "wrap", "reflect", "symmetric", "linear_ramp"),
     *("maximum", "minimum", "mean", "median"),
 ]
-BINARY_UFUNCS = ["add", "multiply", "maximum", "fmin", "logaddexp", "hypot", "subtract", "arctan2"]
+BINARY_UFUNCS = ["add", "multiply", "maximum", "fmin", "logaddexp", "hypot", "subtract", "divide"]
 
 
 def lines(text):

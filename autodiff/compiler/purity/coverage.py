@@ -20,11 +20,17 @@ _TELLTALES = {
 
 
 class Coverage:
-    """Watches each line of `codes`, and each instruction of `exact`. Both hold ids."""
+    """Watches each line of `codes`, and each instruction of `exact`. All three hold ids.
 
-    def __init__(self, codes: Collection[int], exact: Collection[int]) -> None:
+    What `memoised` code does is left out, since it runs in one call and not in the next.
+    """
+
+    def __init__(
+        self, codes: Collection[int], exact: Collection[int], memoised: Collection[int]
+    ) -> None:
         self.lines: dict[int, set[int]] = {code: set() for code in codes}
-        self.exact = exact
+        self.exact, self.memoised = exact, memoised
+        self._is_filling_cache = False
         self.path = 0  # a hash of the instructions that ran in `exact`
         self.impurity: Reason | None = None
         self.is_complete = False  # stays False if a debugger took over meanwhile
@@ -54,11 +60,20 @@ class Coverage:
         if code in _TELLTALES:
             self._note_impurity(frame)
             return None
+        if self._is_filling_cache:
+            return None
+        if code in self.memoised:
+            self._is_filling_cache = True
+            return self._until_return
         self.lines[code].add(frame.f_lineno)
         frame.f_trace = self._on_step
         if code in self.exact:
             frame.f_trace_opcodes = True
         return self._on_step
+
+    def _until_return(self, frame: FrameType, event: str, argument: Any) -> Any:
+        self._is_filling_cache = event != "return"
+        return self._until_return
 
     def _note_impurity(self, frame: FrameType) -> None:
         why = _TELLTALES[id(frame.f_code)]

@@ -190,7 +190,9 @@ def _guard_new_attributes(survey: Survey, ref: Ref) -> None:
 
 def _cached_function(survey: Survey, ref: Ref) -> None:
     survey.guards.same_object(ref)
-    survey.visit_unwatched(survey.guards.attribute(ref, "__wrapped__"))
+    body = survey.guards.attribute(ref, "__wrapped__")
+    survey.visit_unwatched(body)
+    survey.memoised.add(id(getattr(body.value, "__code__", None)))
     for held in gc.get_referents(ref.value):  # its results, which a caller may write to
         for x in held.values() if type(held) is dict else [held]:
             if isinstance(x, np.ndarray | Tracer | list | tuple):

@@ -42,6 +42,7 @@ class Survey:
         self.modules: set[int] = set()  # their ids
         self.codes: dict[int, CodeType] = {}
         self.type_testers: set[int] = set()  # ids of code objects
+        self.memoised: set[int] = set()  # likewise
         self.verdicts: dict[Verdict, Ref] = {}
         self.compares_identity = False
         self.is_plain = True  # whether watching a run would tell nothing more
