@@ -24,7 +24,7 @@ def has_loop(workload):
 def measure_all(workload, gpu):
     # torch.compile unrolls a Python loop, and takes minutes over it.
     skipped = ["autograd"] * gpu + ["torch.compile"] * has_loop(workload)
-    row = {name: measure(name, workload, gpu) for name in ENGINES if name not in skipped}
+    row = measure([name for name in ENGINES if name not in skipped], workload, gpu)
     for name, measured in row.items():
         for got, want in zip(measured.results, row["eager"].results, strict=True):
             tolerance = np.finfo(want.dtype).eps ** 0.5 * np.max(np.abs(want))
@@ -56,7 +56,10 @@ def import_time():
         "import numpy, time; start = time.perf_counter();"
         "import autodiff; print(time.perf_counter() - start)"
     )
-    return min(float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5))
+    with tempfile.TemporaryDirectory() as folder:  # with bytecode cached, as pip leaves it
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        command = [sys.executable, "-c", script]
+        return min(float(subprocess.check_output(command, env=env)) for _ in range(8))
 
 
 def copy_bandwidth():

@@ -1,5 +1,6 @@
 """Each engine's best form of a workload: a function that returns the value and the gradients."""
 
+import os
 import types
 
 import numpy as np
@@ -61,6 +62,7 @@ def _torch(workload, gpu, compiled):
 
 
 def _jax(workload, gpu):
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # the other engines share the device
     import jax
 
     jax.config.update("jax_enable_x64", True)

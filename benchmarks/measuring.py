@@ -1,6 +1,8 @@
-"""One engine on one model, in a process of its own. Memory figures need Linux."""
+"""Timing engines on one model, each in a process of its own. Memory figures need Linux."""
 
+import contextlib
 import ctypes
+import functools
 import multiprocessing
 import pathlib
 import re
@@ -13,19 +15,45 @@ import numpy as np
 
 from .engines import ENGINES
 
-SECONDS = 1.5  # of warming up, and again of timing
+ROUNDS = 8  # the engines take turns, so that a slow spell of the machine falls on them all
+SECONDS = 0.3  # per turn
+PAUSE = 0.15  # in which the last engine's threads stop spinning
 
 
 class Measurement(NamedTuple):
-    seconds: float  # the median call
+    seconds: float  # the median call of the fastest turn
     first_call: float
     peak_bytes: int  # resident memory that one warm call adds
     results: list
 
 
-def measure(engine, workload, gpu):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(_measure, engine, workload, gpu).result()
+def measure(engines, workload, gpu):
+    with contextlib.ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in engines}
+
+        def each(job):
+            return {
+                name: process.submit(_run_job, job, name, workload, gpu).result()
+                for name, process in processes.items()
+            }
+
+        first_calls = each(_timed)
+        turns = [each(_median_time) for _ in range(ROUNDS)]
+        return {
+            name: Measurement(min(turn[name] for turn in turns), first_calls[name], *rest)
+            for name, rest in each(_peak_and_results).items()
+        }
+
+
+@functools.cache
+def _runner(engine, workload, gpu):
+    return ENGINES[engine](workload, gpu)
+
+
+def _run_job(job, *case):
+    time.sleep(PAUSE)
+    return job(_runner(*case))
 
 
 def _timed(run):
@@ -34,11 +62,11 @@ def _timed(run):
     return time.perf_counter() - start
 
 
-def _times(run):
+def _median_time(run):
     end, times = time.perf_counter() + SECONDS, []
     while time.perf_counter() < end or len(times) < 5:
         times.append(_timed(run))
-    return times
+    return statistics.median(times)
 
 
 def _resident(field):
@@ -46,18 +74,13 @@ def _resident(field):
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", status)[1])
 
 
-def _measure(engine, workload, gpu):
-    run = ENGINES[engine](workload, gpu)
-    first_call = _timed(run)
-    _times(run)
-    seconds = statistics.median(_times(run))
+def _peak_and_results(run):
     ctypes.CDLL(None).malloc_trim(0)
     pathlib.Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = _resident("VmRSS")
     value, gradients = run()
     peak = _resident("VmHWM") - before
-    results = [_on_host(x) for x in (value, *gradients)]
-    return Measurement(seconds, first_call, peak, results)
+    return peak, [_on_host(x) for x in (value, *gradients)]
 
 
 def _on_host(x):

@@ -96,7 +96,8 @@ def _adapt(formula: Formula | None, arity: int | None = None, body: str = "{}") 
         return None
     sources = _sources(arity)
     args = [sources[p][0] if p in sources else f"attrs[{p!r}]" for p in _parameters(formula)]
-    call = body.format(f"formula({', '.join(args)})")
+    returns_argument = len(args) == 1 and formula.__code__.co_code == (lambda x: x).__code__.co_code
+    call = body.format(args[0] if returns_argument else f"formula({', '.join(args)})")
     code = compile(f"lambda inputs, y, attrs, g, like: {call}", __file__, "eval")
     return eval(code, {"formula": formula})
 

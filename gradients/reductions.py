@@ -36,7 +36,7 @@ def _sum(x: Array, axis: Shape, keepdims: Any) -> Array:
             return (x.reshape(-1, length) @ np.ones(length, x.dtype)).reshape(kept)
         if 1 < after <= 256 and length >= 32:
             return (np.ones(length, x.dtype) @ x.reshape(-1, length, after)).reshape(kept)
-    return add.reduce(x, axis, keepdims=keepdims)
+    return add.reduce(x, axis, None, None, keepdims)
 
 
 def _mean(x: Array, axis: Shape, keepdims: bool) -> Array:
@@ -46,7 +46,7 @@ def _mean(x: Array, axis: Shape, keepdims: bool) -> Array:
 
 
 def _count(shape: Shape, axis: Shape) -> int:
-    return math.prod([shape[i] for i in axis])
+    return math.prod(shape if len(axis) == len(shape) else [shape[i] for i in axis])
 
 
 def _winners(x: Array, y: Array, axis: Shape) -> Array:

@@ -28,6 +28,7 @@ from .tracer import Tracer, bind, detached, layers
 from .values import differentiable, direction, fresh
 
 Unconnected = Literal["zero", "none", "raise"]
+_DOUBLE, _new = np.dtype(float), object.__new__
 
 
 class DifferentiatingTrace(Trace):
@@ -154,10 +155,13 @@ class Tape(DifferentiatingTrace):
                 y = np.complex128(y)
         record.shape, record.ports = y.shape, None
         record.dtype = dtype = y.dtype
-        if dtype.kind not in "fc":
+        if dtype is not _DOUBLE and dtype.kind not in "fc":
             return y
         self.operations.append(record)
-        return Tracer(self, y, record)
+        tracer = _new(Tracer)  # as Tracer(self, y, record), without the cost of a Python call
+        tracer.owner, tracer.value, tracer.link = self, y, record
+        tracer.origin = tracer.history = None
+        return tracer
 
     def _apply(
         self, op: Op, args: Sequence[Any], attrs: dict[str, Any], needed: int

@@ -77,10 +77,20 @@ def _in_place(op: Op) -> Callable[[Tracer, Any], Array]:
 
 
 def _unary(op: Op) -> Callable[[Tracer], Array]:
-    return lambda self: ufuncs.apply(op, self)
+    def method(self: Tracer) -> Array:
+        result = bind(op, (self,))
+        return result if type(result) is Tracer else recordable(result)
+
+    return method
 
 
 def _array_ufunc(self: Tracer, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    is_plain = method == "__call__" and not kwargs
+    if is_plain and type(inputs[0]) in READY and type(inputs[-1]) in READY:
+        op = ufuncs.direct_op(ufunc)
+        if op is not None:
+            result = bind(op, inputs)
+            return result if type(result) is Tracer else recordable(result)
     if len(kwargs) == 1 and kwargs.get("out", (None,))[0] is inputs[0]:
         is_traced_into_plain = is_live(self) and not isinstance(inputs[0], Tracer)
         frame = sys._getframe(1)

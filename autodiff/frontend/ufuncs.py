@@ -1,5 +1,6 @@
 """`__array_ufunc__`: ufuncs with their keywords and methods."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -47,8 +48,13 @@ def _call(ufunc: np.ufunc, inputs: Any) -> Any:
     op = UFUNC_OPS.get(ufunc)
     if op is None or (ufunc is sign and is_complex(operand(inputs[0]))):
         return functions.call(ufunc, tuple(inputs), {})
-    result = bind(op, inputs if READY.issuperset(map(type, inputs)) else list(map(operand, inputs)))
-    return result if type(result) is Tracer else recordable(result)
+    return apply(op, *inputs)
+
+
+@functools.cache
+def direct_op(ufunc: np.ufunc) -> Op | None:
+    """The op that is all there is to a call of `ufunc` on one or two operands that are `READY`."""
+    return None if ufunc is sign or ufunc.nin > 2 else UFUNC_OPS.get(ufunc)
 
 
 def _call_with_keywords(

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...core.trace import state
-from ...core.tracer import Tracer
+from ...core.tracer import Tracer, bind
 from .. import functions, ufuncs
-from ..operands import holds_tracer, operand, recordable_if_new
+from ..operands import READY, holds_tracer, operand, recordable, recordable_if_new
 from .callers import UFUNC_METHODS, USER, known_uses, thread, uses_of, wants_buffers
 from .standin import STAND_INS, StandIn
 from .table import serve, when_imported
@@ -65,12 +65,14 @@ def _listing(function: Function, count: int) -> Function:
 
 
 def _ufunc_caller(ufunc: np.ufunc) -> Function:
-    count = ufunc.nin
+    count, op = ufunc.nin, ufuncs.direct_op(ufunc)
     general = _listing(ufunc, count)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if len(args) == count and type(args[0]) is Tracer and not kwargs:
-            return ufuncs.call(ufunc, "__call__", args, kwargs)  # faster than NumPy's dispatch
+        is_plain = op is not None and len(args) == count and not kwargs
+        if is_plain and type(args[0]) is Tracer and type(args[-1]) in READY:
+            result = bind(op, args)  # type: ignore[arg-type]  # faster than NumPy's dispatch
+            return result if type(result) is Tracer else recordable(result)
         return general(*args, **kwargs)
 
     for name in UFUNC_METHODS if count == 2 else ():
