@@ -36,7 +36,7 @@ def _sum(x: Array, axis: Shape, keepdims: Any) -> Array:
             return (x.reshape(-1, length) @ np.ones(length, x.dtype)).reshape(kept)
         if 1 < after <= 256 and length >= 32:
             return (np.ones(length, x.dtype) @ x.reshape(-1, length, after)).reshape(kept)
-    return add.reduce(x, axis, None, None, keepdims)
+    return add.reduce(x, axis, keepdims=keepdims)
 
 
 def _mean(x: Array, axis: Shape, keepdims: bool) -> Array:

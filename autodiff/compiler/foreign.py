@@ -15,6 +15,7 @@ from gradients import Op
 from ..core.tracer import Tracer, detached, layers, live
 from ..transforms.wrapping import Transformed
 from .errors import Unfollowable
+from .ledger import through_ledger
 from .purity.instances import CONTAINERS, is_users_class
 from .purity.survey import Survey
 from .recorder import Recorder
@@ -37,12 +38,12 @@ class Primitives:
 
     def __call__(self, op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
         y = next(self._results, None)
-        if y is None:
+        if y is None or isinstance(y, Exception):
             raise Unfollowable(f"it goes on after the primitive {op.name} raised an error")
         roots = [op.impl, attrs, *(x for x in inputs if not hasattr(x, "dtype"))]
         self._calls.append((op, roots, self._local_state(roots)))
         nodes = tuple(self._recorder.node_of(live(x)) for x in inputs)
-        return self._recorder.follow(optree.tree_map(detached, y), op, nodes, attrs)
+        return self._recorder.follow(optree.tree_map(detached, y), through_ledger(op), nodes, attrs)
 
     def require_unchanged(self) -> None:
         for op, roots, before in self._calls:

@@ -4,6 +4,7 @@ import collections
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
 from ..core.callsite import user_frame
@@ -11,6 +12,7 @@ from ..core.errors import ArgumentError
 from ..core.trace import state
 from ..transforms.wrapping import Transformed, global_name
 from .errors import JitError, JitWarning, Reason, Refusal, raises_on_float_errors
+from .ledger import Ledger
 from .recording import Recording, record
 from .rehearsal import Rehearsal, first_line
 
@@ -52,13 +54,18 @@ class Jitted(Transformed, Generic[P, R]):
             self._report(Reason(why, first_line(self.function)))
             return result
         self._calls += 1
+        ledger = None
         if self._misses < _LOSING_STREAK or self._may_look():
             for recording in self._recordings:
                 found = recording.guard(args, kwargs)
                 if type(found) is int:
                     continue
                 try:
-                    outputs = recording.program(found[0])
+                    if recording.has_primitives:
+                        with (ledger := ledger or Ledger()).new_pass():
+                            outputs = recording.program(found[0])
+                    else:
+                        outputs = recording.program(found[0])
                 except Exception:  # the Python will raise it in its own way
                     break
                 if outputs is not None:
@@ -67,7 +74,7 @@ class Jitted(Transformed, Generic[P, R]):
                     if recording is not self._recordings[0]:
                         self._keep(recording)
                     return recording.finish(outputs, *found)
-        return self._miss(args, kwargs)
+        return self._miss(args, kwargs, ledger or Ledger())
 
     def _may_attempt(self) -> bool:
         return self.options or self._attempts < FREE_ATTEMPTS or self._calls >= self._next_attempt
@@ -79,14 +86,15 @@ class Jitted(Transformed, Generic[P, R]):
         others = (other for other in self._recordings if other is not recording)
         self._recordings = (recording, *others)[:MAX_RECORDINGS]
 
-    def _miss(self, args: Any, kwargs: Any) -> Any:
+    def _miss(self, args: Any, kwargs: Any, ledger: Ledger) -> Any:
         self._misses += 1
         if not self._may_attempt():
             self._refusal = self._refusal or self._what_changes(args, kwargs)
             self._report(self._refusal)
-            return self.function(*args, **kwargs)
+            with ledger.new_pass() if ledger.outcomes else nullcontext():
+                return self.function(*args, **kwargs)
         start = time.perf_counter()
-        rehearsal = Rehearsal(self.function, args, kwargs, insists=self.options)
+        rehearsal = Rehearsal(self.function, args, kwargs, ledger, insists=self.options)
         self._attempts += 1 if rehearsal.call.survey.overflow is None else FREE_ATTEMPTS // 2
         reason = None
         try:

@@ -17,10 +17,11 @@ from .arguments import Call, contents
 from .errors import Reason, Refusal, Unfollowable
 from .foreign import Primitives
 from .graph import Graph
+from .ledger import intercepting
 from .program import Program
 from .purity.guards import Guard, Ref
 from .recorder import Recorder
-from .rehearsal import Rehearsal, first_line, intercepting
+from .rehearsal import Rehearsal, first_line
 from .results import Finish, Results, overlap
 
 
@@ -31,12 +32,13 @@ class Recording:
     finish: Finish
     subjects: list[str]  # what each guard is about
     summary: str
+    has_primitives: bool
     calls: int = 0
 
     def first_result(self, rehearsal: Rehearsal) -> Any:
         """The program's result where it can be had, so that each call gives the same bits."""
         self.calls += 1
-        if rehearsal.primitives:
+        if self.has_primitives:
             return rehearsal.restored_result()
         inputs, held = self.guard(rehearsal.args, rehearsal.kwargs)
         with _compiling(rehearsal), np.errstate(all="ignore"):
@@ -133,7 +135,7 @@ def _record_with(rehearsal: Rehearsal, call: Call) -> Recording:
         (args, kwargs), copies = call.with_inputs(tracers)
         before = [contents(container) for container, _ in copies]
         function = stand_in_for(rehearsal.function)
-        primitives = Primitives(recorder, call.survey, rehearsal.primitives)
+        primitives = Primitives(recorder, call.survey, rehearsal.ledger.outcomes)
         try:
             # The rehearsal has given the warnings.
             with intercepting(primitives), np.errstate(all="ignore"), coverage or nullcontext():
@@ -162,7 +164,8 @@ def _record_with(rehearsal: Rehearsal, call: Call) -> Recording:
         raise Refusal(Reason(why, first_line(rehearsal.function)))
     subjects, summary = [ref.path for ref in guards.subjects], _summary(recorder.graph)
     with _compiling(rehearsal):
-        return Recording(guard, Program(recorder.graph), finish, subjects, summary)
+        program = Program(recorder.graph)
+    return Recording(guard, program, finish, subjects, summary, bool(rehearsal.ledger.outcomes))
 
 
 def _refuse_side_effects(rehearsal: Rehearsal) -> None:

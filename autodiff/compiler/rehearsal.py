@@ -2,35 +2,23 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-import optree
 
-from gradients import Op
 from gradients.arrays import Array
 
 from ..core.callsite import describe
-from ..core.trace import state
-from ..core.tracer import detached
 from ..transforms.wrapping import Transformed
 from .arguments import Call
 from .errors import Reason
+from .ledger import Ledger
 from .purity import libraries
 from .purity.coverage import Coverage
 from .purity.guards import equal_bits
 from .purity.libraries import Verdict
-
-
-@contextmanager
-def intercepting(run_primitive: Callable[..., Any]) -> Iterator[None]:
-    before, state.intercept = state.intercept, run_primitive
-    try:
-        yield
-    finally:
-        state.intercept = before
 
 
 def first_line(function: Any) -> str:
@@ -45,12 +33,13 @@ class Rehearsal:
     """Calls the function on the real arguments, so that it returns, raises and writes as it does.
 
     Unless there is an `objection`, the call changed nothing but its array arguments, and it may be
-    repeated unseen. The results of its primitives are kept, since their bodies must not run again.
+    repeated unseen.
     """
 
-    def __init__(self, function: Callable[..., Any], args: Any, kwargs: Any, insists: bool) -> None:
-        self.function, self.args, self.kwargs = function, args, kwargs
-        self.primitives: list[Any] = []
+    def __init__(
+        self, function: Callable[..., Any], args: Any, kwargs: Any, ledger: Ledger, insists: bool
+    ) -> None:
+        self.function, self.args, self.kwargs, self.ledger = function, args, kwargs, ledger
         self.call = call = Call(function, args, kwargs)
         self.coverage = None
         # Watching a run hides it from a debugger.
@@ -61,7 +50,7 @@ class Rehearsal:
         arrays = [ref.value for ref in call.inputs if _is_mutable(ref.value)]
         before = [x.copy() for x in arrays]
         start = time.perf_counter()
-        with intercepting(self._run_primitive), self.coverage or nullcontext():
+        with ledger.new_pass(), self.coverage or nullcontext():
             self.result = function(*args, **kwargs)
         self.seconds = time.perf_counter() - start
         self.objection = self.side_effect() or self._doubt()
@@ -74,12 +63,6 @@ class Rehearsal:
     def new_coverage(self) -> Coverage:
         survey = self.call.survey
         return Coverage(survey.codes, survey.type_testers, survey.memoised)
-
-    def _run_primitive(self, op: Op, inputs: Any, attrs: dict[str, Any]) -> Any:
-        self.primitives.append(None)  # stays if the body raises
-        y = op.impl(*inputs, **attrs)
-        self.primitives[-1] = optree.tree_map(detached, y)
-        return y
 
     def side_effect(self) -> Reason | None:
         """What has changed since before the call."""
@@ -120,8 +103,7 @@ class Rehearsal:
         """The call's result, with everything as the call left it."""
         if rerun:
             self.undo_writes()
-            kept = iter(self.primitives)
-            with intercepting(lambda *_: next(kept)):
+            with self.ledger.new_pass():
                 return self.function(*self.args, **self.kwargs)
         for x, _, new in self.writes:
             _overwrite(x, new)

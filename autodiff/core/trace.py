@@ -16,7 +16,7 @@ class ThreadState(threading.local):
     open: tuple["Trace", ...] = ()  # the traces that are open in this thread
     opaque = False  # inside the body of a primitive, which gets plain NumPy
     debugger: Any = None  # the trace of `debug_nans`, inside that block
-    intercept: Callable[..., Any] | None = None  # runs primitives while `jit` studies a call
+    intercept: Callable[..., Any] | None = None  # runs primitives on behalf of `jit`
 
 
 state = ThreadState()

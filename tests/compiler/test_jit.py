@@ -328,6 +328,50 @@ def test_every_call_gives_the_same_bits():
     assert len({(y.tobytes(), g.tobytes()) for y, g in (f(x) for _ in range(3))}) == 1
 
 
+@pytest.mark.filterwarnings("ignore::autodiff.JitWarning")
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_primitive_draws_once_whatever_follows_it(strict):
+    def outcomes(transform):
+        rng, found = np.random.default_rng(0), []
+
+        @ad.primitive("Draw")
+        def draw(x):
+            if (number := rng.random()) < 0.1:
+                raise ValueError(number)
+            return x + number
+
+        def walk(x):
+            while np.sum(x) < 1.5:
+                x = draw(x)
+            return x
+
+        f = transform(walk)
+        for start in np.linspace(-1, 1.4, 60):
+            try:
+                found.append(f(np.array([start]))[0])
+            except ValueError as error:
+                found.append(error.args)
+        return found
+
+    assert outcomes(lambda f: ad.jit(f, strict=strict)) == outcomes(lambda f: f)
+
+
+def test_a_replay_that_rounds_into_another_branch_leaves_no_result_behind():
+    double = ad.primitive("Double")(lambda x: 2 * x)
+
+    def f(x, total, flag):
+        y = double(x if np.sum(x) == total else -x)
+        return y if flag > 0 else y + 1
+
+    summed = strict(np.sum)
+    samples = np.random.default_rng(0).normal(size=(50, 1000))
+    x = next(x for x in samples if summed(x) != np.sum(x))
+    compiled = strict(f)
+    compiled(np.ones(1000), 1000.0, 1.0)
+    total = float(summed(x))
+    assert_same(compiled(x, total, -1.0), f(x, total, -1.0))
+
+
 def test_a_primitives_body_runs_once_per_call():
     rng, registry = np.random.default_rng(0), ad.default_registry.copy()
     noisy = ad.primitive("Noisy")(lambda x: x + rng.random())
