@@ -1,6 +1,6 @@
 """Measures `check_gradients` on the op samples: its false alarms, and the faults that it names.
 
-Run: python benchmarks/checker.py [--order N] [part of a sample's key ...]
+Run: python -m benchmarks.checker [--order N] [part of a sample's key ...]
 """
 
 import argparse

@@ -13,7 +13,7 @@ from distributed import Client, LocalCluster
 import autodiff as ad
 from autodiff.distributed import sum_over
 
-SHARDS, ROWS, WIDTH, DEPTH = 8, 2048, 256, 6
+SHARDS, ROWS, WIDTH, DEPTH = 32, 2048, 256, 6
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 

@@ -1,6 +1,6 @@
 """A Jacobian and per-sample gradients, beside a Python loop over `grad`, torch.func and JAX.
 
-Run: python benchmarks/jacobians.py. A peer that is not installed is left out.
+Run: python -m benchmarks.jacobians. A peer that is not installed is left out.
 """
 
 import importlib.util

@@ -1,6 +1,6 @@
 """Memory and time of the gradient of 10,000 steps on an 800 kB state, by number of checkpoints.
 
-Run: python benchmarks/while_loop.py. Storing every step would take over 20 GB, so that row is
+Run: python -m benchmarks.while_loop. Storing every step would take over 20 GB, so that row is
 measured on 500 steps. Each row has a process of its own, whose peak resident memory is shown.
 """
 
