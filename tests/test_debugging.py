@@ -62,7 +62,7 @@ def test_the_first_forward_fault_that_is_not_discarded(derivative):
 
 def backward_fault(x):
     discarded = np.where(x > 0, np.sqrt(x), 0)
-    length = np.sqrt(x * x)
+    length = np.sqrt(x * (x - 1))
     return np.sum(np.sin(discarded + length))
 
 
@@ -70,7 +70,7 @@ def backward_fault(x):
 def test_a_backward_fault_shows_the_forward_line(derivative):
     error = stopped(derivative(backward_fault), X)
     assert error.problem.startswith("The derivative of Sqrt gave")
-    assert error.line.endswith("length = np.sqrt(x * x)")
+    assert error.line.endswith("length = np.sqrt(x * (x - 1))")
 
 
 def test_a_fault_at_second_order_only():
@@ -178,4 +178,4 @@ def test_the_checker_runs_inside_it():
 def test_on_a_device(library):
     x = importlib.import_module(library).asarray(X)
     assert "Sqrt(-2) = nan" in stopped(ad.grad(forward_fault), x).problem
-    assert stopped(ad.grad(backward_fault), x).line.endswith("length = np.sqrt(x * x)")
+    assert stopped(ad.grad(backward_fault), x).line.endswith("length = np.sqrt(x * (x - 1))")

@@ -137,3 +137,10 @@ def test_a_users_types_survive_the_transforms(tmp_path):
     flagged = {int(n) for n in re.findall(r"^user.py:(\d+): error", run.stdout, re.MULTILINE)}
     wrong = {n for n, line in enumerate(TYPED.splitlines(), 1) if line.endswith("# wrong")}
     assert flagged == wrong, run.stdout
+
+
+@pytest.mark.parametrize("transform", [ad.grad, ad.value_and_grad, ad.hessian, ad.numeric_gradient])
+@pytest.mark.parametrize("point", [X, 1.0, {"w": X}])
+def test_a_point_in_the_place_of_argnums_is_refused_at_once(transform, point):
+    with pytest.raises(ad.AutodiffError, match=r"ad.grad\(f\)\(x\)"):
+        transform(cubes, point)

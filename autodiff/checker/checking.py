@@ -12,7 +12,7 @@ from gradients.arrays import Array, is_inexact
 
 from ..core.errors import ArgumentError
 from ..core.registry import GradientRegistry
-from ..transforms.arguments import Argnums
+from ..transforms.arguments import Argnums, places_of
 from .blame import find_suspects
 from .claims import (
     Claims,
@@ -165,21 +165,11 @@ class _Check:
         return Problem(function, inputs, Layout(function(*inputs.arrays(probe.point)), names))
 
 
-def _modes(modes: str | Sequence[str]) -> list[str]:
-    given = [modes] if isinstance(modes, str) else list(modes)
+def _modes(modes: Any) -> list[str]:
+    given = list(modes) if isinstance(modes, tuple | list | set) else [modes]
     if not given or not all(mode in _MODES for mode in given):
         raise ArgumentError(f"modes={modes!r}", 'give "reverse", "forward", or both in a tuple.')
     return [_MODES[mode] for mode in given]
-
-
-def _argnums(argnums: Argnums, count: int) -> list[int]:
-    given = list(argnums) if isinstance(argnums, Sequence) else [argnums]
-    if not all(-count <= n < count for n in given):
-        raise ArgumentError(
-            f"argnums={argnums} does not fit a call with {count} positional argument(s).",
-            "pass the function's arguments after the function itself.",
-        )
-    return [n % count for n in given]
 
 
 def check_gradients(
@@ -204,7 +194,7 @@ def check_gradients(
         raise ArgumentError(f"order={order!r}", "give a whole number from 1 up.")
     chosen = _modes(("reverse", "forward") if modes is None else modes)
     check = _Check(chosen, modes is not None, registry, exhaustive)
-    places = range(len(args)) if argnums is None else _argnums(argnums, len(args))
+    places = range(len(args)) if argnums is None else places_of(argnums, len(args))
     problem = problem_of(fun, args, places, {})
     try:
         with quietly():

@@ -7,24 +7,32 @@ import numpy as np
 
 from gradients.arrays import Array
 
+from ..core import trees
 from ..core.errors import ArgumentError
 from ..core.tracer import is_differentiated
-from ..transforms.arguments import Argnums, Chosen
+from ..transforms.arguments import Argnums, Chosen, checked_argnums
 from ..transforms.wrapping import Transformed
 from .probing import Probe, problem_of, quietly, with_progress
 
 P = ParamSpec("P")
 
 
-def _numeric_gradient(f: Callable[..., Any], argnums: Argnums, args: Any, kwargs: Any) -> Any:
-    __tracebackhide__ = True
-    chosen = Chosen(args, argnums)
-    if any(map(is_differentiated, chosen.leaves)):
+def _undifferentiated(tree: Any) -> Any:
+    if any(map(is_differentiated, trees.flatten(tree)[0])):
         raise ArgumentError(
             "numeric_gradient got a traced value, but it takes differences of plain numbers.",
             "call it outside grad. For a second derivative, write numeric_gradient(ad.grad(f)).",
         )
-    problem = problem_of(f, args, chosen.places, kwargs)
+    return tree
+
+
+def _numeric_gradient(f: Callable[..., Any], argnums: Argnums, args: Any, kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    chosen = Chosen(args, argnums)
+    _undifferentiated((args, kwargs))
+    # The results show a traced value that `f` closes over.
+    checked = lambda *args, **kwargs: _undifferentiated(f(*args, **kwargs))
+    problem = problem_of(checked, args, chosen.places, kwargs)
     inputs, outputs = problem.inputs, problem.outputs
     weights = outputs.vector([np.ones(y.shape) for y in outputs.templates])
     with quietly():
@@ -44,4 +52,4 @@ def numeric_gradient(fun: Callable[P, Any], argnums: Argnums = 0) -> Callable[P,
 
     It never traces `fun`, which may run any code. Several outputs are summed, as a tape does.
     """
-    return Transformed(_numeric_gradient, fun, argnums)
+    return Transformed(_numeric_gradient, fun, checked_argnums(argnums))

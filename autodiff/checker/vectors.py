@@ -7,7 +7,7 @@ import numpy as np
 
 from gradients.arrays import Array, is_complex, is_inexact, namespace
 
-from ..core.tracer import Tracer
+from ..core.tracer import Tracer, layers
 from ..core.values import as_array
 
 DOUBLE_EPS = 2.0**-52
@@ -15,6 +15,9 @@ DOUBLE_EPS = 2.0**-52
 
 def plain(x: Array) -> Array:
     """The array beneath any traces, on its own device."""
+    for layer in layers(x):
+        if layer.owner.active and not layer.owner.differentiates:
+            layer.owner.release(layer, "array")  # jit guards the numbers, and vmap refuses
     return as_array(x.concrete() if isinstance(x, Tracer) else x)
 
 

@@ -1,6 +1,8 @@
 """Choosing the arguments to differentiate, and separating a function's results."""
 
+import reprlib
 from collections.abc import Callable, Sequence
+from numbers import Integral
 from typing import Any
 
 from gradients.arrays import Array, zeros_for
@@ -16,7 +18,18 @@ Argnums = int | Sequence[int]
 _LARGE = 1 << 16  # bytes
 
 
-def _places(argnums: Any, count: int) -> list[int]:
+def checked_argnums(argnums: Any) -> Argnums:
+    """Catches `ad.grad(f, x)` on its own line, where it would quietly return a function."""
+    numbers = argnums if hasattr(argnums, "__len__") else [argnums]
+    if type(argnums) is not int and not all(isinstance(n, Integral) for n in numbers):
+        raise ArgumentError(
+            f"argnums takes the positions of arguments, but got {reprlib.repr(argnums)}.",
+            "give integers. To call the result, write ad.grad(f)(x), and not ad.grad(f, x).",
+        )
+    return argnums
+
+
+def places_of(argnums: Any, count: int) -> list[int]:
     if type(argnums) is int and 0 <= argnums < count:
         return [argnums]
     numbers = list(argnums) if hasattr(argnums, "__len__") else [argnums]
@@ -35,7 +48,7 @@ class Chosen:
     def __init__(self, args: Sequence[Any], argnums: Argnums) -> None:
         self.args = args
         self.is_single = not hasattr(argnums, "__len__")
-        self.places = _places(argnums, len(args))
+        self.places = places_of(argnums, len(args))
         self.leaves: list[Any] = []
         self.arrays: list[Array] = []
         self.structures: list[trees.Structure] = []
@@ -71,6 +84,14 @@ class Chosen:
         for place, value in zip(self.places, self._each(flat)):
             args[place] = value
         return stand_in_for(f)(*args, **kwargs)
+
+
+def snapshot(value: Any, copy: Callable[[Any], Any]) -> Any:
+    """`value` with `copy` of each leaf, to be read later. With no arrays, it is itself."""
+    leaves, structure = trees.flatten(value)
+    if not any(hasattr(leaf, "flags") or isinstance(leaf, Tracer) for leaf in leaves):
+        return value
+    return structure.unflatten(map(copy, leaves))
 
 
 def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:

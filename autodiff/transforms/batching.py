@@ -1,6 +1,7 @@
 """`vmap`: each value carries a whole batch of examples on a hidden first axis."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple, ParamSpec
 
@@ -96,14 +97,19 @@ def _axes(axes: Any, tree: Any, role: str) -> list[int | None]:
     return [axis for axis, subtree in zip(given, subtrees) for _ in trees.flatten(subtree)[0]]
 
 
-def _move(x: Array, source: Any, destination: Any) -> Array:
+def _move(x: Array, source: Any, destination: Any, name: Callable[[], str]) -> Array:
     for axis in (source, destination):
         if not isinstance(axis, Integral) or not -x.ndim <= axis < x.ndim:
             raise ArgumentError(
-                f"vmap cannot use axis {axis!r} of an array of shape {x.shape}.",
+                f"vmap cannot use axis {axis!r} of {name()}, which has shape {x.shape}.",
                 "give one of its axes, or None for an argument that all examples share.",
             )
     return x if source % x.ndim == destination % x.ndim else np.moveaxis(x, source, destination)
+
+
+def _argument_name(structure: trees.Structure, i: int) -> str:
+    place = trees.place(structure, i, "")  # within (args, kwargs)
+    return ("args" if place.startswith("[0]") else "kwargs") + place[3:]
 
 
 def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) -> Any:
@@ -111,7 +117,8 @@ def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) ->
     leaves, structure = trees.flatten((args, kwargs))
     axes = _axes((in_axes, 0), (args, kwargs), "in_axes")
     mapped = {i: as_array(x) for i, (x, axis) in enumerate(zip(leaves, axes)) if axis is not None}
-    mapped = {i: detached(_move(x, axes[i], 0)) for i, x in mapped.items()}
+    for i, x in mapped.items():
+        mapped[i] = detached(_move(x, axes[i], 0, partial(_argument_name, structure, i)))
     sizes = sorted({len(x) for x in mapped.values()})
     if len(sizes) != 1:
         raise ArgumentError(
@@ -129,7 +136,7 @@ def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) ->
 
 def _output(trace: BatchTrace, y: Any, axis: int | None) -> Array:
     if axis is not None:
-        moved = live(_move(trace.unwrap(y), 0, axis))
+        moved = live(_move(trace.unwrap(y), 0, axis, lambda: "a result"))
         return detached(moved) if isinstance(moved, Tracer) else moved.copy()
     if trace.owns(live(y)):
         raise ArgumentError("An output with out_axes=None differs between examples.", "map it.")

@@ -18,6 +18,7 @@ from ..core.errors import RuleError, TracingError
 from ..core.trace import Trace
 from ..core.tracer import Tracer, bind, detached, differentiating, is_differentiated, live
 from ..core.values import as_array
+from .arguments import snapshot
 from .wrapping import Transformed
 
 P = ParamSpec("P")
@@ -98,6 +99,8 @@ def call_with_rule(body: Callable[..., Any], name: str, args: Any, kwargs: Any) 
     leaves, structure = trees.flatten(args)
     inputs = [detached(x) for x in leaves]
     highest = max(differentiating(inputs), key=lambda trace: trace.level, default=None)
+    if highest is not None:
+        kwargs = {key: snapshot(value, detached) for key, value in kwargs.items()}
     provenance = _Provenance()
     with provenance.reopened():
         snapshots = [provenance.mark(detached(_without(x, highest))) for x in inputs]

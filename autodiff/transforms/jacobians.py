@@ -16,14 +16,14 @@ from ..core.registry import default_registry
 from ..core.tape import Tape
 from ..core.tracer import Tracer, for_any_example, live
 from ..core.values import fresh
-from .arguments import Argnums, Chosen
+from .arguments import Argnums, Chosen, checked_argnums
 from .basis import blocks, images, real_size
 from .forward import jvp, push_forward
 from .reverse import Recording, grad
 from .wrapping import Transformed
 
 P = ParamSpec("P")
-Mode = Literal["auto", "forward", "reverse"] | None
+Mode = Literal["forward", "reverse"] | None
 Blocks = list[list[Array]]  # [i][j] is the derivative of output i by input j
 
 _BATCH_ENTRIES = 1 << 21  # a batched pass takes as many rows as keep each gradient this small
@@ -61,13 +61,23 @@ class Pullback(NamedTuple):
             found = self.apply(probes)
             targets = [d if (x := tape.own_layer(d)) is None else x for d in found]
         other, rules = Pullback(tape, targets, probes), self.tape.registry.user_rules
-        if any(r.op.kind == "opaque" or r.name in rules for r in self.tape.operations):
-            # A user's rule may clip its gradient, or hide it from the tape.
-            u, v = ([_irregular(x, 3.0) for x in arrays] for arrays in (self.targets, self.sources))
-            back, forth = _inner(self.apply(u), v), _inner(u, other.apply(v))
-            if for_any_example(np.abs(back - forth) > 1e-4 * np.abs(back)):
-                return None
-        return other
+        is_users = any(r.op.kind == "opaque" or r.name in rules for r in self.tape.operations)
+        return other if not is_users or self._has_transpose(other) else None
+
+    def _has_transpose(self, other: "Pullback") -> bool:
+        """A user's rule may clip its gradient, or hide it from the tape.
+
+        Clipped gradients can cancel exactly, so one pattern at one size proves nothing.
+        """
+        v = [_irregular(x, 3.0) for x in self.sources]
+        pushed = other.apply(v)
+        for rate, size in ((3.0, 2.0**8), (2.0, 1.0), (0.3, 2.0**-8)):
+            u = [size * _irregular(y, rate) for y in self.targets]
+            back, forth = _inner(self.apply(u), v), _inner(u, pushed)
+            typical = sum(np.max(np.abs(a * b), initial=0) for a, b in zip(u, pushed))
+            if for_any_example(np.abs(back - forth) > 1e-4 * (np.abs(back) + typical)):
+                return False
+        return True
 
     def rows(self) -> list[Array]:
         """For each source, its gradient from every entry of the targets, stacked on axis 0."""
@@ -186,9 +196,10 @@ def jacobian(
     The result has the nesting of the output, and inside it that of the inputs. `mode` is
     "forward" (which stores nothing), "reverse", or None to choose by the shapes.
     """
-    if mode not in (None, "auto", "forward", "reverse"):
+    if mode not in (None, "forward", "reverse"):
         raise ArgumentError(f"jacobian got mode={mode!r}.", 'use "forward", "reverse" or None.')
-    return Transformed(_jacobian, fun, JacobianOptions(argnums, has_aux, holomorphic, mode))
+    options = JacobianOptions(checked_argnums(argnums), has_aux, holomorphic, mode)
+    return Transformed(_jacobian, fun, options)
 
 
 def hessian(

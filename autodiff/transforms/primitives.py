@@ -10,9 +10,10 @@ from gradients import Op
 from ..core import trees
 from ..core.errors import ArgumentError, TracingError
 from ..core.trace import opaque, state
-from ..core.tracer import Tracer, bind, detached, is_differentiated, is_live, released
+from ..core.tracer import bind, detached, is_differentiated, is_live, released
 from ..core.values import as_array
 from ..frontend.operands import holds_tracer, operand
+from .arguments import snapshot
 from .wrapping import Transformed
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -23,16 +24,13 @@ class PrimitiveOptions(NamedTuple):
 
 
 def _attr(name: str, key: str, value: Any) -> Any:
-    leaves, structure = trees.flatten(value)
-    if any(map(is_differentiated, leaves)):
+    if any(map(is_differentiated, trees.flatten(value)[0])):
         raise ArgumentError(
             f"The primitive {name} got a traced value as the keyword `{key}`, which has no "
             "gradient.",
             "pass it by position, or pass ad.stop_gradient(value).",
         )
-    if not any(hasattr(leaf, "flags") or isinstance(leaf, Tracer) for leaf in leaves):
-        return value
-    return structure.unflatten([detached(released(leaf, "keyword")) for leaf in leaves])
+    return snapshot(value, lambda leaf: detached(released(leaf, "keyword")))
 
 
 def call_primitive(
@@ -44,7 +42,13 @@ def call_primitive(
                 f"The primitive {options.name} used a traced value that is not one of its inputs.",
                 "pass each traced array as a positional argument of its own.",
             )
-        return detached(as_array(y))
+        array = as_array(y)
+        if array.dtype == object:
+            raise ArgumentError(
+                f"The primitive {options.name} returned a {type(y).__name__}.",
+                "return an array, a number, or a tuple of them.",
+            )
+        return detached(array)
 
     def run(*inputs: Any, **attrs: Any) -> Any:
         # Copies both ways: foreign code may write to its inputs and reuse its outputs.

@@ -13,7 +13,7 @@ from ..core.registry import GradientRegistry
 from ..core.tape import Tape
 from ..core.tracer import Tracer, detached
 from ..core.values import as_array, direction, fresh
-from .arguments import Argnums, Chosen, split_aux, untraced
+from .arguments import Argnums, Chosen, checked_argnums, split_aux, untraced
 from .wrapping import Transformed
 
 P = ParamSpec("P")
@@ -100,7 +100,7 @@ def grad(
     registry: GradientRegistry | None = None,
 ) -> Callable[P, Any]:
     """The gradient of a scalar function. With `has_aux`, it returns `(gradient, aux)`."""
-    return Transformed(_grad, fun, GradOptions(argnums, has_aux, registry))
+    return Transformed(_grad, fun, GradOptions(checked_argnums(argnums), has_aux, registry))
 
 
 def value_and_grad(
@@ -111,7 +111,9 @@ def value_and_grad(
     registry: GradientRegistry | None = None,
 ) -> Callable[P, tuple[Any, Any]]:
     """Like `grad`, but returns `(value, gradient)`, or `((value, aux), gradient)`."""
-    return Transformed(_value_and_grad, fun, GradOptions(argnums, has_aux, registry))
+    return Transformed(
+        _value_and_grad, fun, GradOptions(checked_argnums(argnums), has_aux, registry)
+    )
 
 
 @entry_point

@@ -161,8 +161,8 @@ def test_a_rule_that_is_random():
 def test_a_derivative_that_is_wrong_at_one_point():
     with pytest.raises(ad.GradientCheckError):
         ad.check_gradients(lambda x: np.where(x == 0, 0.0, np.sin(x)), 0.0)
-    with pytest.raises(ad.GradientCheckError, match="Sqrt gives NaN or infinity"):
-        ad.check_gradients(lambda x: np.sqrt(x * x) ** 2 + x, 0.0)
+    with pytest.raises(ad.GradientCheckError, match="Cbrt gives NaN or infinity"):
+        ad.check_gradients(lambda x: np.cbrt(x) ** 3 + x, 0.0)
 
 
 @PRECISIONS

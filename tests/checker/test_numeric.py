@@ -68,3 +68,29 @@ def test_only_long_runs_show_progress(monkeypatch, capsys):
     monkeypatch.setattr(tqdm.auto, "tqdm", lambda *a, **options: bar(*a, **options | {"delay": 0}))
     ad.numeric_gradient(np.sum)(np.ones(3))
     assert "0/3" in capsys.readouterr().err
+
+
+# The traced value is the point, another argument, or in the function's closure.
+each_way_in = pytest.mark.parametrize(
+    "slope",
+    [
+        ad.numeric_gradient(lambda x: x * x),
+        lambda a: ad.numeric_gradient(lambda x, a: 2 * a * x)(1.0, a),
+        lambda a: ad.numeric_gradient(lambda x: 2 * a * x)(1.0),
+    ],
+)
+
+
+@each_way_in
+def test_follows_its_arguments_under_jit(slope):
+    compiled = ad.jit(slope)
+    with pytest.warns(ad.JitWarning):
+        assert_allclose([compiled(np.float64(a)) for a in (1, 2, 3, 1)], [2, 4, 6, 2])
+
+
+@each_way_in
+def test_is_refused_under_grad_and_vmap(slope):
+    with pytest.raises(ad.AutodiffError, match="traced"):
+        ad.grad(slope)(1.0)
+    with pytest.raises(ad.AutodiffError, match="vmap"):
+        ad.vmap(slope)(np.arange(2.0))

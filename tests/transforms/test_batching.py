@@ -55,3 +55,10 @@ def test_a_value_that_outlives_the_call_is_refused():
 def test_an_axis_out_of_range_is_named():
     with pytest.raises(ad.AutodiffError, match="axis 2"):
         ad.vmap(np.sum, 2)(A)
+
+
+def test_an_argument_with_no_such_axis_is_named():
+    with pytest.raises(ad.AutodiffError, match=r" args\[1\]\['rate'\]"):
+        ad.vmap(lambda x, p: x)(A, {"rate": 0.1})
+    with pytest.raises(ad.AutodiffError, match=r"kwargs\['rate'\]"):
+        ad.vmap(lambda x, rate: x)(A, rate=0.1)

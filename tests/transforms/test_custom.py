@@ -133,3 +133,31 @@ def test_a_tall_jacobian_calls_a_rule_that_hides_its_gradient():
 def test_forward_mode_accepts_a_rule_that_gives_zero():
     assert forward(ad.custom_gradient(lambda x: (x, lambda g: 0.0)))(1.0) == 0
     assert forward(ad.custom_gradient(lambda x: (x, lambda g: (None,))))(1.0) == 0
+
+
+@pytest.mark.parametrize("rule", [lambda g: np.clip(g, -1, 1), np.sign], ids=["clip", "sign"])
+@pytest.mark.parametrize("slopes", [[5] * 4, [500] * 4, [5, 5, -5, -5], [5, -5, -5, 5], [50] * 6])
+def test_a_tall_jacobian_notices_clipped_gradients_that_cancel(rule, slopes):
+    limited = ad.custom_gradient(lambda x: (x, rule))
+    f = lambda s: np.array(slopes) * limited(s * np.ones(len(slopes)))
+    assert_array_equal(ad.jacobian(f)(1.0), np.sign(slopes))
+
+
+def test_a_tall_jacobian_goes_by_columns_through_a_linear_rule():
+    t = np.linspace(0, 1, 200_000, dtype=np.float32)  # by rows, this would take minutes
+    found = ad.jacobian(lambda s: wrong_on_purpose(s * t))(np.float32(1))
+    assert_allclose(found, 4 * t**4, rtol=1e-5)
+
+
+def test_keyword_arrays_are_snapshots_too():
+    scaled = ad.custom_gradient(lambda x, *, by: (x * by["a"], lambda g: g * by["a"]))
+    reused = np.zeros(3)
+
+    def f(x):
+        total = 0.0
+        for i in range(3):
+            reused[:] = i
+            total += np.sum(scaled(x, by={"a": reused}))
+        return total
+
+    assert_array_equal(ad.grad(f)(X), [3, 3, 3])

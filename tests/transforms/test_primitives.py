@@ -105,3 +105,9 @@ def test_a_body_may_call_grad_on_code_with_buffers():
     slope = ad.primitive("Slope")(ad.grad(square))
     registry.register("Slope")(lambda op, g: 2 * g)
     assert ad.value_and_grad(slope, registry=registry)(3.0) == (6, 2)
+
+
+@pytest.mark.parametrize("body", [lambda x: {"y": x}, lambda x: None, lambda x: (x, object())])
+def test_a_result_that_is_no_array_is_refused(body):
+    with pytest.raises(ad.AutodiffError, match="The primitive P returned a"):
+        ad.primitive("P")(body)(X)
