@@ -95,6 +95,23 @@ def test_shards_may_be_futures_or_delayed(client):
     assert_allclose(sum_over(squares, shards, client)(W), squares(W, (X, Y)))
 
 
+def test_a_generator_of_shards_may_reuse_its_buffer(client):
+    def blocks():
+        block = np.empty(3)
+        for i in range(4):
+            block[:] = i
+            yield {"x": block}
+
+    assert sum_over(lambda w, shard: w * np.sum(shard["x"]), blocks(), client)(1.0) == 18
+
+
+def test_a_traced_shard_and_a_missing_client_are_refused(client):
+    with pytest.raises(ad.AutodiffError, match="A shard holds a traced value"):
+        ad.grad(lambda a: sum_over(squares, [(a * X, Y)], client)(W))(1.0)
+    with pytest.raises(ad.AutodiffError, match="needs a Dask client"):
+        sum_over(squares, SHARDS, client.cluster)
+
+
 def test_a_call_moves_no_data_and_compiles_nothing(client):
     def received(dask_worker):
         return sum(entry["total"] for entry in dask_worker.transfer_incoming_log)
@@ -142,7 +159,7 @@ def test_a_workers_exception_reaches_the_caller(client, total):
 
     with pytest.raises(ZeroDivisionError, match="a short shard"):
         ad.grad(sum_over(loss, SHARDS, client))(W)
-    with pytest.raises(ad.AutodiffError, match="needs a scalar"):
+    with pytest.raises(ad.AutodiffError, match=r"needs a scalar.*\n.*test_distributed.py"):
         ad.grad(lambda w: np.sum(sum_over(lambda w, x: w * x, [1.0], client)(w)))(W)
     assert_allclose(total(W), squares(W, (X, Y)))
 

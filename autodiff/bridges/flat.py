@@ -13,6 +13,7 @@ from gradients.arrays import Array, is_inexact
 
 from ..core import trees
 from ..core.errors import ArgumentError
+from ..core.snapshots import is_frozen
 from ..core.tracer import Tracer, detached
 from ..core.values import as_array
 from ..frontend.operands import recordable
@@ -30,7 +31,8 @@ class Call:
         leaves, self._arguments = trees.flatten((args, kwargs))
         self._fun = fun
         self._places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, foreign)]
-        self._others = [None if isinstance(leaf, foreign) else leaf for leaf in leaves]
+        # The function may run again, or first, when the caller has reused its NumPy arrays.
+        self._others = _copies([None if isinstance(leaf, foreign) else leaf for leaf in leaves])
         self.results: trees.Structure = None  # known after a run
 
     def inputs(self, args: Any, kwargs: Any) -> list[Any]:
@@ -39,10 +41,26 @@ class Call:
 
     def __call__(self, xs: Sequence[Array]) -> list[Array]:
         # Copies both ways: the function may write to its arguments and reuse its results.
-        leaves = _merged(self._others, self._places, [recordable(detached(x)) for x in xs])
+        given = [recordable(detached(x)) for x in xs]
+        leaves = _merged(_copies(self._others), self._places, given)
         args, kwargs = self._arguments.unflatten(leaves)
         ys, self.results = trees.flatten(self._fun(*args, **kwargs))
-        return [detached(as_array(y)) for y in ys]
+        return [_result(y) for y in ys]
+
+
+def _copies(leaves: Sequence[Any]) -> list[Any]:
+    return [x.copy("K") if type(x) is np.ndarray and not is_frozen(x) else x for x in leaves]
+
+
+def _result(y: Any) -> Array:
+    # The 0 of max(x, 0) stands where other arguments give a float, which has a derivative.
+    array = as_array(float(y) if type(y) is int else y)
+    if array.dtype.kind not in "biufc":
+        raise ArgumentError(
+            f"A bridged function returned a {type(y).__name__} of dtype {array.dtype}.",
+            "return only numbers and arrays of numbers, in any nesting.",
+        )
+    return detached(array)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +70,8 @@ class Mapped:
     f: Flat
 
     def __call__(self, xs: Sequence[Array]) -> list[Array]:
+        if not len(xs[0]):
+            raise ArgumentError("A bridged function cannot map no examples.", "pass at least one.")
         return [np.stack(column) for column in zip(*map(self.f, zip(*xs)))]
 
 

@@ -19,6 +19,8 @@ from .flat import Call, Derivative, Flat, mapped
 # From the shapes and dtypes of a flat function's inputs to those of its outputs.
 Shapes = Callable[[Sequence[Any]], Sequence[Any]]
 
+_STATE_IT = "state the result: to_jax(f, returns=jax.ShapeDtypeStruct(shape, dtype))."
+
 bridge = Primitive("numpy_function")
 bridge.multiple_results = True
 
@@ -26,6 +28,8 @@ bridge.multiple_results = True
 def call(fun: Callable[..., Any], returns: Any, args: Any, kwargs: Any) -> Any:
     f = Call(fun, args, kwargs, jax.Array)
     declared, structure = trees.flatten(returns)
+    if not all(hasattr(y, "shape") and hasattr(y, "dtype") for y in declared):
+        raise ArgumentError(f"to_jax got returns={returns!r}.", _STATE_IT)
     shapes: Shapes = (lambda _: declared) if declared else (lambda xs: _trial(f, xs))
     ys = bridge.bind(*f.inputs(args, kwargs), f=f, shapes=shapes)
     return (structure if declared else f.results).unflatten(ys)
@@ -35,12 +39,29 @@ def _trial(f: Flat, specs: Sequence[Any]) -> list[Array]:
     random = np.random.default_rng(0)
     try:
         with np.errstate(all="ignore"):
-            return f([np.asarray(random.uniform(0.25, 0.75, x.shape), x.dtype) for x in specs])
+            ys = f([np.asarray(random.uniform(0.25, 0.75, x.shape), x.dtype) for x in specs])
     except Exception as error:
         raise ArgumentError(
             f"JAX needs the result's shape, and a trial call on made-up numbers raised {error!r}.",
-            "state the result: to_jax(f, returns=jax.ShapeDtypeStruct(shape, dtype)).",
+            _STATE_IT,
         ) from error
+    # JAX never calls back for an empty result, so no later check would see the true one.
+    if not all(y.size for y in ys) and all(0 not in x.shape for x in specs):
+        raise ArgumentError(
+            "JAX needs the result's shape, and a trial call on made-up numbers gave an empty one.",
+            _STATE_IT,
+        )
+    return ys
+
+
+def _as_promised(y: Array, promised: Any) -> Array:
+    if y.shape != promised.shape or not np.can_cast(y.dtype, promised.dtype, "same_kind"):
+        raise ArgumentError(
+            f"A bridged function returned {y.dtype} of shape {y.shape}, where JAX compiled for "
+            f"{promised.dtype} of shape {promised.shape}.",
+            f"keep its shapes and dtypes the same for all numbers, or {_STATE_IT}",
+        )
+    return np.asarray(y, promised.dtype)
 
 
 def _is_inexact(x: Any) -> bool:
@@ -61,7 +82,7 @@ def _lower(context: Any, *operands: Any, f: Flat, shapes: Shapes) -> Any:
 
     def on_host(*xs: Array) -> list[Array]:
         ys = f([np.asarray(x) for x in xs])
-        return [np.asarray(y, result.dtype) for y, result in zip(ys, results, strict=True)]
+        return [_as_promised(y, result) for y, result in zip(ys, results, strict=True)]
 
     callback = lambda *xs: jax.pure_callback(on_host, results, *xs)
     return mlir.lower_fun(callback, multiple_results=True)(context, *operands)

@@ -7,6 +7,7 @@ import torch
 
 from gradients.arrays import Array, namespace
 
+from ..core.errors import ArgumentError
 from ..core.values import as_array
 from .flat import Call, Derivative, Flat, Pullback, mapped, recorded
 
@@ -14,7 +15,20 @@ Tensor = Any
 
 
 def call(fun: Callable[..., Any], _: None, args: Any, kwargs: Any) -> Any:
-    f = Call(fun, args, kwargs, torch.Tensor)
+    if torch.compiler.is_compiling():  # it would trace the engine's own NumPy calls
+        return torch.compiler.disable(_call)(fun, args, kwargs)
+    return _call(fun, args, kwargs)
+
+
+def _call(fun: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    is_recording = torch.is_grad_enabled()
+
+    def in_callers_mode(*args: Any, **kwargs: Any) -> Any:
+        # What `fun` makes of a parameter in its closure must be refused, not taken for a constant.
+        with torch.set_grad_enabled(is_recording):
+            return fun(*args, **kwargs)
+
+    f = Call(in_callers_mode, args, kwargs, torch.Tensor)
     ys = _apply(f, f.inputs(args, kwargs))
     return f.results.unflatten(ys)
 
@@ -43,6 +57,8 @@ def _is_inexact(x: Tensor) -> bool:
 
 
 def _array(x: Tensor) -> Array:
+    if x.dtype == torch.bfloat16:
+        raise ArgumentError("NumPy has no bfloat16.", "pass x.float() to the bridged function.")
     return as_array(x.detach().resolve_conj().resolve_neg())
 
 

@@ -2,16 +2,31 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..core import trees
-from ..core.errors import ArgumentError
+from ..core.errors import ArgumentError, AutodiffError
+from ..core.tracer import Tracer, detached, is_differentiated, released
+from ..transforms.arguments import snapshot
 from ..transforms.primitives import primitive
 from . import worker
 
 Future = Any
 _FAN_IN = 8  # how many partial sums one task, or the client, adds
+_DASKS_LINE = re.compile(r"-packages[/\\](dask|distributed)[/\\]")
+
+
+def _plain(shard: Any, is_lent: bool) -> Any:
+    """Dask sends a shard later, when a generator may have read the next one into its memory."""
+    if any(map(is_differentiated, trees.flatten(shard)[0])):
+        raise ArgumentError(
+            "A shard holds a traced value, but sum_over differentiates only by its parameters.",
+            "put the value among the parameters, or pass ad.stop_gradient(shard).",
+        )
+    is_array = lambda x: isinstance(x, Tracer) or (is_lent and hasattr(type(x), "flags"))
+    return snapshot(shard, lambda x: detached(released(x, "array")) if is_array(x) else x)
 
 
 class Cluster:
@@ -24,12 +39,19 @@ class Cluster:
                 "shards is one Dask collection, not a list of its parts.",
                 "pass x.to_delayed().ravel() for an array, and frame.to_delayed() for a frame.",
             )
+        if not isinstance(client, distributed.Client):
+            raise ArgumentError(
+                f"sum_over needs a Dask client, but got {type(client).__name__}.",
+                "pass distributed.Client(cluster).",
+            )
         self._loss, self._client = loss, client
         self._sent: tuple[bytes, Future] = (b"", None)
         self._shards = [
             shard
             if isinstance(shard, distributed.Future)
-            else client.compute(dask.delayed(worker.hold)(shard))
+            else client.compute(
+                dask.delayed(worker.hold)(_plain(shard, isinstance(shards, Iterator)))
+            )
             for shard in shards
         ]
         if not self._shards:
@@ -68,7 +90,13 @@ class Cluster:
             parts = [
                 submit(worker.add, parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)
             ]
-        return worker.add(self._client.gather(parts))
+        try:
+            return worker.add(self._client.gather(parts))
+        except AutodiffError as error:
+            if not _DASKS_LINE.search(error.line):
+                raise
+            # Outside the loss, a worker has no line of the user's to name.
+            raise type(error)(error.problem, error.fix) from None
 
     def _assignments(self) -> list[tuple[str, list[Future]]]:
         """One task per worker thread, so that Dask has no queued task to steal along with data.

@@ -79,3 +79,40 @@ def test_a_random_function_is_refused():
     rng = np.random.default_rng(0)
     with pytest.raises(ad.AutodiffError, match="another result"):
         jax.grad(to_jax(lambda x: x * rng.normal()))(1.0)
+
+
+def test_numpy_arguments_count_as_they_were_at_the_call():
+    def weighted(x, weights):
+        weights += 1
+        return np.sum(x * weights)
+
+    def f(x):
+        reused, total = np.zeros(3), 0.0
+        for i in range(3):
+            reused[:] = i
+            total += to_jax(weighted)(x, reused)
+        return total
+
+    assert jax.jit(f)(jnp.ones(3)) == 18
+    assert_allclose(jax.grad(f)(jnp.zeros(3)), [6, 6, 6])
+
+
+@pytest.mark.parametrize("x, wanted", [(2.5, (1.5, 1)), (0.5, (0, 0))])
+def test_a_python_integer_on_one_branch_counts_as_a_float(x, wanted):
+    assert jax.jit(jax.value_and_grad(to_jax(lambda x: max(x - 1, 0))))(x) == wanted
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        to_jax(np.emath.sqrt),
+        to_jax(lambda x: x[x > 0]),
+        to_jax(lambda x: x[x < 0]),
+        to_jax(np.sin, returns=jax.ShapeDtypeStruct((3,), int)),
+        to_jax(np.sin, returns=(3,)),
+    ],
+    ids=["complex", "shorter", "empty in the trial", "stated wrongly", "only a shape"],
+)
+def test_a_result_that_is_not_as_compiled_for_is_refused(f):
+    with pytest.raises(Exception, match="returns="):  # JAX wraps the errors of a callback
+        jax.jit(f)(X).block_until_ready()

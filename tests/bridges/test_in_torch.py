@@ -84,3 +84,31 @@ def test_a_random_function_gets_the_gradient_of_its_own_draw():
     assert_close(torch.autograd.grad(y.sum(), x, retain_graph=True)[0], (y / x).detach())
     with pytest.raises(ad.AutodiffError, match="another result"):
         torch.autograd.grad(y.sum(), x, create_graph=True)
+
+
+def test_a_parameter_in_the_closure_is_refused_unless_gradients_are_off():
+    w, x = tensor(3), tensor(3)
+    f = to_torch(lambda x: x * np.asarray(2 * w))
+    with pytest.raises(RuntimeError, match="requires grad"):
+        f(x)
+    with torch.no_grad():
+        assert_close(f(x), 2 * w * x)
+
+
+def test_under_torch_compile():
+    sine, x = to_torch(np.sin), tensor(3)
+    y = torch.compile(lambda x: sine(2 * x).sum(), backend="eager")(x)
+    assert_close(torch.autograd.grad(y, x)[0], 2 * torch.cos(2 * x))
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda: to_torch(np.sin)(tensor(3, dtype=torch.bfloat16)), "float()"),
+        (lambda: to_torch(lambda x: (x, "done"))(tensor(3)), "returned a str"),
+        (lambda: torch.vmap(to_torch(np.sin))(torch.ones(0, 3)), "no examples"),
+    ],
+)
+def test_refusals(call, message):
+    with pytest.raises(ad.AutodiffError, match=message):
+        call()
