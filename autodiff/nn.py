@@ -49,7 +49,7 @@ def _real(x: Any) -> Array:
 
 def relu(x: Any) -> Array:
     """`max(x, 0)`, with derivative 0 at 0."""
-    return selection.relu(array(x))
+    return selection.relu(_real(x))
 
 
 def sigmoid(x: Any) -> Array:
@@ -187,8 +187,10 @@ def _windows(
     if mode == "same":
         extra = [max(k - 1 - (n - 1) % s, 0) for n, k, s in zip(x.shape[-2:], spans, stride)]
         margins = [(n // 2, n - n // 2) for n in extra]
+    elif mode in (None, "valid"):
+        margins = [(n, n) for n in _pair(0 if mode else padding, "padding", 0)]
     else:
-        margins = [(n, n) for n in _pair(0 if mode == "valid" else padding, "padding", 0)]
+        raise ArgumentError(f"padding={padding!r}", 'pass "same", "valid", or a number of entries.')
     if any(map(any, margins)):
         x = np.pad(x, [(0, 0)] * (x.ndim - 2) + margins, constant_values=fill)
     if any(n < k for n, k in zip(x.shape[-2:], spans)):
@@ -230,7 +232,15 @@ def conv2d(
     patches = np.stack(parts, axis=-3).reshape(*batch, groups, depth, math.prod(grid))
     y = kernel.reshape(groups, len(kernel) // groups, depth) @ patches
     y = y.reshape(*batch, len(kernel), *grid)
-    return y if bias is None else y + array(bias).reshape(-1, 1, 1)
+    if bias is None:
+        return y
+    bias = array(bias).reshape(-1, 1, 1)
+    if len(bias) not in (1, len(kernel)):
+        raise ArgumentError(
+            f"A bias of {len(bias)} entries does not fit {len(kernel)} output channel(s).",
+            "give one entry per output channel.",
+        )
+    return y + bias
 
 
 def max_pool(

@@ -95,7 +95,7 @@ def _names(tape: Tape) -> dict[Slot | None, str]:
     for i, record in enumerate(tape.operations):
         for port, slot in enumerate(record.slots):
             if slot is not None:
-                names[slot] = f"%{i}" if record.ports is None else f"%{i}.{port}"
+                names[slot] = f"%{i}" if len(record.slots) == 1 else f"%{i}.{port}"
     return names
 
 

@@ -143,3 +143,16 @@ def test_windows_that_do_not_fit_are_refused():
         nn.max_pool(np.ones((2, 2)), 3)
     with pytest.raises(ad.AutodiffError, match="channels"):
         nn.conv2d(np.ones((1, 5, 5, 3)), np.ones((2, 3, 2, 2)))
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda: ad.nn.relu(np.array([1j])), "real numbers"),
+        (lambda: ad.nn.conv2d(np.ones((1, 3, 3)), np.ones((1, 1, 2, 2)), np.ones(3)), "bias of 3"),
+        (lambda: ad.nn.max_pool(np.ones((2, 2)), padding="full"), '"same"'),
+    ],
+)
+def test_arguments_that_make_no_sense_are_refused(call, message):
+    with pytest.raises(ad.AutodiffError, match=message):
+        call()
