@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core import trees
 from ..core.errors import ArgumentError, AutodiffError
-from ..core.tracer import Tracer, detached, is_differentiated, released
+from ..core.tracer import detached, is_differentiated, released
 from ..transforms.arguments import snapshot
 from ..transforms.primitives import primitive
 from . import worker
@@ -25,8 +25,8 @@ def _plain(shard: Any, is_lent: bool) -> Any:
             "A shard holds a traced value, but sum_over differentiates only by its parameters.",
             "put the value among the parameters, or pass ad.stop_gradient(shard).",
         )
-    is_array = lambda x: isinstance(x, Tracer) or (is_lent and hasattr(type(x), "flags"))
-    return snapshot(shard, lambda x: detached(released(x, "array")) if is_array(x) else x)
+    shard = snapshot(shard, lambda x: released(x, "array"))
+    return snapshot(shard, detached) if is_lent else shard
 
 
 class Cluster:

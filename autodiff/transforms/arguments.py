@@ -86,12 +86,17 @@ class Chosen:
         return stand_in_for(f)(*args, **kwargs)
 
 
+def _is_array(x: Any) -> bool:
+    """Asks the type, since a lazy value may answer to any name. A regex has flags, but no copy."""
+    return isinstance(x, Tracer) or (hasattr(type(x), "flags") and hasattr(type(x), "copy"))
+
+
 def snapshot(value: Any, copy: Callable[[Any], Any]) -> Any:
-    """`value` with `copy` of each leaf, to be read later. With no arrays, it is itself."""
+    """`value` with `copy` of each array, to be read later. With none, it is itself."""
     leaves, structure = trees.flatten(value)
-    if not any(hasattr(leaf, "flags") or isinstance(leaf, Tracer) for leaf in leaves):
+    if not any(map(_is_array, leaves)):
         return value
-    return structure.unflatten(map(copy, leaves))
+    return structure.unflatten([copy(x) if _is_array(x) else x for x in leaves])
 
 
 def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:

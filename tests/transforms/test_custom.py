@@ -1,4 +1,5 @@
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -157,7 +158,7 @@ def test_keyword_arrays_are_snapshots_too():
         total = 0.0
         for i in range(3):
             reused[:] = i
-            total += np.sum(scaled(x, by={"a": reused}))
+            total += np.sum(scaled(x, by={"a": reused, "no array": re.compile("a")}))
         return total
 
     assert_array_equal(ad.grad(f)(X), [3, 3, 3])
