@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradients import Op
+from gradients.arithmetic import power
 from gradients.arrays import Array
 from gradients.op import UFUNC_OPS
 
@@ -15,6 +16,7 @@ from ..core.tracer import Tracer, bind, is_live
 from ..storage import is_scalar
 from . import adoption, functions, ufuncs
 from .assignment import getitem, setitem, store
+from .distances import is_half, root_op
 from .operands import READY, operand, recordable
 
 ARITHMETIC = {
@@ -65,6 +67,15 @@ def _binary(op: Op, reflected: bool) -> Callable[[Tracer, Any], Array]:
         return result if type(result) is Tracer else recordable(result)
 
     return method
+
+
+_any_power = _binary(power, False)
+
+
+def _power(self: Tracer, other: Any) -> Array:
+    if is_half(other) and (op := root_op(self, power)) is not power:
+        return ufuncs.apply(op, self)
+    return _any_power(self, other)
 
 
 def _in_place(op: Op) -> Callable[[Tracer, Any], Array]:
@@ -127,6 +138,7 @@ for _name, _member in {
     ),
     "array_priority": 10_000.0,  # above that of pandas
     "pandas_priority": 10_000,
+    "pow": _power,
     "getitem": getitem,
     "setitem": setitem,
     "len": _length,

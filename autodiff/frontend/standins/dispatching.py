@@ -8,9 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from gradients.arithmetic import sqrt
+
 from ...core.trace import state
 from ...core.tracer import Tracer, bind
 from .. import functions, ufuncs
+from ..distances import root_op
 from ..operands import READY, holds_tracer, operand, recordable, recordable_if_new
 from .callers import UFUNC_METHODS, USER, known_uses, thread, uses_of, wants_buffers
 from .standin import STAND_INS, StandIn
@@ -75,9 +78,15 @@ def _ufunc_caller(ufunc: np.ufunc) -> Function:
             return result if type(result) is Tracer else recordable(result)
         return general(*args, **kwargs)
 
+    def root(*args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and type(args[0]) is Tracer and not kwargs:
+            result = bind(root_op(args[0], sqrt), args)
+            return result if type(result) is Tracer else recordable(result)
+        return general(*args, **kwargs)
+
     for name in UFUNC_METHODS if count == 2 else ():
         setattr(call, name, _listing(getattr(ufunc, name), 2 if name == "outer" else 1))
-    return call
+    return root if ufunc is sqrt.ufunc else call
 
 
 class DispatcherStandIn(StandIn):

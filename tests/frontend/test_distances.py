@@ -1,0 +1,49 @@
+"""Norms that are written out, on the diagonal of a matrix of distances."""
+
+import numpy as np
+import pytest
+
+import autodiff as ad
+
+POINTS = np.random.default_rng(0).normal(size=(4, 2))
+
+
+def accumulated(d):
+    total = np.zeros(d.shape[:2])
+    for k in range(d.shape[2]):
+        total += d[..., k] * d[..., k]
+    return np.sqrt(total)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, lambda f: ad.jit(f, strict=True)])
+@pytest.mark.parametrize(
+    "distances",
+    [
+        lambda d: np.sqrt(np.sum(d**2, axis=-1)),
+        lambda d: np.square(d).sum(-1) ** 0.5,
+        lambda d: np.power(np.einsum("ijk,ijk->ij", d, d), 0.5),
+        lambda d: np.sqrt(np.maximum(d[..., 0] ** 2 + d[..., 1] ** 2, 0)),
+        lambda d: np.sqrt(4 * d**2 @ np.ones(2) / 4),
+        lambda d: np.array([[np.sqrt(v @ v) for v in row] for row in d]),
+        accumulated,
+    ],
+)
+def test_a_point_at_no_distance_from_itself(distances, transform):
+    energy = lambda measure: lambda x: np.sum(np.exp(-measure(x[:, None] - x)))
+    want = ad.grad(energy(lambda d: np.linalg.norm(d, axis=-1)))(POINTS)
+    np.testing.assert_allclose(transform(ad.grad(energy(distances)))(POINTS), want)
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: x - 1,
+        lambda x: x**2 - 1,
+        lambda x: x**2 + -1.0,
+        lambda x: (2 * x - 1) ** 2 + -1 * x**2,
+        lambda x: (x - 1) * x**2,
+        lambda x: (x - 1) * (x + 1),
+    ],
+)
+def test_other_roots_of_zero_keep_their_infinite_slope(f):
+    assert not np.isfinite(ad.grad(lambda x: np.sqrt(f(x)))(1.0))
