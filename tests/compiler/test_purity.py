@@ -114,6 +114,12 @@ def globals_and_names_imported_from_numpy():
 
 
 @pure
+def type_aliases():
+    vector, number = list[float], int | float
+    return lambda x: np.sum(x * vector([1, 2, 3])) * isinstance(SCALE, number)
+
+
+@pure
 def methods_properties_and_inheritance():
     return Model()
 
@@ -367,6 +373,12 @@ def a_global():
 def a_global_that_hides_a_builtin():
     space = {}
     return eval("lambda x: abs(x)", space), lambda: space.update(abs=np.sin)
+
+
+@changing
+def an_array_of_objects():
+    last = np.array([None, 2.0])
+    return lambda x: x * (last[0] or last[1]), lambda: last.fill(3.0)
 
 
 @changing

@@ -50,6 +50,8 @@ _PARTS: dict[type, tuple[str, ...]] = {
     staticmethod: ("__func__",),
     classmethod: ("__func__",),
     property: ("fget", "fset", "fdel"),
+    types.GenericAlias: ("__origin__",),
+    types.UnionType: ("__args__",),
     slice: ("start", "stop", "step"),
     functools.partial: ("func", "args", "keywords"),
     functools.partialmethod: ("func", "args", "keywords"),
@@ -222,6 +224,9 @@ def _array(survey: Survey, ref: Ref) -> None:
     is_subclass = isinstance(x, np.ndarray) and type(x) not in (np.ndarray, np.memmap, np.matrix)
     if type(x).__name__ == "MaskedArray" and not x.dtype.hasobject:
         survey.guards.same_pickle(ref, _masked_contents)
+    elif type(x) is np.ndarray and x.dtype == object and is_data(items := x.tolist()):
+        survey.guards.same_form(ref)
+        survey.visit(survey.guards.fetch(ref, items, ref.path, "{0}.tolist()"))
     elif is_subclass or x.dtype.hasobject:
         survey.refuse(ref, "holds more than its numbers")
     else:
