@@ -22,8 +22,8 @@ _NO_DERIVATIVE = "pass ad.stop_gradient(x) if no derivative is wanted."
 _MATH_NAMES = {"pow": "power", "fsum": "sum", "lgamma": "gammaln"}
 
 
-def _refusal(purpose: str) -> TracingError:
-    """The error for a conversion, with the fix that suits the user's instruction."""
+def _refusal(purpose: str, reader: str) -> TracingError:
+    """The error for a conversion, with the fix that suits the module and the user's instruction."""
     frame = user_frame()
     instruction = bytecode.running(frame)
     if instruction.opname in (*bytecode.SUBSCRIPT_STORES, "STORE_ATTR"):
@@ -46,6 +46,12 @@ def _refusal(purpose: str) -> TracingError:
         return adoption.plain_write_error()
     elif name in ("normal", "uniform", "exponential", "lognormal"):
         fix = "draw standard numbers, then shift and scale them: mean + scale * rng.normal()."
+    elif reader.startswith(("numpy.ma.", "numpy.matrixlib.")):
+        fix = "use plain arrays: np.where for a mask, and @ for the product of matrices."
+    elif reader.startswith("scipy."):
+        fix = f"use a function that docs/scipy.md lists, or {fix}"
+    elif instruction.opname in ("BINARY_OP", "COMPARE_OP") or isinstance(root, np.ufunc):
+        fix = "write np.array([x, y]) for a list or tuple of traced values."
     return TracingError(
         f"A traced value was converted to a plain {purpose}, which would lose its derivative.", fix
     )
@@ -57,7 +63,7 @@ def _numbers(x: Tracer, purpose: str) -> Array:
         if marks is not None:
             return marks
         if is_differentiated(x):
-            raise _refusal(purpose)
+            raise _refusal(purpose, str(sys._getframe(2).f_globals.get("__name__")))
     return storage.lent(x, exposed(x, purpose))
 
 

@@ -20,7 +20,9 @@ A = np.arange(9.0).reshape(3, 3)
         (lambda x: A.dot(x)[0], "a @ x"),
         (lambda x: A.copy().fill(x[0]), "np.zeros"),
         (lambda x: np.random.default_rng(0).normal(x[0]), "shift and scale"),
-        (lambda x: memoryview(np.matrix(x)), "ad.primitive"),
+        (lambda x: np.ma.log(x), "plain arrays"),
+        (lambda x: X[:2] - (x[0], x[1]), r"np.array\(\[x, y\]\)"),
+        (lambda x: np.broadcast(x, X), "ad.primitive"),
     ],
 )
 def test_a_refusal_names_the_line_and_the_fix(f, fix):
@@ -85,3 +87,23 @@ def test_memory_that_plain_code_holds_takes_no_traced_value():
     assert ad.grad(f)(X, False).tolist() == [2.25, 5, 0.5]
     with pytest.raises(ad.AutodiffError, match="still holds"):
         ad.grad(f)(X, True)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, ad.jit])
+def test_conversions_that_lose_nothing(transform):
+    def f(x):
+        boxed = np.array(np.array(x, dtype=object), dtype=float)
+        scaled = np.vectorize(lambda a: a * x[0] if a > 0 else 0.0)(-X)
+        return np.sum(boxed) * np.int64(x[2]) + np.sum(scaled)
+
+    assert transform(ad.grad(f))(X).tolist() == [3.5, 2, 2]
+
+
+def test_a_program_may_check_itself():
+    def f(x):
+        np.testing.assert_allclose(x, X)
+        return x[0]
+
+    assert ad.grad(f)(X).tolist() == [1, 0, 0]
+    with pytest.raises(AssertionError):
+        ad.grad(f)(-X)

@@ -14,7 +14,8 @@ _PARTS = {
     "scipy.ndimage": ("ndimage",),
     "scipy.spatial": ("spatial",),
     "scipy.integrate": ("integrate",),
-    "scipy.interpolate": ("interpolate",),
+    "scipy.interpolate": ("interpolate", "splines"),
+    "scipy.optimize": ("optimize",),
     "scipy.sparse": ("sparse",),
 }
 

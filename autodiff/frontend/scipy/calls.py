@@ -1,8 +1,10 @@
 """Registering a composite in place of one of SciPy's functions, and refusing what it cannot do."""
 
+import functools
 import inspect
 import sys
 from collections.abc import Callable
+from types import FunctionType, MethodType
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -11,7 +13,7 @@ import optree
 from gradients.arrays import Array
 
 from ...core.errors import NoGradientError
-from ...core.tracer import is_differentiated
+from ...core.tracer import is_differentiated, is_live
 from ..functions import independent, refuse
 from ..operands import array, exposed
 from ..standins import intercept, when_imported
@@ -19,11 +21,15 @@ from ..standins import intercept, when_imported
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def replaces(module: str, *names: str) -> Callable[[F], F]:
+def replaces(module: str, *names: str, reads: tuple[str, ...] = ()) -> Callable[[F], F]:
     """Run a composite with SciPy's signature on traced values. A keyword that it lacks is refused.
 
     Keywords that only permit or hint, such as `overwrite_a` and `workers`, are accepted unused.
+    A method is also replaced when an attribute of its object that it `reads` is traced.
     """
+
+    def holds_traced(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        return any(is_live(getattr(args[0], name)) for name in reads)
 
     def register(composite: F) -> F:
         signature = inspect.signature(composite)
@@ -36,21 +42,34 @@ def replaces(module: str, *names: str) -> Callable[[F], F]:
             return independent(composite(*args, **kwargs))
 
         for name in names or (composite.__name__,):
-            intercept(module, name, replacement)
+            intercept(module, name, replacement, when=holds_traced if reads else None)
         return composite
 
     return register
 
 
-def refuses(module: str, names: str, reason: str, fix: str) -> None:
-    """Say why these functions take no traced values, where SciPy's own error would not."""
+def refuses(module: str, names: str, reason: str, fix: str, calls_back: bool = False) -> None:
+    """Say why these functions take no traced values, where SciPy's own error would not.
+
+    With `calls_back`, the function that is their first argument may return none either.
+    """
+
+    def numbers(name: str, values: Any) -> Any:
+        if any(map(is_differentiated, optree.tree_leaves(values))):
+            raise NoGradientError(f"{module}.{name} cannot be differentiated: {reason}.", fix)
+        return optree.tree_map(exposed, values)
+
+    def checked(name: str, f: Any) -> Any:
+        if not isinstance(f, FunctionType | MethodType | functools.partial):
+            return f
+        return functools.wraps(f)(lambda *args, **kwargs: numbers(name, f(*args, **kwargs)))
 
     def replacement(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        leaves, structure = optree.tree_flatten((args, kwargs))
-        if any(map(is_differentiated, leaves)):
-            problem = f"{module}.{original.__name__} cannot be differentiated: {reason}."
-            raise NoGradientError(problem, fix)
-        args, kwargs = structure.unflatten(map(exposed, leaves))
+        args, kwargs = numbers(original.__name__, (args, kwargs))
+        if calls_back:
+            check = functools.partial(checked, original.__name__)
+            args = (*map(check, args[:1]), *args[1:])
+            kwargs |= {key: check(kwargs[key]) for key in ("f", "fun", "func") if key in kwargs}
         return original(*args, **kwargs)
 
     def register() -> None:
@@ -59,7 +78,7 @@ def refuses(module: str, names: str, reason: str, fix: str) -> None:
 
     when_imported(module, register)
     for name in names.split():
-        intercept(module, name, replacement)
+        intercept(module, name, replacement, when=(lambda *_: True) if calls_back else None)
 
 
 def unsupported(function: str, what: str, fix: str = "leave it out.") -> NoReturn:

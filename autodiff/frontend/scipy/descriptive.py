@@ -1,6 +1,6 @@
 """The summary statistics of `scipy.stats`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.special as sc
@@ -53,3 +53,22 @@ def kurtosis(a: Any, axis: int | None = 0, fisher: bool = True, bias: bool = Tru
     if not bias and n > 3:
         excess = (n - 1) / ((n - 2) * (n - 3)) * ((n + 1) * excess + 6)
     return excess if fisher else excess + 3
+
+
+class Correlation(NamedTuple):
+    statistic: Array
+    pvalue: Array
+
+    @property
+    def correlation(self) -> Array:
+        return self.statistic
+
+
+@replaces(STATS)
+def pearsonr(x: Any, y: Any, *, axis: int | None = 0) -> Correlation:
+    x, y = (
+        a - np.mean(a, axis, keepdims=True) for a in np.broadcast_arrays(inexact(x), inexact(y))
+    )
+    r = np.sum(x * y, axis) / np.sqrt(np.sum(x * x, axis)) / np.sqrt(np.sum(y * y, axis))
+    r, shape = np.clip(r, -1, 1), _count(x, axis) / 2 - 1
+    return Correlation(r, 2 * sc.betainc(shape, shape, (1 - np.abs(r)) / 2) if shape else 1 + 0 * r)

@@ -77,7 +77,8 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Array:
 
 refuses(
     INTEGRATE,
-    "quad dblquad odeint",
+    "quad dblquad tplquad nquad odeint",
     "its steps are taken in compiled code",
     "use fixed steps written with NumPy, such as simpson or a Runge-Kutta loop.",
+    calls_back=True,
 )

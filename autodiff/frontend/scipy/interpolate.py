@@ -12,7 +12,7 @@ from gradients.scipy.linalg import solve_banded
 from ...core.tracer import is_batched, peek
 from ..composing import along, gather
 from ..operands import array
-from .calls import double, refuses, replaces, unsupported
+from .calls import double, replaces, unsupported
 
 INTERPOLATE = "scipy.interpolate"
 _CONDITIONS = {"clamped": (1, 0.0), "natural": (2, 0.0)}
@@ -75,14 +75,14 @@ class PiecewisePolynomial:
         raise AttributeError(name)
 
 
-@replaces(INTERPOLATE, "PPoly.__call__")
+@replaces(INTERPOLATE, "PPoly.__call__", reads=("c",))
 def _read(self: Any, x: Any, nu: int = 0, extrapolate: Any = None) -> Array:
     if self.x[0] > self.x[-1]:
         unsupported(f"{INTERPOLATE}.PPoly", "descending breakpoints", "sort them.")
     return PiecewisePolynomial(self.c, self.x, self.extrapolate, self.axis)(x, nu, extrapolate)
 
 
-@replaces(INTERPOLATE, "PPoly.integrate")
+@replaces(INTERPOLATE, "PPoly.integrate", reads=("c",))
 def _integrate(self: Any, a: Any, b: Any, extrapolate: Any = None) -> Array:
     if self.x[0] > self.x[-1]:
         unsupported(f"{INTERPOLATE}.PPoly", "descending breakpoints", "sort them.")
@@ -247,11 +247,3 @@ class Interpolant:
 def _read_interpolant(self: Any, x: Any) -> Array:
     kind = self._spline.k if self._kind == "spline" else self._kind
     return Interpolant(self.x, self.y, kind, self.axis, True, self.bounds_error, self.fill_value)(x)
-
-
-refuses(
-    INTERPOLATE,
-    "make_interp_spline splrep splev interpn griddata",
-    "it runs compiled code",
-    "use CubicSpline, np.interp, or ndimage.map_coordinates with order=1.",
-)

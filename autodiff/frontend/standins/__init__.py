@@ -8,7 +8,7 @@ undone when the last trace closes.
 import functools
 from importlib import import_module
 
-from . import classes, compiled, constructors, dispatching, type_tests  # noqa: F401  (registers NumPy's)
+from . import assertions, classes, compiled, constructors, dispatching, type_tests  # noqa: F401
 from .standin import original
 from .switch import standing_in
 from .table import intercept, when_imported

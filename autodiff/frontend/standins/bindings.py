@@ -5,20 +5,23 @@ count of an original shows that something new holds it.
 """
 
 import gc
+import itertools
 import operator
 import sys
 import weakref
+from abc import ABCMeta
 from collections import deque
 from collections.abc import Collection
 from types import FunctionType, ModuleType
 from typing import Any
 
 from .callers import EXEMPT, LIBRARY, USER, roles
-from .standin import STAND_INS, original
+from .standin import STAND_INS, StandIn, original
 from .table import MODULES
 
 Namespace = dict[str, Any]
 _REMEMBERED_COUNTS = 64
+_SKIPPED = {*sys.stdlib_module_names, "autodiff", "gradients", "numpy", "scipy", "numba", "torch"}
 _CONVERTERS = {"array", "asarray", "asanyarray", "asarray_chkfinite"}
 
 
@@ -47,6 +50,24 @@ def _swap(namespace: Namespace, old: Namespace, new: Namespace) -> None:
 def _role(namespace: Namespace) -> int:
     filename = namespace.get("__file__")
     return roles[filename] if isinstance(filename, str) else USER
+
+
+def _may_hold(kind: type) -> bool:
+    """Whether it is a plain class of a program's own, or of a library other than SciPy."""
+    if type(kind) not in (type, ABCMeta) or not (kind.__dictoffset__ and kind.__weakrefoffset__):
+        return False
+    if issubclass(kind, type | ModuleType | StandIn):
+        return False
+    module = str(kind.__module__)
+    return module == "__main__" or module.partition(".")[0] not in _SKIPPED
+
+
+def _attributes(x: Any) -> Namespace:
+    try:
+        attributes = object.__getattribute__(x, "__dict__")
+    except Exception:  # a proxy may compute it
+        return {}
+    return attributes if type(attributes) is dict else {}
 
 
 class Batch:
@@ -78,6 +99,7 @@ class Bindings:
     def __init__(self) -> None:
         self._modules: dict[int, tuple[Namespace, Names]] = {}
         self._loose: list[tuple[weakref.ref[FunctionType], Names]] = []
+        self._objects: list[tuple[weakref.ref[Any], Names]] = []
         self._users: list[tuple[Namespace, Names]] = []
         self._libraries, self._inner = Batch(), Batch()
         self._is_inner_rebound = False
@@ -119,7 +141,10 @@ class Bindings:
             return
         before = self._number_of_names()
         self.scan_modules()
-        self._scan_functions()
+        everything = gc.get_objects()
+        self._scan_functions(everything)
+        self._scan_objects(everything)
+        del everything
         if before != self._number_of_names() or len(self._searched_at) > _REMEMBERED_COUNTS:
             self._searched_at.clear()
         self._searched_at.add(self._counts())
@@ -128,11 +153,11 @@ class Bindings:
         return tuple(map(sys.getrefcount, self._counted))
 
     def _number_of_names(self) -> int:
-        return sum(len(names.during) for _, names in (*self._users, *self._loose))
+        return sum(len(names.during) for _, names in (*self._users, *self._loose, *self._objects))
 
-    def _scan_functions(self) -> None:
+    def _scan_functions(self, everything: list[Any]) -> None:
         """Find the globals that belong to no module: those of `exec` and `sympy.lambdify`."""
-        functions = {id(f.__globals__): f for f in gc.get_objects() if type(f) is FunctionType}
+        functions = {id(f.__globals__): f for f in everything if type(f) is FunctionType}
         loose = []
         for place, function in functions.items():
             role = min(roles[function.__code__.co_filename], _role(function.__globals__))
@@ -142,11 +167,24 @@ class Bindings:
                     loose.append((weakref.ref(function, self._forget_counts), names))
         self._loose = loose
 
+    def _scan_objects(self, everything: list[Any]) -> None:
+        """Find the attributes that hold an original, as after `self.root = cholesky`."""
+        kinds, counted = list(map(type, everything)), set(map(id, self._counted))
+        wanted = {i for i, kind in dict(zip(map(id, kinds), kinds)).items() if _may_hold(kind)}
+        self._objects = []
+        for x in itertools.compress(everything, map(wanted.__contains__, map(id, kinds))):
+            if not counted.isdisjoint(map(id, _attributes(x).values())):
+                names = Names(_attributes(x), LIBRARY)
+                self._objects.append((weakref.ref(x, self._forget_counts), names))
+
     def _forget_counts(self, _: object) -> None:
         self._searched_at.clear()
 
     def _user_namespaces(self) -> list[tuple[Namespace, Names]]:
         alive = [(f.__globals__, names) for ref, names in self._loose if (f := ref())]
+        alive += [
+            (_attributes(x), names) for ref, names in self._objects if (x := ref()) is not None
+        ]
         return self._users + alive
 
     def rebind(self) -> None:

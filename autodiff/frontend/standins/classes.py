@@ -1,5 +1,7 @@
 """NumPy's classes, where code calls them or compares a type with them."""
 
+import contextlib
+import copy
 import functools
 import sys
 from collections.abc import Callable
@@ -11,14 +13,17 @@ import numpy as np
 from gradients.arrays import Array
 
 from ... import storage
-from ...core.tracer import Tracer, detached
+from ...core.tracer import Tracer, detached, is_live
 from ..operands import array, holds_tracer, recordable_if_new
-from .callers import known_uses, thread, uses_of
+from .callers import contains, known_uses, thread, uses_of
 from .standin import Replacement, StandIn
 from .table import intercept, serve, when_imported
 from .type_tests import compared_class
 
-_SCALARS = ("float16", "float32", "float64", "double", "single", "complex64", "complex128")
+_SCALARS = (
+    *("float16", "float32", "float64", "double", "single", "complex64", "complex128"),
+    *("int32", "int64", "int_", "intp"),
+)
 
 
 class ClassStandIn(StandIn):
@@ -50,10 +55,28 @@ def _is_scalar(isscalar: Callable[[Any], bool], element: Any) -> bool:
     return isinstance(element, Tracer) and storage.is_scalar(element)
 
 
+class _TracedResult(Exception):
+    """Stops NumPy's loop over constants, whose function closes over a traced value."""
+
+
+def _watched(vectorized: Any) -> Any:
+    def function(*args: Any, **kwargs: Any) -> Any:
+        if contains(result := vectorized.pyfunc(*args, **kwargs), is_live):
+            raise _TracedResult
+        return result
+
+    watched = copy.copy(vectorized)
+    watched.pyfunc, watched._ufunc = function, {}
+    return watched
+
+
 def _vectorized(call: Callable[..., Any], self: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`np.vectorize` as the loop that it stands for."""
-    if self.signature is not None:
+    if self.signature is not None or not callable(self.pyfunc):
         return call(self, *args, **kwargs)
+    if not contains((args, kwargs), is_live):
+        with contextlib.suppress(_TracedResult):
+            return recordable_if_new(call, _watched(self), *args, **kwargs)
     given: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
     mapped = {key: array(x) for key, x in given.items() if key not in self.excluded}
     shape = np.broadcast_shapes(*(x.shape for x in mapped.values()))
@@ -84,4 +107,4 @@ _stand_in("ndarray", recordable_if_new, constructor=True)
 for _name in _SCALARS:
     _stand_in(_name, _scalar)
 intercept("numpy", "isscalar", _is_scalar)
-intercept("numpy", "vectorize.__call__", _vectorized)
+intercept("numpy", "vectorize.__call__", _vectorized, constructor=True)

@@ -130,8 +130,17 @@ def _fromiter(
     return recordable(fromiter(items, dtype, count))
 
 
+def _holds_traced_objects(a: Any) -> bool:
+    is_objects = type(a) is np.ndarray and a.dtype == object and a.size > 0
+    return is_objects and holds_tracer(items := a.ravel().tolist()) and not any(map(np.ndim, items))
+
+
 def _converting(traced: Function) -> Function:
     def replacement(function: Function, /, *args: Any, **kwargs: Any) -> Any:
+        if args and _holds_traced_objects(args[0]):
+            dtype = kwargs.get("dtype", args[1] if args[1:] else None)
+            if dtype is not None and np.dtype(dtype) != object:
+                args = (args[0].tolist(), *args[1:])
         sources = [*args, *(x for name, x in kwargs.items() if name != "like")]
         if not holds_tracer(sources):
             kwargs.pop("like", None)

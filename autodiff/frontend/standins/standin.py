@@ -107,6 +107,9 @@ class StandIn:
     def __reduce__(self) -> tuple[Any, ...]:
         return original, (self.__wrapped__,)
 
+    def __deepcopy__(self, memo: Any) -> "StandIn":
+        return self
+
     def __instancecheck__(self, instance: Any) -> bool:
         return isinstance(instance, self.__wrapped__)
 

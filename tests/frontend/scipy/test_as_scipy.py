@@ -13,6 +13,7 @@ from scipy import (
     interpolate,
     linalg,
     ndimage,
+    optimize,
     signal,
     sparse,
     spatial,
@@ -285,3 +286,38 @@ def test_functions_that_are_no_ufuncs():
     agrees(lambda a: (sc.logsumexp([a[0], a[1]]), sc.logsumexp(a, keepdims=True)), real(3))
     agrees(lambda a, b: sc.logsumexp(a, b=b), real(3), np.array([0.0, 1.0, 2.0]))
     agrees(lambda x: (sc.jvp(1, x), sc.sinc(x), sc.legendre(3)(x), sc.comb(x + 3, 2)), real(3))
+
+
+@pytest.mark.parametrize("k", [0, 1, 2, 3, 5])
+def test_b_splines(k):
+    x, y, at = np.cumsum(positive(7)), real(2, 7), np.array([[-0.3, 1.01], [2.53, 19.7]])
+    made = interpolate.make_interp_spline(x, y, k, axis=1)
+    if k:
+        agrees(lambda at: [made(at, nu) for nu in range(k + 2)], at)
+        fit = interpolate.UnivariateSpline(x, y[0], k=k, s=0.1)
+        agrees(lambda at: [fit(at), fit(at, 1), fit(at, ext="zeros"), fit(at, ext=3)], at)
+        agrees(lambda c, at: interpolate.splev(at, (made.t, c, k)), made.c[:, 0], at)
+    agrees(lambda y: interpolate.make_interp_spline(x, y, k, axis=1)(at), y)
+    for beyond in (True, False, "periodic"):
+        agrees(lambda c, e=beyond: interpolate.BSpline(made.t, c, k, e)(at), made.c)
+
+
+def test_splines_that_scipy_builds_from_traced_values():
+    x, at = np.cumsum(positive(7)), np.array([1.01, 2.53])
+    agrees(lambda y: interpolate.Akima1DInterpolator(x, y)(at), real(7))
+    agrees(lambda y: interpolate.make_interp_spline(x, y, bc_type="natural")(at), real(7))
+
+
+@pytest.mark.parametrize("fill", [None, 2.0])
+def test_interpolation_on_a_grid(fill):
+    grid, at = (np.array([-1.0, 0.1, 1.0]), np.linspace(1, -1, 4)), real(5, 2)
+    make = lambda values: interpolate.RegularGridInterpolator(grid, values, "linear", False, fill)
+    made = make(real(3, 4))
+    agrees(lambda at: (made(at), made(at[0]), made((at[:, :1], at[:, 1]))), at)
+    agrees(lambda values: make(values)(at), real(3, 4, 2))
+    agrees(lambda v, at: interpolate.interpn(grid, v, np.sin(at)), real(3, 4), at)
+
+
+def test_correlation_and_assignment():
+    agrees(lambda x: tuple(stats.pearsonr(x, np.arange(6) ** 2)), real(6))
+    agrees(lambda cost: cost[optimize.linear_sum_assignment(cost)], real(3, 3))

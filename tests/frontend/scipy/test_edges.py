@@ -6,7 +6,7 @@ import sys
 import mpmath as mp
 import numpy as np
 import pytest
-from scipy import integrate, linalg, ndimage, sparse, stats
+from scipy import integrate, linalg, ndimage, optimize, sparse, stats
 from scipy import special as sc
 from scipy.spatial import distance
 
@@ -138,6 +138,13 @@ def test_a_sparse_matrix_changed_after_use():
         (lambda x: x * sparse.eye_array(2).tocsr(), "cannot hold traced entries"),
         (lambda x: sparse.diags([x, x]), "cannot hold traced entries"),
         (lambda x: integrate.quad(np.exp, 0, x), "compiled code"),
+        (lambda x: integrate.quad(lambda t: t * x, 0, 1), "fixed steps"),
+        (lambda x: integrate.odeint(lambda y, t: -x * y, 1.0, [0, 1]), "fixed steps"),
+        (lambda x: optimize.brentq(lambda z: z - x, 0, 3), "ad.implicit_root"),
+        (lambda x: optimize.bisect(np.subtract, 0, 3, args=(x,)), "ad.implicit_root"),
+        (lambda x: optimize.fsolve(func=lambda z: z - x, x0=0.0), "ad.implicit_root"),
+        (lambda x: optimize.fmin(lambda z: (z[0] - x) ** 2, [0.0]), "ad.implicit_root"),
+        (lambda x: ndimage.median_filter(x * np.ones(3), 3), "docs/scipy.md"),
     ],
 )
 def test_refusals_name_the_line(f, message):
@@ -158,3 +165,24 @@ assert abs(ad.grad(f)(0.0) - np.pi ** -0.5) < 1e-12
 assert not {"scipy.stats", "scipy.signal"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_solvers_still_run_on_constants_and_under_implicit_root():
+    solve = lambda a: optimize.brentq(lambda z: z * z - a, 0, 3)
+    line = lambda: optimize.curve_fit(lambda t, a: a * t, np.arange(3.0), [0, 2, 4])[0][0]
+    f = lambda a: ad.implicit_root(lambda z, a: z * z - a, solve)(a) + a * solve(4.0) * line()
+    for transform in (lambda f: f, ad.jit):
+        assert transform(ad.grad(f))(4.0) == pytest.approx(4.25)
+
+
+class Whitener:
+    def __init__(self):
+        self.root = linalg.cholesky
+
+
+def test_a_function_that_an_object_took_before_the_trace():
+    for _ in range(2):
+        model = Whitener()
+        f = ad.grad(lambda a, model=model: model.root(a * np.eye(2))[0, 0])
+        assert f(4.0) == ad.jit(f, strict=True)(4.0) == 0.25
+        assert model.root is linalg.cholesky
