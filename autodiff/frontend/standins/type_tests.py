@@ -1,8 +1,12 @@
 """Python's tests of a value's type, which answer for a tracer as for the value it stands for."""
 
 import abc
+import contextlib
+import dis
 import functools
+import itertools
 import sys
+import threading
 from types import CodeType, FrameType
 from typing import Any
 
@@ -15,8 +19,10 @@ from ...core.tracer import Tracer, is_batched, is_live
 from .. import bytecode
 from ..operators import define
 from .callers import LIBRARY, USER, roles, thread
+from .table import serve, when_imported
 
 _ABSTRACT_TEST = abc.ABCMeta.__instancecheck__.__code__
+_DISPATCHER = functools.singledispatch(abs).__code__  # type: ignore[attr-defined]
 
 
 def _may_know(frame: FrameType, x: Tracer) -> bool:
@@ -25,9 +31,9 @@ def _may_know(frame: FrameType, x: Tracer) -> bool:
     return (role == USER or (role == LIBRARY and is_live(x))) and thread.served
 
 
-def _asks(frame: FrameType, x: Tracer, builtin: str) -> bool:
-    """Whether `frame` is itself calling `builtin`. Compiled code must never be misled."""
-    return _may_know(frame, x) and bytecode.callee(frame) == builtin
+def _asks(frame: FrameType, x: Tracer, *builtins: str) -> bool:
+    """Whether `frame` is itself calling a builtin. Compiled code must never be misled."""
+    return _may_know(frame, x) and bytecode.callee(frame) in builtins
 
 
 def plain_type(x: Tracer) -> type:
@@ -38,9 +44,44 @@ def plain_type(x: Tracer) -> type:
 
 def _class(self: Any) -> type:
     frame = sys._getframe(1)
-    if frame.f_code is _ABSTRACT_TEST:
+    code, abstract = frame.f_code, None
+    if code is _ABSTRACT_TEST:
+        abstract = frame.f_locals["cls"]
+    if code is _ABSTRACT_TEST or code is _DISPATCHER:
         frame = sys._getframe(2)
-    return plain_type(self) if _asks(frame, self, "isinstance") else type(self)
+    if not _may_know(frame, self):
+        return type(self)
+    is_test = code is _DISPATCHER or bytecode.callee(frame) == "isinstance"
+    if not is_test and bytecode.running(frame).opname != "MATCH_CLASS":
+        return type(self)
+    plain = plain_type(self)
+    if abstract is not None and issubclass(Tracer, abstract) and not issubclass(plain, abstract):
+        _deny_once(abstract)
+    return plain
+
+
+def _deny_once(abstract: Any) -> None:
+    """An abstract class goes on to ask about the real type, by which a scalar would be iterable."""
+    asker = threading.get_ident()
+
+    def check(cls: type, subclass: type) -> bool:
+        if subclass is not Tracer or threading.get_ident() != asker:
+            return issubclass(subclass, cls)
+        with contextlib.suppress(AttributeError):
+            del abstract.__subclasscheck__
+        return False
+
+    abstract.__subclasscheck__ = classmethod(check)
+
+
+def _alias_test(original: Any) -> Any:
+    """`typing.Iterable` and its kin look only at the real type."""
+
+    def test(alias: Any, x: Any) -> bool:
+        is_asked = type(x) is Tracer and _asks(sys._getframe(1), x, "isinstance")
+        return issubclass(plain_type(x), alias) if is_asked else original(alias, x)
+
+    return test
 
 
 def compared_class(cls: type, frame: FrameType) -> type:
@@ -56,11 +97,18 @@ def compared_class(cls: type, frame: FrameType) -> type:
 def _variable_in_type_call(code: CodeType, offset: int) -> str:
     found = [x for x in bytecode.instructions(code) if x.opname not in ("PRECALL", "PUSH_NULL")]
     i = next(i for i, x in enumerate(found) if x.offset == offset)
-    if i < 4 or found[i + 1].opname not in ("IS_OP", "COMPARE_OP"):
+    # Other classes may stand beside this one, as in `type(x) in (list, np.ndarray)`.
+    before = list(itertools.islice(itertools.dropwhile(_names_class, reversed(found[:i])), 3))
+    test = next(itertools.dropwhile(_names_class, found[i:]))
+    if len(before) < 3 or test.opname not in ("IS_OP", "COMPARE_OP", "CONTAINS_OP"):
         return ""
-    function, variable, call = found[i - 4 : i - 1]
+    call, variable, function = before
     is_match = function.argval == "type" and call.opname == "CALL" and call.argval == 1
     return str(variable.argval) if is_match else ""
+
+
+def _names_class(instruction: dis.Instruction) -> bool:
+    return instruction.opname in ("LOAD_GLOBAL", "LOAD_ATTR", "BUILD_TUPLE", "BUILD_LIST")
 
 
 class _UnlessScalar:
@@ -71,12 +119,15 @@ class _UnlessScalar:
 
     def __get__(self, x: Tracer | None, owner: type) -> Any:
         is_scalar = x is not None and not x.shape and storage.is_scalar(x)
-        if x is not None and is_scalar and _asks(sys._getframe(1), x, "hasattr"):
+        if x is not None and is_scalar and _asks(sys._getframe(1), x, "hasattr", "getattr"):
             raise AttributeError(self._method.__name__)
         return self._method.__get__(x, owner)
 
 
 # isinstance falls back on `__class__`, which only a class body can define.
 Tracer.__bases__ = (type("Typed", (Traced,), {"__slots__": (), "__class__": property(_class)}),)
-for _name in ("__len__", "__iter__"):
+for _name in ("__len__", "__iter__", "__contains__"):
     define(_name, _UnlessScalar(vars(Tracer)[_name]))
+when_imported(
+    "typing", functools.partial(serve, "typing", "_BaseGenericAlias.__instancecheck__", _alias_test)
+)
