@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradients import Op
-from gradients.arrays import Array, is_inexact, namespace
+from gradients.arrays import Array, has_memory, is_inexact, namespace
 from gradients.indexing import donated
 
 from .core import trees
@@ -51,7 +51,7 @@ Seed = tuple[Tracer, Array, Array | None]
 
 def _non_finite(x: Any) -> Array | None:
     """A mask of the entries that are NaN or infinite, if there are any."""
-    if not (isinstance(x, float | complex) or (hasattr(x, "flags") and is_inexact(x))):
+    if not (isinstance(x, float | complex) or (has_memory(x) and is_inexact(x))):
         return None
     finite = np.isfinite(x)
     return None if finite.all() else ~finite
@@ -139,7 +139,7 @@ class _Debugger(Trace):
         """`x` with this trace beneath all its others."""
         if isinstance(x, Tracer) and isinstance(x := live(x), Tracer):
             return x if x.owner is self else Tracer(x.owner, self.follow(x.value, origin), x.link)
-        if not (self.active and hasattr(x, "flags") and is_inexact(x)):
+        if not (self.active and has_memory(x) and is_inexact(x)):
             return x
         bad = _non_finite(x)
         origin = origin or (lambda: self._origin("An argument", "held NaN or infinity on entry"))
@@ -163,7 +163,7 @@ class _Debugger(Trace):
         y = op.impl(*values, **attrs)
         found = [np.complex128(x) if type(x) is complex else x for x in _each(y)]
         for i, x in enumerate(found):
-            if hasattr(x, "flags") and is_inexact(x):
+            if has_memory(x) and is_inexact(x):
                 taint, own = _inherited(op, values, attrs, taints, x, i)
                 if own is not None:
                     example = _example(op, values, x, own)

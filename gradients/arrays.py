@@ -47,6 +47,11 @@ def dtype_of(x: Array) -> np.dtype:
     return x.dtype if hasattr(x, "dtype") else np.dtype(type(x))
 
 
+def has_memory(x: Any) -> bool:
+    """Whether `x` is an array or a NumPy scalar. A pandas table or a regex has flags too."""
+    return hasattr(x, "flags") and hasattr(x, "strides")
+
+
 def is_complex(x: Array) -> bool:
     return dtype_of(x).kind == "c"
 

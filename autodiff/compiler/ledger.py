@@ -8,7 +8,7 @@ import numpy as np
 import optree
 
 from gradients import Op
-from gradients.arrays import dtype_of, is_inexact, shape_of
+from gradients.arrays import dtype_of, has_memory, is_inexact, shape_of
 
 from ..core.trace import state
 from ..core.tracer import detached
@@ -60,7 +60,7 @@ def _is_same_call(first: list[Any], second: list[Any]) -> bool:
 
 def _is_same_input(x: Any, y: Any) -> bool:
     """Up to rounding. An object may have been made anew by each pass, so only its type counts."""
-    if not hasattr(x, "flags") and not np.isscalar(x):
+    if not has_memory(x) and not np.isscalar(x):
         return type(x) is type(y)
     if type(x) is not type(y) or shape_of(x) != shape_of(y):
         return False

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradients.arrays import Array, dtype_of, namespace, shape_of
+from gradients.arrays import Array, dtype_of, has_memory, namespace, shape_of
 
 from ..core.tracer import Tracer, current, live, released
 from ..storage import Step
@@ -34,7 +34,7 @@ class Results:
     ) -> None:
         self.held: list[Ref] = []
         self.written = [i for i, x in enumerate(tracers) if x.history is not None]
-        self._call, self._recorder, self._tracers = call, recorder, tracers
+        self._call, self._recorder = call, recorder
         self._known = call.survey.seen | copies
         self._source = Source()
         self._lines = [f"inputs[{i}][...] = {self._output(tracers[i])}" for i in self.written]
@@ -132,7 +132,7 @@ class Results:
 
 
 def overlap(a: Any, b: Any) -> bool:
-    is_pair = type(a) is type(b) and hasattr(a, "flags") and not isinstance(a, np.generic)
+    is_pair = type(a) is type(b) and has_memory(a) and not isinstance(a, np.generic)
     return is_pair and bool(namespace(a).may_share_memory(a, b))
 
 

@@ -44,7 +44,7 @@ class Follower(Trace):
 
 
 def _is_array(x: Any) -> bool:
-    return isinstance(x, Tracer) or hasattr(x, "flags")
+    return isinstance(x, Tracer) or (hasattr(x, "flags") and hasattr(x, "shape"))
 
 
 class Segments:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy import generic, ndarray
 
-from gradients.arrays import Array, namespace
+from gradients.arrays import Array, has_memory, namespace
 
-from .tracer import Tracer, live
+from .tracer import Tracer, detached, live
 
 _TINY = 256  # bytes: not worth sharing
 _frozen: set[int] = set()  # the ids of the arrays that own frozen memory
@@ -52,7 +52,9 @@ class Snapshots:
             return self._shared(x, id(x))
         if isinstance(x, Tracer):
             return type(x)(x.owner, x.value, x.link)
-        if isinstance(x, generic) or not hasattr(x, "flags") or is_frozen(x):
+        if not has_memory(x):
+            return detached(x)
+        if isinstance(x, generic) or is_frozen(x):
             return x
         if 0 in x.strides and x.size > 1:
             distinct = x[tuple(slice(None) if step else slice(1) for step in x.strides)]

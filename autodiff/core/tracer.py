@@ -105,7 +105,8 @@ def detached(x: Any) -> Any:
         x = live(x)
         if isinstance(x, Tracer):
             return type(x)(x.owner, x.value, x.link)
-    return x if isinstance(x, generic) or not hasattr(x, "flags") else x.copy("K")
+    is_array = not isinstance(x, generic) and hasattr(x, "flags") and hasattr(x, "shape")
+    return x.copy("K") if is_array else x
 
 
 def released(x: Any, purpose: str) -> Array:

@@ -44,6 +44,8 @@ def as_array(x: Any) -> Array:
             "This tensor has a PyTorch gradient, which a tape cannot continue.",
             "pass t.detach(), or wrap the function with ad.bridges.to_torch.",
         )
+    if hasattr(x, "resolve_conj"):  # PyTorch conjugates lazily
+        x = x.resolve_conj().resolve_neg()
     if hasattr(x, "__dlpack_device__") and x.__dlpack_device__()[0] in _CUDA_MEMORY:
         return importlib.import_module("cupy").from_dlpack(x)
     array = np.asarray(x) if isinstance(x, ndarray) or hasattr(x, "__array__") else _foreign(x)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gradients.arrays import Array, dtype_of, namespace, shape_of
+from gradients.arrays import Array, dtype_of, has_memory, namespace, shape_of
 from gradients.indexing import assemble
 from gradients.shapes import concatenate, reshape
 
@@ -59,7 +59,7 @@ def _stacked(items: list[Array]) -> Array:
 
 def recordable(x: Any) -> Any:
     """A new floating-point array as a buffer that can take traced values, while tracing."""
-    is_array = not isinstance(x, _NOT_PLAIN_ARRAYS) and hasattr(x, "flags")
+    is_array = not isinstance(x, _NOT_PLAIN_ARRAYS) and has_memory(x)
     if is_array and x.dtype.kind in "fc" and state.open and not state.opaque:
         return Tracer(None, x)
     return x

@@ -1,4 +1,5 @@
 import gc
+import re
 import sys
 import threading
 import tracemalloc
@@ -240,3 +241,27 @@ def test_calls_leave_no_cycles(transform, no_collector):
     gc.collect()
     call(np.ones((2, 3)))
     assert gc.collect() == 0
+
+
+def test_a_series_given_to_a_primitive_is_kept_as_it_was():
+    weights = pytest.importorskip("pandas").Series([2.0, 3.0])
+    registry = ad.default_registry.copy()
+    weighted = ad.primitive("Weighted")(lambda x, w: x * w.to_numpy())
+    registry.register("Weighted")(lambda op, g: (g * op.inputs[1].to_numpy(), None))
+    with ad.Tape(registry=registry) as tape:
+        x = tape.watch(np.ones(2))
+        y = weighted(x, weights)
+    weights[:] = 0
+    assert_array_equal(tape.gradient(y, x), [2, 3])
+
+
+def test_an_object_with_flags_is_not_taken_for_an_array():
+    pattern = re.compile("a")
+    scaled = ad.primitive("ScaledByPattern")(lambda x, p: x * len(p.pattern))
+
+    def f(x, p):
+        x, p = ad.while_loop(lambda s: s[0] < 4, lambda s: (2 * s[0], s[1]), (x, p))
+        return ad.checkpoint(lambda x, p: x * x)(x, p) + scaled(1.0, p)
+
+    assert ad.grad(f)(1.0, pattern) == 32
+    assert ad.jit(ad.grad(f))(1.0, pattern) == 32
