@@ -66,10 +66,7 @@ def setitem(x: Tracer, subscript: Any, value: Any) -> None:
     fills_mask = is_mask(subscript) and not shape_of(value) and shape_of(subscript) in (x.shape, ())
     if fills_mask and (is_live(subscript) or is_live(value) or not shape_of(subscript)):
         # No shape depends on the mask this way, so jit and vmap can follow it.
-        is_weak = type(value) in (int, float) and x.dtype == np.float64
-        chosen = where(
-            operand(subscript), value if is_weak else storage.converted(value, x.dtype), x
-        )
+        chosen = where(operand(subscript), storage.converted(value, x.dtype), x)
         storage.write(x, storage.WHOLE, (), chosen)
         return
     key, indices = split_key(subscript, x.shape)

@@ -16,7 +16,6 @@ from ..core.tracer import Tracer, layers
 
 _LINEAR = ("Sum", "Mean", "Index", "Reshape", "Transpose", "Copy")  # with no negative weight
 _COMBINING = ("Add", "Mul", "Div", "MatMul", "Maximum")
-_CLIPPING = ("Maximum", "Clip", "Where", "Update")
 _MOST_RECORDS = 1000
 _PLAIN = (float, int, np.float64, np.int64, np.ndarray)
 
@@ -29,8 +28,7 @@ def root_op(x: Any, usual: Op) -> Op:
         return usual
     # With several, what one trace takes for a constant may be a variable of another.
     links = [layer.link for layer in layers(x) if layer.owner.differentiates]
-    is_kink = len(links) == 1 and (_is_clipped(links[0]) or _is_sum_of_squares(links[0]))
-    return length if is_kink else usual
+    return length if len(links) == 1 and _is_sum_of_squares(links[0]) else usual
 
 
 def is_half(exponent: Any) -> bool:
@@ -39,16 +37,6 @@ def is_half(exponent: Any) -> bool:
 
 def _has_no_zero(x: Array) -> bool:
     return bool(x) if type(x) is np.float64 else type(x) is np.ndarray and bool(x.all())
-
-
-def _is_clipped(record: Any) -> bool:
-    """At 0, as `a @ a + b @ b - 2 * a @ b` is, which rounding can make negative."""
-    if type(record) is not ForwardOperation or record.name not in _CLIPPING:
-        return False
-    is_zero = [type(x) in (int, float, np.float64) and x == 0 for x in record.saved]
-    if record.name == "Update":  # `d[d < 0] = 0`, which has indices
-        return is_zero[1] and len(is_zero) > 2
-    return is_zero[1] if record.name == "Clip" else any(is_zero)
 
 
 def _is_sum_of_squares(record: Any) -> bool:

@@ -34,21 +34,6 @@ def test_a_point_at_no_distance_from_itself(distances, transform):
     np.testing.assert_allclose(transform(ad.grad(energy(distances)))(POINTS), want)
 
 
-def masked(d):
-    d[d < 0] = 0
-    return d
-
-
-@pytest.mark.parametrize("transform", [lambda f: f, ad.jit])
-@pytest.mark.parametrize(
-    "clip",
-    [masked, lambda d: np.maximum(d, 0), lambda d: d.clip(0), lambda d: np.where(d < 0, 0, d)],
-)
-def test_an_expanded_square_that_is_clipped(clip, transform):
-    f = lambda x: np.sum(np.sqrt(clip(x[:, None] ** 2 + x**2 - 2 * np.outer(x, x))))
-    assert transform(ad.grad(f))(np.array([1.0, 3.0])).tolist() == [-2, 2]
-
-
 @pytest.mark.parametrize(
     "f",
     [
