@@ -138,7 +138,7 @@ class _Debugger(Trace):
     def follow(self, x: Array, origin: Callable[[], _Origin] | None = None) -> Array:
         """`x` with this trace beneath all its others."""
         if isinstance(x, Tracer) and isinstance(x := live(x), Tracer):
-            return x if x.owner is self else Tracer(x.owner, self.follow(x.value, origin), x.link)
+            return x if x.owner is self else Tracer(x.owner, self.follow(x.held, origin), x.link)
         if not (self.active and has_memory(x) and is_inexact(x)):
             return x
         bad = _non_finite(x)
@@ -153,7 +153,7 @@ class _Debugger(Trace):
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         self._pass_on_lines()
-        values = [x.value if isinstance(x, Tracer) else x for x in args]
+        values = [x.held if isinstance(x, Tracer) else x for x in args]
         taints: list[Taint] = [x.link if isinstance(x, Tracer) else {} for x in args]
         for i, x in enumerate(args):
             if not isinstance(x, Tracer) and (bad := _non_finite(x)) is not None:
@@ -239,7 +239,7 @@ class _Debugger(Trace):
         def plain(x: Any) -> Any:
             if not isinstance(x, Tracer) or not isinstance(x := live(x), Tracer):
                 return x
-            return detached(x.value) if x.owner is self else x
+            return detached(x.held) if x.owner is self else x
 
         leaves, structure = trees.flatten(result)
         is_traced = any(isinstance(x, Tracer) for x in leaves)

@@ -114,7 +114,7 @@ def _owners(record: ForwardOperation) -> Iterator[Any]:
     results = record.result if type(record.result) is tuple else [record.result]
     for x in (*record.saved, *results):
         while isinstance(x, Tracer):
-            x = x.value
+            x = x.held
         if hasattr(x, "nbytes"):
             yield x.base if hasattr(x.base, "nbytes") else x
 

@@ -45,7 +45,7 @@ class Trial:
         found = zip(tape.pull_back(seeds, list(self.sources), free=False), self.sources.values())
         self.weights = joined(weights)
         self.gradient = joined(
-            np.zeros_like(x) if box.value is None else box.value for box, x in found
+            np.zeros_like(x) if box.held is None else box.held for box, x in found
         )
 
     def run(self, *sources: Array) -> list[Array]:

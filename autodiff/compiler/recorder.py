@@ -106,7 +106,7 @@ class Recorder(Trace):
         if op.kind == "opaque" and state.intercept is not None:
             return state.intercept(op, args, attrs)
         nodes = tuple([self.node_of(x) for x in args])
-        values = [x.value if isinstance(x, Tracer) else x for x in args]
+        values = [x.held if isinstance(x, Tracer) else x for x in args]
         if op.ufunc is not None and type(values[0]) in NUMBERS and type(values[-1]) in NUMBERS:
             # A ufunc gives a NumPy scalar, where the operator that stands for it would not.
             return bind(op, [cast(args[0], dtype=dtype_of(values[0])), *args[1:]], attrs)
@@ -134,8 +134,8 @@ class Recorder(Trace):
 
     def release(self, tracer: Any, purpose: str) -> None:
         if purpose == "int" and tracer.dtype.kind == "f":  # it has been rounded
-            tracer = self.process(UFUNC_OPS[np.equal], (tracer, tracer.value), NO_ATTRS)
-        self._read(tracer.link, tracer.value, purpose)
+            tracer = self.process(UFUNC_OPS[np.equal], (tracer, tracer.held), NO_ATTRS)
+        self._read(tracer.link, tracer.held, purpose)
 
     def refuse(self, why: str) -> None:
         self.problem = self.problem or Reason(why, user_line())

@@ -67,9 +67,9 @@ class Results:
             isinstance(x, Tracer)
             and x.owner is None
             and x.origin is None
-            and id(x.value) in self._known
+            and id(x.held) in self._known
         ):
-            x = x.value
+            x = x.held
         if isinstance(x, _IMMUTABLE) and type(x) is type(expected):
             return self._source.constant(x)
         if id(x) in self._names:

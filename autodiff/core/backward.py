@@ -161,13 +161,13 @@ class BackwardPass:
         if not any(parents):
             return
         if not op.reach or op.name in self.user_rules:
-            self._step_unmasked(record, parents, g.value)
+            self._step_unmasked(record, parents, g.held)
         elif op.kind == "elementwise":
-            self._step_elementwise(record, parents, g.value, mask.value)
+            self._step_elementwise(record, parents, g.held, mask.held)
         elif op is update:
             self._step_update(record, parents, g, mask)
         else:
-            self._step_masked(record, parents, g.value, mask.value)
+            self._step_masked(record, parents, g.held, mask.held)
 
     def _step_elementwise(
         self, record: ForwardOperation, parents: Parents, g: Array, mask: Array | None
@@ -241,10 +241,10 @@ class BackwardPass:
     def _step_update(self, record: ForwardOperation, parents: Parents, g: Box, mask: Box) -> None:
         """Clear the written part of the gradient in place, so that n writes cost O(n)."""
         base, value, indices = parents[0], parents[1], record.saved[2:]
-        if mask.value is None and any(p is not None and self._wants_mask(p) for p in parents):
-            mask.value = filled(True, record.shape, bool, g.value)
+        if mask.held is None and any(p is not None and self._wants_mask(p) for p in parents):
+            mask.held = filled(True, record.shape, bool, g.held)
         if value is not None:
-            self._step_masked(record, (None, *parents[1:]), g.value, mask.value)
+            self._step_masked(record, (None, *parents[1:]), g.held, mask.held)
         if base is not None:
             reached = None
             if self._wants_mask(base):
@@ -258,16 +258,16 @@ def _scatter(
     """Add `part` to the entries of `table[slot]` that the Index operation `record` read."""
     total, indices = Box(table.pop(slot, None)), record.saved[1:]
     is_basic = not indices and isinstance(part, HOST_TYPES) and isinstance(beside, HOST_TYPES)
-    if is_basic and total.value is None:
-        total.value = zeros(slot.shape, part.dtype)
-        total.value[record.attrs["key"]] = part
-    elif is_basic and type(total.value) is ndarray and sole_arrays(total):
-        total.value[record.attrs["key"]] += part
+    if is_basic and total.held is None:
+        total.held = zeros(slot.shape, part.dtype)
+        total.held[record.attrs["key"]] = part
+    elif is_basic and type(total.held) is ndarray and sole_arrays(total):
+        total.held[record.attrs["key"]] += part
     else:
-        if total.value is None:
-            total.value = filled(0, slot.shape, part.dtype, beside)
-        total.value = write_to(total, scatter_add, (part, *indices), record.attrs)
-    table[slot] = total.value
+        if total.held is None:
+            total.held = filled(0, slot.shape, part.dtype, beside)
+        total.held = write_to(total, scatter_add, (part, *indices), record.attrs)
+    table[slot] = total.held
 
 
 def _descendants(records: Sequence[ForwardOperation], sources: set[Slot]) -> set[Slot | None]:

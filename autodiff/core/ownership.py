@@ -16,30 +16,30 @@ from .tracer import Tracer, bind
 class Box:
     """Holds one value, so that references to it can be counted."""
 
-    __slots__ = ("value",)
+    __slots__ = ("held",)
 
     def __init__(self, value: Array) -> None:
-        self.value = value
+        self.held = value
 
 
 def _references(holder: Any, name: str) -> int:
     return sys.getrefcount(getattr(holder, name))
 
 
-_SOLE = _references(Box([]), "value")  # measured, since it varies with the interpreter
+_SOLE = _references(Box([]), "held")  # measured, since it varies with the interpreter
 
 
 def sole_arrays(holder: Any) -> list[int]:
     """Ids of the arrays that can be reached only through `holder`, a tracer or a box."""
-    if type(holder) is Box and type(holder.value) is ndarray:
-        is_sole = _references(holder, "value") == _SOLE and holder.value.base is None
-        return [id(holder.value)] if is_sole else []
+    if type(holder) is Box and type(holder.held) is ndarray:
+        is_sole = _references(holder, "held") == _SOLE and holder.held.base is None
+        return [id(holder.held)] if is_sole else []
     found = []
     name = "link" if isinstance(holder, Tracer) else "mask"  # a tangent, and that tangent's mask
     if isinstance(getattr(holder, name, None), Box) and _references(holder, name) == _SOLE:
         found += sole_arrays(getattr(holder, name))
-    if _references(holder, "value") == _SOLE:
-        value = holder.value
+    if _references(holder, "held") == _SOLE:
+        value = holder.held
         if isinstance(value, Tracer):
             found += sole_arrays(value) if value.origin is None else []
         elif getattr(value, "base", value) is None and not isinstance(value, generic):
@@ -52,6 +52,6 @@ def write_to(holder: Any, op: Op, args: Sequence[Array], attrs: dict[str, Any]) 
     ids = sole_arrays(holder)
     donated.update(ids)
     try:
-        return bind(op, (holder if isinstance(holder, Tracer) else holder.value, *args), attrs)
+        return bind(op, (holder if isinstance(holder, Tracer) else holder.held, *args), attrs)
     finally:
         donated.difference_update(ids)

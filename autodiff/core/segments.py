@@ -69,7 +69,7 @@ class Segments:
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         tape, owners = self.tape, (self.tape, self.follower)
         mine = [x if isinstance(x, Tracer) and x.owner in owners else None for x in args]
-        values = [x if own is None else own.value for x, own in zip(args, mine)]
+        values = [x if own is None else own.held for x, own in zip(args, mine)]
         traced = [x.link for x in mine if x is not None and x.owner is tape]
         if op.transparent:  # its rule holds its own values
             kept = [v if x is None or x.owner is not tape else x for x, v in zip(mine, values)]

@@ -51,7 +51,7 @@ class Snapshots:
         if type(x) is ndarray and x.base is None and x.nbytes > _TINY and id(x) not in _frozen:
             return self._shared(x, id(x))
         if isinstance(x, Tracer):
-            return type(x)(x.owner, x.value, x.link)
+            return type(x)(x.owner, x.held, x.link)
         if not has_memory(x):
             return detached(x)
         if isinstance(x, generic) or is_frozen(x):

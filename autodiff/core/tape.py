@@ -88,7 +88,7 @@ class Tape(DifferentiatingTrace):
         if isinstance(x, Tracer) and x.owner is self:
             return x
         if isinstance(x, Tracer) and x.owner.level > self.level:
-            return Tracer(x.owner, self.follow(x.value), x.link)
+            return Tracer(x.owner, self.follow(x.held), x.link)
         self.watched.append(slot := Slot(x))
         return Tracer(self, x, slot)
 
@@ -104,17 +104,17 @@ class Tape(DifferentiatingTrace):
             donated.clear()  # the rule may read an array that a write replaces
             y, parents, saved, needed, hazard = self._apply(op, args, attrs, EVERYTHING)
         elif op.kind == "constant":
-            values = [x.value if isinstance(x, Tracer) and x.owner is self else x for x in args]
+            values = [x.held if isinstance(x, Tracer) and x.owner is self else x for x in args]
             return bind(op, values, attrs)
         elif len(args) == 2:
             a, b = args
             first = second = None
             needed, hazard = 0, False
             if type(a) is Tracer and a.owner is self:
-                first, a = a.link, a.value
+                first, a = a.link, a.held
                 needed, hazard = op.reads[0], first.hazard
             if type(b) is Tracer and b.owner is self:
-                second, b = b.link, b.value
+                second, b = b.link, b.held
                 needed |= op.second_reads
                 hazard |= second.hazard
             if attrs or isinstance(a, Tracer) or isinstance(b, Tracer):
@@ -132,7 +132,7 @@ class Tape(DifferentiatingTrace):
             parents, saved = (first, second), (a, b)
         elif len(args) == 1:
             (x,) = args
-            a, needed = x.value, op.reads[0]
+            a, needed = x.held, op.reads[0]
             y = bind(op, (a,), attrs) if isinstance(a, Tracer) else op.impl(a, **attrs)
             parents, hazard = (x.link,), x.link.hazard
             saved = (a,) if needed & 2 else parents
@@ -159,7 +159,7 @@ class Tape(DifferentiatingTrace):
             return y
         self.operations.append(record)
         tracer = _new(Tracer)  # as Tracer(self, y, record), without the cost of a Python call
-        tracer.owner, tracer.value, tracer.link = self, y, record
+        tracer.owner, tracer.held, tracer.link = self, y, record
         tracer.origin = tracer.history = None
         return tracer
 
@@ -170,7 +170,7 @@ class Tape(DifferentiatingTrace):
         values, parents, hazard = list(args), [None] * len(args), False
         for i, x in enumerate(args):
             if isinstance(x, Tracer) and x.owner is self:
-                values[i], parents[i], hazard = x.value, x.link, hazard or x.link.hazard
+                values[i], parents[i], hazard = x.held, x.link, hazard or x.link.hazard
                 needed |= op.reads[min(i, len(op.reads) - 1)]
         y = op.impl(*values, **attrs) if op.transparent else bind(op, values, attrs)
         for i, parent in enumerate(parents):
@@ -224,14 +224,14 @@ class Tape(DifferentiatingTrace):
         found = self.pull_back(seeds, [x.link for x in watched], free=not self.persistent)
         results = []
         for i, (box, x) in enumerate(zip(found, watched)):
-            if box.value is None and unconnected == "raise":
+            if box.held is None and unconnected == "raise":
                 raise TapeError(
                     f"The target does not depend on {trees.place(structure, i, 'sources')}.",
                     'compute with the value that watch returned, or pass unconnected="zero".',
                 )
-            if box.value is None and unconnected == "zero":
-                box.value = filled(0, x.shape, x.dtype, x)
-            results.append(None if box.value is None else fresh(box, x))
+            if box.held is None and unconnected == "zero":
+                box.held = filled(0, x.shape, x.dtype, x)
+            results.append(None if box.held is None else fresh(box, x))
         return structure.unflatten(results)
 
     def pull_back(
@@ -250,7 +250,7 @@ class Tape(DifferentiatingTrace):
                 self.segments.cut()
             backward = BackwardPass(self.registry, sources)
             for y, g, mask in seeds:
-                backward.seed(y.link, y.value, np.conj(g) if is_complex(g) else g, mask)
+                backward.seed(y.link, y.held, np.conj(g) if is_complex(g) else g, mask)
             prune = not backward.sources.issuperset(self.watched)
             found = backward.run(self.operations, free, prune)
         return [

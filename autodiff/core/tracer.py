@@ -18,33 +18,33 @@ NO_ATTRS: dict[str, Any] = {}
 class Tracer(Traced):
     """A handle on a value of one trace. The front end gives it ndarray's operators and methods.
 
-    `value` is a plain array or a tracer of a lower level, and nothing changes it while anything
+    `held` is a plain array or a tracer of a lower level, and nothing changes it while anything
     else holds it: a write points the handle at a new value. `link` is the trace's own note.
-    With no `owner`, the tracer is a buffer of constants, and `value` is an ordinary mutable array.
+    With no `owner`, the tracer is a buffer of constants, and `held` is an ordinary mutable array.
     """
 
-    __slots__ = ("__weakref__", "history", "link", "origin", "owner", "value")
+    __slots__ = ("__weakref__", "history", "link", "origin", "owner", "held")
 
     def __init__(self, owner: Any, value: Array, link: Any = None) -> None:
         self.owner = owner
-        self.value = value
+        self.held = value
         self.link = link
         self.origin: Any = None  # these two belong to `storage`
         self.history: Any = None
 
     @property
     def shape(self) -> Shape:
-        shape = getattr(self.value, "shape", ())
+        shape = getattr(self.held, "shape", ())
         return shape[1:] if self.owner is not None and self.owner.batches else shape
 
     @property
     def dtype(self) -> np.dtype:
-        return dtype_of(self.value)
+        return dtype_of(self.held)
 
     def concrete(self) -> Array:
         x = current(self)
         while isinstance(x, Tracer):
-            x = x.value
+            x = x.held
         return x
 
     if TYPE_CHECKING:
@@ -69,7 +69,7 @@ def live(x: Any) -> Any:
                 "This value belongs to a vmap call that has ended.",
                 "return it from the mapped function.",
             )
-        x = x.value
+        x = x.held
     return x
 
 
@@ -83,7 +83,7 @@ def layers(x: Any) -> Iterator[Tracer]:
     while isinstance(x, Tracer):
         if x.owner is not None:
             yield x
-        x = x.value
+        x = x.held
 
 
 def is_differentiated(x: Any) -> bool:
@@ -104,7 +104,7 @@ def detached(x: Any) -> Any:
     if isinstance(x, Tracer):
         x = live(x)
         if isinstance(x, Tracer):
-            return type(x)(x.owner, x.value, x.link)
+            return type(x)(x.owner, x.held, x.link)
     is_array = not isinstance(x, generic) and hasattr(x, "flags") and hasattr(x, "shape")
     return x.copy("K") if is_array else x
 
@@ -120,7 +120,7 @@ def released(x: Any, purpose: str) -> Array:
 def for_any_example(condition: Any) -> bool:
     """Whether a scalar condition holds; under vmap, for at least one example."""
     while is_batched(condition):
-        condition = live(condition).value
+        condition = live(condition).held
     return bool(np.any(condition) if getattr(condition, "shape", ()) else condition)
 
 

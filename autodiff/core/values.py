@@ -95,19 +95,19 @@ def direction(given: Any, value: Array, role: str) -> Array:
 
 def fresh(box: Box, like: Any) -> Array:
     """A result that shares no memory, with the dtype of `like` and a scalar if that is one."""
-    if type(like) is ndarray is type(box.value) and like.dtype == box.value.dtype:
-        return box.value if like.size > _SMALL and sole_arrays(box) else box.value.copy()
-    box.value = live(box.value)
+    if type(like) is ndarray is type(box.held) and like.dtype == box.held.dtype:
+        return box.held if like.size > _SMALL and sole_arrays(box) else box.held.copy()
+    box.held = live(box.held)
     if isinstance(like, Tracer):
         like = 0.0 if is_batched(like) and not like.shape else like.concrete()
     is_scalar = isinstance(like, (generic, float, complex))
-    if isinstance(box.value, Tracer):
-        x = detached(box.value)
+    if isinstance(box.held, Tracer):
+        x = detached(box.held)
         if x.shape or is_batched(x) or is_scalar == isinstance(x.concrete(), generic):
             return x
         return index(x, key=() if is_scalar else (Ellipsis,))
-    dtype = like.dtype if isinstance(like, ndarray) else dtype_of(box.value)
-    if sole_arrays(box) and dtype == box.value.dtype and not is_scalar:
-        return box.value
-    copy = namespace(box.value).array(box.value, dtype, order="C")
+    dtype = like.dtype if isinstance(like, ndarray) else dtype_of(box.held)
+    if sole_arrays(box) and dtype == box.held.dtype and not is_scalar:
+        return box.held
+    copy = namespace(box.held).array(box.held, dtype, order="C")
     return copy[()] if is_scalar else copy

@@ -120,7 +120,7 @@ class Adoption:
         holders = Holders(self._box, frame)
         is_unshared = holders.others == _AT_REST + (self._attribute is not None)
         buffer = Tracer(None, self._box[0])
-        if not (is_unshared and has_own_memory(buffer.value) and holders.rebind(buffer)):
+        if not (is_unshared and has_own_memory(buffer.held) and holders.rebind(buffer)):
             raise plain_write_error(describe(frame.f_code, self._offset))
         if self._attribute is not None:
             attributes, name = self._attribute

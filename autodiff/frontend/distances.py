@@ -24,7 +24,7 @@ def root_op(x: Any, usual: Op) -> Op:
     """The op for the square root of `x`."""
     if type(x) is not Tracer:
         return usual
-    if x.origin is None and _has_no_zero(x.value):
+    if x.origin is None and _has_no_zero(x.held):
         return usual
     # With several, what one trace takes for a constant may be a variable of another.
     links = [layer.link for layer in layers(x) if layer.owner.differentiates]

@@ -133,7 +133,7 @@ def independent(result: Any) -> Any:
     """A result that later writes to the arguments leave alone, and that can itself be written."""
     if isinstance(result, Tracer):
         if result.origin is None and result.owner is not None and result.owner.active:
-            return type(result)(result.owner, result.value, result.link)
+            return type(result)(result.owner, result.held, result.link)
         result = detached(result)
     elif isinstance(result, (tuple, list)):
         return optree.tree_map(independent, result)
@@ -175,7 +175,7 @@ def _call_on_numbers(function: Function, args: tuple[Any, ...], kwargs: dict[str
     plain_args, plain_kwargs = structure.unflatten([exposed(leaf) for leaf in leaves])
     result = function(*plain_args, **plain_kwargs)
     for x in leaves:
-        if result is (x.value if isinstance(x, Tracer) else x):
+        if result is (x.held if isinstance(x, Tracer) else x):
             return x
     if isinstance(result, tuple | list):
         return optree.tree_map(recordable, result)

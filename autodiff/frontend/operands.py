@@ -35,7 +35,7 @@ def operand(x: Any) -> Array:
 def array(x: Any) -> Array:
     """`x` as something with a shape and a dtype. A tracer is returned itself."""
     if isinstance(x, Tracer):
-        return x if x.origin is not None or hasattr(x.value, "dtype") else as_array(x)
+        return x if x.origin is not None or hasattr(x.held, "dtype") else as_array(x)
     if isinstance(x, list | tuple) and holds_tracer(x):
         if all(map(_is_host_scalar, x)):
             return assemble(*x, dtype=np.result_type(*set(map(dtype_of, x))))

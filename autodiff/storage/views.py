@@ -96,9 +96,9 @@ def take(step: Step, x: Array) -> Array:
 
 def point(x: Tracer, value: Array) -> None:
     if isinstance(value, Tracer):
-        x.owner, x.value, x.link = value.owner, value.value, value.link
+        x.owner, x.held, x.link = value.owner, value.held, value.link
     else:
-        x.owner, x.value, x.link = None, value, None
+        x.owner, x.held, x.link = None, value, None
 
 
 def mark_written(base: Tracer) -> None:
@@ -106,7 +106,7 @@ def mark_written(base: Tracer) -> None:
         base.history = History(base.history.watched, base.history.positions)
         return
     watched = [x for x in layers(current(base)) if type(x.link) is Slot]
-    base.history = History(tuple(Tracer(x.owner, x.value, x.link) for x in watched), [])
+    base.history = History(tuple(Tracer(x.owner, x.held, x.link) for x in watched), [])
 
 
 def _example(x: Array) -> Array:
@@ -138,7 +138,7 @@ def as_mutable(x: Tracer) -> Tracer:
     """`x`, or for a scalar a 0-d array with its value."""
     if not is_scalar(x):
         return x
-    x = Tracer(x.owner, x.value, x.link)
+    x = Tracer(x.owner, x.held, x.link)
     mark_written(x)
     return x
 
@@ -162,7 +162,7 @@ def copy_of_part(x: Tracer, key: Key, indices: tuple[Array, ...]) -> Array:
     """`x[key]` where NumPy makes a copy: for index arrays, and for a single entry."""
     if x.origin is None:
         if x.owner is None and not indices:
-            return x.value[key]
+            return x.held[key]
         return bind(index, (x, *indices), {"key": key})
     return read_part(x, Step(index, {"key": key}, indices))
 

@@ -46,9 +46,9 @@ def write(x: Tracer, key: Key, indices: tuple[Array, ...], value: Array) -> None
     if dtype_of(value) != x.dtype and hasattr(value, "dtype"):
         value = converted(value, x.dtype)
     if base.owner is None and namespace(value) is not namespace(base):
-        base.value = namespace(value, base).asarray(base.value)  # a buffer follows its contents
+        base.held = namespace(value, base).asarray(base.held)  # a buffer follows its contents
     if x.origin is not None:  # its value is about to be stale, and would pin the base's array
-        x.owner, x.value, x.link, x.origin.seen = None, Spec(x.shape, x.dtype), None, False
+        x.owner, x.held, x.link, x.origin.seen = None, Spec(x.shape, x.dtype), None, False
     mark_written(base)
     direct = direct_step(base, steps)
     _write_through(base, [direct] if direct else steps, value)
@@ -58,7 +58,7 @@ def write_entry(x: Tracer, key: Key, value: Array) -> None:
     """`write` for one entry and a scalar, with a short way for the usual element loop."""
     is_traced = type(value) is Tracer
     if x.origin is None and x.owner is None and not is_traced:
-        x.value[key] = value
+        x.held[key] = value
         mark_written(x)
     elif (
         x.origin is None

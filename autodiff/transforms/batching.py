@@ -37,11 +37,11 @@ class BatchTrace(Trace):
     def unwrap(self, x: Any) -> Array:
         """Every example of `x` along axis 0, repeated if `x` is the same for all."""
         x = as_array(x)
-        return x.value if self.owns(x) else with_batch(x, False, self.size)
+        return x.held if self.owns(x) else with_batch(x, False, self.size)
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         batched = [self.owns(x) for x in args]
-        values = [x.value if b else x for x, b in zip(args, batched)]
+        values = [x.held if b else x for x, b in zip(args, batched)]
         if op.batch is None:
             y = self._loop(op, values, batched, attrs)
         else:

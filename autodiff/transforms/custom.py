@@ -30,7 +30,7 @@ def _without(x: Any, trace: Trace | None) -> Any:
     x = live(x)
     if not isinstance(x, Tracer) or trace is None or x.owner.level < trace.level:
         return x
-    return x.value if x.owner is trace else Tracer(x.owner, _without(x.value, trace), x.link)
+    return x.held if x.owner is trace else Tracer(x.owner, _without(x.held, trace), x.link)
 
 
 class _Provenance(Trace):

@@ -29,7 +29,7 @@ class ForwardTrace(DifferentiatingTrace):
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         links = [x.link if isinstance(x, Tracer) and x.owner is self else None for x in args]
-        values = [x if link is None else x.value for x, link in zip(args, links)]
+        values = [x if link is None else x.held for x, link in zip(args, links)]
         is_users = op.name in self.registry.user_rules or op.name in self.registry.forward_rules
         if is_users:  # the rule may read an array that a write would replace in place
             values = [detached(x) for x in values]
@@ -40,20 +40,20 @@ class ForwardTrace(DifferentiatingTrace):
             y = np.complex128(y)
         with np.errstate(all="ignore"):  # entries that are discarded later are computed too
             if is_users or op.kind == "opaque" or (op.kind == "general" and op.jvp is None):
-                tangents = [None if x is None else x.value for x in links]
+                tangents = [None if x is None else x.held for x in links]
                 link = Tangent(tangent_from_rule(self.registry, op, values, attrs, y, tangents))
             else:
                 link = builtin_tangent(op, values, attrs, y, links)
         if type(y) is tuple:
             return tuple(
-                self._paired(x, Tangent(t)) for x, t in zip(y, link.value or [None] * len(y))
+                self._paired(x, Tangent(t)) for x, t in zip(y, link.held or [None] * len(y))
             )
         return self._paired(y, link)
 
     def _paired(self, y: Array, link: Tangent) -> Array:
-        if link.value is None or not is_inexact(y):
+        if link.held is None or not is_inexact(y):
             return y
-        link.value = fit_tangent(live(link.value), y)
+        link.held = fit_tangent(live(link.held), y)
         return Tracer(self, y, link)
 
 
@@ -75,7 +75,7 @@ def push_forward(
             for y in map(live, leaves)
         ]
     outputs = [detached(as_array(y)) for y in leaves]
-    boxes = [Box(zeros_for(y) if t is None else t.value) for y, t in zip(outputs, links)]
+    boxes = [Box(zeros_for(y) if t is None else t.held) for y, t in zip(outputs, links)]
     return outputs, [fresh(*pair) for pair in zip(boxes, outputs)], structure, untraced(aux)
 
 

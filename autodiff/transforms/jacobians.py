@@ -52,7 +52,7 @@ class Pullback(NamedTuple):
             if isinstance(y, Tracer) and y.owner is self.tape
         ]
         boxes = self.tape.pull_back(seeds, [x.link for x in self.sources], free=False)
-        return [zeros_for(x) if b.value is None else b.value for b, x in zip(boxes, self.sources)]
+        return [zeros_for(x) if b.held is None else b.held for b, x in zip(boxes, self.sources)]
 
     def transposed(self) -> "Pullback | None":
         """Forward mode with no second run of the function: a record of this map, if linear."""

@@ -48,8 +48,8 @@ class Recording:
         seeds = [(y, g, mask) for y, g, mask in each if y is not None and g is not None]
         boxes = self.tape.pull_back(seeds, self.sources, free)
         for box, x in zip(boxes, self.chosen.arrays):
-            if box.value is None:
-                box.value = filled(0, x.shape, x.dtype, x)
+            if box.held is None:
+                box.held = filled(0, x.shape, x.dtype, x)
         return [fresh(box, like) for box, like in zip(boxes, self.chosen.leaves)]
 
 

@@ -24,7 +24,7 @@ class Tangent(Box):
     __slots__ = ("mask", "overflowed")
 
     def __init__(self, value: Array, mask: Array = None, overflowed: Array = None) -> None:
-        self.value, self.overflowed = value, overflowed
+        self.held, self.overflowed = value, overflowed
         self.mask = None if mask is None else Box(mask)
 
 
@@ -36,7 +36,7 @@ def builtin_tangent(
 ) -> Tangent:
     if op.kind == "elementwise":
         return _elementwise(op, values, attrs, y, links)
-    tangents = [None if link is None else link.value for link in links]
+    tangents = [None if link is None else link.held for link in links]
     if op.jvp is not None:
         first, mask = links[0], None
         if op.selects and first is not None and first.mask is not None:
@@ -63,7 +63,7 @@ def _zeros(x: Array, beside: Array) -> Array:
 def _whole_mask(link: Tangent | None, x: Array, beside: Array) -> Array:
     if link is None or link.mask is None:
         return filled(link is not None, shape_of(x), bool, beside)
-    mask = link.mask.value
+    mask = link.mask.held
     if hasattr(mask, "shape") and mask.shape == x.shape and x.shape:
         return mask
     return filled(False, x.shape, bool, beside) | mask
@@ -94,14 +94,14 @@ def _elementwise(
     for x, link, rule, pick in zip(values, links, op.vjps, op.reach):
         if link is None or rule is None:
             continue
-        mask = None if link.mask is None else link.mask.value
+        mask = None if link.mask is None else link.mask.held
         if op.jvp is not None:
             masks.append(mask)
             continue
         like = Spec(x.shape, x.dtype)
-        term = rule(values, y, attrs, link.value, like)
+        term = rule(values, y, attrs, link.held, like)
         if pick is not None:
-            picked = pick(values, y, attrs, link.value, like)
+            picked = pick(values, y, attrs, link.held, like)
             term, mask = keep(picked, term), picked if mask is None else mask & picked
         elif mask is not None and op.hazardous:
             term = keep(mask, term)
@@ -114,7 +114,7 @@ def _elementwise(
         masks.append(mask)
     mask = _union(masks)
     if op.jvp is not None:
-        total = op.jvp(values, y, attrs, [link and link.value for link in links], None)
+        total = op.jvp(values, y, attrs, [link and link.held for link in links], None)
         total = total if mask is None else keep(mask, total)
     return Tangent(total, _unless_full(mask) if op.selects else mask, _overflows(op, y, overflowed))
 

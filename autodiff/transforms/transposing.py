@@ -117,7 +117,7 @@ def _transposed(
                 elif for_any_example(np.any(d != 0)):  # it has hidden its gradient from the tape
                     raise _not_transposable(record)
     boxes = iter(tape.pull_back(seeds, sources, free=True))
-    pushed = [None if probe is None else next(boxes).value for probe in probes]
+    pushed = [None if probe is None else next(boxes).held for probe in probes]
     pushed = [None if t is None else _conjugate(t) for t in pushed]
     return pushed[0] if record.ports is None else tuple(pushed)
 

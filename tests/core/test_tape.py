@@ -215,7 +215,7 @@ def test_keeps_only_what_rules_read_and_frees_it(no_collector):
         shifted = x + 1
         grown = np.exp(shifted)
         loss = np.sum(grown)
-    unread, read = weakref.ref(shifted.value), weakref.ref(grown.value)
+    unread, read = weakref.ref(shifted.held), weakref.ref(grown.held)
     del shifted, grown
     assert unread() is None and read() is not None
     tape.gradient(loss, x)

@@ -107,3 +107,7 @@ def test_a_program_may_check_itself():
     assert ad.grad(f)(X).tolist() == [1, 0, 0]
     with pytest.raises(AssertionError):
         ad.grad(f)(-X)
+
+
+def test_code_that_strips_units_finds_none():
+    assert ad.grad(lambda x: x * getattr(x, "value", x))(3.0) == 6

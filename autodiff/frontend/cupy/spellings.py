@@ -43,9 +43,9 @@ def _on_constants(original: Function, /, *args: Any, **kwargs: Any) -> Any:
     """CuPy's own result, as a buffer if it is new."""
     plain_args, plain_kwargs = optree.tree_map(exposed, (args, kwargs))
     box = Box(original(*plain_args, **plain_kwargs))
-    if args and isinstance(args[0], Tracer) and box.value is plain_args[0]:
+    if args and isinstance(args[0], Tracer) and box.held is plain_args[0]:
         return args[0]
-    return recordable(box.value) if sole_arrays(box) else box.value
+    return recordable(box.held) if sole_arrays(box) else box.held
 
 
 def _as_numpy(function: Function, original: Function, /, *args: Any, **kwargs: Any) -> Any:
