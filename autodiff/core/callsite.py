@@ -3,7 +3,7 @@
 import linecache
 import os
 import sys
-from types import CodeType, FrameType
+from types import CodeType, FrameType, TracebackType
 
 import numpy as np
 
@@ -51,3 +51,14 @@ def user_line() -> str:
         frame = frame.f_back
     frame = frame or user_frame()
     return describe(frame.f_code, frame.f_lasti)
+
+
+def raising_line(traceback: TracebackType | None) -> str | None:
+    """The innermost line of the user's own code in a traceback."""
+    line = None
+    while traceback is not None:
+        code = traceback.tb_frame.f_code
+        if _is_users(code.co_filename) and os.path.exists(code.co_filename):
+            line = describe(code, traceback.tb_lasti)
+        traceback = traceback.tb_next
+    return line

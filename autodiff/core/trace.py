@@ -9,7 +9,8 @@ from typing import Any, Self
 
 from gradients import Op
 
-from .errors import AutodiffError
+from .callsite import raising_line
+from .errors import AutodiffError, TracingError
 
 
 class ThreadState(threading.local):
@@ -79,6 +80,13 @@ class Trace:
         # NumPy hides a refused conversion behind "setting an array element with a sequence".
         if type(error) is ValueError and isinstance(error.__cause__, AutodiffError):
             raise error.__cause__.with_traceback(traceback) from None
+        if type(error) is TypeError and "Tracer" in str(error):
+            raise TracingError(
+                f"A traced value was passed to code that takes only plain values: {error}",
+                "write the step with NumPy, or wrap it in @ad.primitive and register its gradient. "
+                "Call splu and factorized inside the function.",
+                raising_line(traceback),
+            ) from error
 
     def switched(self, active: bool) -> AbstractContextManager[None]:
         return _Switch(self, active)

@@ -101,6 +101,13 @@ def _shown(self: Tracer) -> Array:
     return self.concrete() if is_batched(self) else released(self, "text")
 
 
+def _format(self: Tracer, spec: str) -> str:
+    numbers = _shown(self)
+    if spec and is_batched(self) and not self.shape:  # one number for each example
+        return f"[{' '.join(format(x, spec) for x in numbers.ravel().tolist())}]"
+    return format(numbers, spec)
+
+
 def _hash(self: Tracer) -> int:
     if not storage.is_scalar(self):
         raise TypeError("unhashable type: 'numpy.ndarray'")
@@ -139,6 +146,6 @@ for _name, _member in {
     "reduce_ex": lambda self, protocol: exposed(self, "pickle").__reduce_ex__(protocol),
     "str": lambda self: str(_shown(self)),
     "repr": lambda self: repr(_shown(self)),
-    "format": lambda self, spec: format(_shown(self), spec),
+    "format": _format,
 }.items():
     define(f"__{_name}__", _member)

@@ -113,12 +113,17 @@ def poly(seq_of_zeros: Any) -> Array:
     zeros = inexact(at_least(seq_of_zeros, 1))
     if zeros.ndim > 1:
         return _characteristic(zeros)
+    p = _with_zeros(zeros)
+    is_real = is_complex(p) and np.all(np.sort(zeros) == np.sort(np.conj(zeros)))
+    return dense(p.real) if is_real else p if len(zeros) else 1.0
+
+
+def _with_zeros(zeros: Array) -> Array:
     none = filled(0, (1,), zeros.dtype, zeros)
     p = none + 1
     for zero in zeros:
         p = concatenate([p, none]) - zero * concatenate([none, p])
-    is_real = is_complex(p) and np.all(np.sort(zeros) == np.sort(np.conj(zeros)))
-    return dense(p.real) if is_real else p if len(zeros) else 1.0
+    return p
 
 
 def _characteristic(a: Array) -> Array:
@@ -133,7 +138,9 @@ def _characteristic(a: Array) -> Array:
         m = m + coefficients[-1] * identity
     smooth = stack(coefficients)
     # The recursion loses digits, so it supplies only the derivatives.
-    return smooth + stop_gradient(poly(np.linalg.eigvals(stop_gradient(a))) - smooth)
+    zeros = np.linalg.eigvals(stop_gradient(a))
+    exact = poly(zeros) if is_complex(a) else _with_zeros(zeros).real
+    return smooth + stop_gradient(exact - smooth)
 
 
 @implements(np.roots)

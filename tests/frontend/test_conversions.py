@@ -109,5 +109,11 @@ def test_a_program_may_check_itself():
         ad.grad(f)(-X)
 
 
+def test_a_scalar_under_vmap_is_formatted_for_each_example():
+    seen = []
+    ad.vmap(lambda v: (seen.append(f"{v:.1f}"), v)[1])(np.array([1.0, 2.0]))
+    assert seen == ["[1.0 2.0]"]
+
+
 def test_code_that_strips_units_finds_none():
     assert ad.grad(lambda x: x * getattr(x, "value", x))(3.0) == 6

@@ -5,6 +5,9 @@ from numpy.polynomial import polynomial
 
 from . import Sample, complex_, invertible, positive, real
 
+# Older NumPy runs its own body, which takes no device array.
+NO_DISPATCH = not isinstance(polynomial.polyval2d, type(np.sum))
+
 SAMPLES = {
     "Ldexp": [Sample(lambda x: np.ldexp(x, np.argsort(x) - 1), real(3))],
     "Exponent": [Sample(np.frexp, real(3))],
@@ -31,7 +34,7 @@ SAMPLES = {
     "np.vander": [Sample(np.vander, real(3))],
     "np.polyfit": [Sample(lambda x, y, w: np.polyfit(x, y, 1, w=w), real(4), real(4), positive(4))],
     "np.polynomial.polyval2d": [
-        Sample(polynomial.polyval2d, real(2), real(2), real(2, 3)),
-        Sample(polynomial.polygrid2d, real(2), real(3), real(2, 2)),
+        Sample(polynomial.polyval2d, real(2), real(2), real(2, 3), host_only=NO_DISPATCH),
+        Sample(polynomial.polygrid2d, real(2), real(3), real(2, 2), host_only=NO_DISPATCH),
     ],
 }

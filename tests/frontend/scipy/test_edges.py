@@ -12,6 +12,8 @@ from scipy.spatial import distance
 
 import autodiff as ad
 
+FACTORS = sparse.linalg.splu(sparse.eye_array(2).tocsc())
+
 
 def student(df, t):
     tail = mp.betainc(df / 2, 0.5, 0, df / (df + t * t), regularized=True) / 2
@@ -144,6 +146,7 @@ def test_a_sparse_matrix_changed_after_use():
         (lambda x: optimize.bisect(np.subtract, 0, 3, args=(x,)), "ad.implicit_root"),
         (lambda x: optimize.fsolve(func=lambda z: z - x, x0=0.0), "ad.implicit_root"),
         (lambda x: optimize.fmin(lambda z: (z[0] - x) ** 2, [0.0]), "ad.implicit_root"),
+        (lambda x: FACTORS.solve(x * np.ones(2)), "splu and factorized inside"),
         (lambda x: ndimage.median_filter(x * np.ones(3), 3), "docs/scipy.md"),
     ],
 )
