@@ -19,7 +19,7 @@ __all__ = ["TARGET", "Arenas", "KernelSequence", "compiled", "view", "xp"]
 
 TARGET = Target(
     (np.ndarray, np.generic),
-    tiled_products=range(65, 2**28),  # past that, the library's threads pay for themselves
+    tiled_products=range(65, 2**34),  # past that, contending with BLAS's threads costs little
     follows_indices=True,
     has_lapack=lapack.AVAILABLE,
 )

@@ -14,6 +14,7 @@ from .machine import processor
 _ROWS = 6  # of a tile
 _TILES = 24  # per block, at most
 _PANEL_BYTES = 16384  # of the right factor, which stay in the first-level cache
+_STRIP = 8  # strided columns that are packed together; more would evict each other from the cache
 _CHUNK = 20_000  # vector multiplications
 
 
@@ -80,10 +81,7 @@ class Tiling:
             left = code.advance(self.left, dtype, turn, self.depth * product.left[-1])
             right = code.advance(self.right, dtype, turn, self.depth * product.right[-2])
             if self.packs:
-                with code.loop(0, depth) as k:
-                    pointer = code.advance(right, dtype, k, product.right[-2])
-                    row = code.load(pointer, dtype, columns, product.right[-1])
-                    code.store(code.advance(self.packed, dtype, k, self.columns), row)
+                self._pack(right, columns, depth)
                 right = self.packed
             if self.m >= _ROWS:
                 with code.loop(0, tiles) as tile:
@@ -91,6 +89,17 @@ class Tiling:
             if self.m % _ROWS:
                 with code.when(code.integer("icmp eq", block, self.blocks - 1)):
                     self._tile(left, right, tiles, self.m % _ROWS, columns, depth, turn)
+
+    def _pack(self, right: str, columns: int, depth: Integer) -> None:
+        code, dtype = self.code, self.product.dtype
+        down, along = self.product.right[-2:]
+        strip = columns if along == 1 else _STRIP
+        for first in range(0, columns, strip):
+            with code.loop(0, depth) as k:
+                source = code.advance(code.advance(right, dtype, first * along), dtype, k, down)
+                target = code.advance(self.packed, dtype, k, self.columns)
+                row = code.load(source, dtype, min(strip, columns - first), along)
+                code.store(code.advance(target, dtype, first), row)
 
     def _tile(
         self,

@@ -9,6 +9,7 @@ from .reductions import Reducer
 
 _WHOLE = (slice(None), slice(None))
 _FEW_ROWS = 64
+_WORTH_TRANSPOSING = 2**19  # entries; a larger copy would miss the cache at each one
 
 
 def product(b: Builder, reducer: Reducer, left: Value, right: Value, tiled: range) -> Value | None:
@@ -48,7 +49,7 @@ def product(b: Builder, reducer: Reducer, left: Value, right: Value, tiled: rang
         return b.reduce(
             "add", b.add("matmul", (left, right), None, (pieces, m, n), left.dtype), [0]
         )
-    if right.layout.strides[-1] != 1 and m <= _FEW_ROWS:
+    if right.layout.strides[-1] != 1 and m <= _FEW_ROWS and k * n <= _WORTH_TRANSPOSING:
         right = b.copy(right)  # which every turn of a loop then shares
     operands = (b.broadcast(left, (*stack, m, k)), b.broadcast(right, (*stack, k, n)))
     return b.add("matmul", operands, None, (*stack, m, n), left.dtype)

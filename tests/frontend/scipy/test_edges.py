@@ -147,7 +147,7 @@ def test_a_sparse_matrix_changed_after_use():
         (lambda x: optimize.fsolve(func=lambda z: z - x, x0=0.0), "ad.implicit_root"),
         (lambda x: optimize.fmin(lambda z: (z[0] - x) ** 2, [0.0]), "ad.implicit_root"),
         (lambda x: FACTORS.solve(x * np.ones(2)), "splu and factorized inside"),
-        (lambda x: ndimage.median_filter(x * np.ones(3), 3), "docs/scipy.md"),
+        (lambda x: ndimage.median_filter(x * np.ones((3, 3)), 3), "docs/scipy.md"),
     ],
 )
 def test_refusals_name_the_line(f, message):
