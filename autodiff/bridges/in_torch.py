@@ -59,7 +59,7 @@ def _is_inexact(x: Tensor) -> bool:
 def _array(x: Tensor) -> Array:
     if x.dtype == torch.bfloat16:
         raise ArgumentError("NumPy has no bfloat16.", "pass x.float() to the bridged function.")
-    return as_array(x.detach().resolve_conj().resolve_neg())
+    return as_array(x.detach())
 
 
 def _tensor(y: Array) -> Tensor:

@@ -21,7 +21,7 @@ from .replay import Chain, Instruction, Link, Program, Step, checksum
 from .snapshots import Snapshots, is_frozen, same_bits
 from .tape import Tape
 from .trace import Trace
-from .tracer import Tracer, bind, detached, layers
+from .tracer import Tracer, bind, detached, holds_numbers, layers
 
 _MANY_BYTES = 1 << 27
 
@@ -38,13 +38,9 @@ class Follower(Trace):
         return self.segments.process(op, args, attrs)
 
     def follow(self, x: Any) -> Any:
-        if _is_array(x) and all(layer.owner.level < self.level for layer in layers(x)):
+        if holds_numbers(x) and all(layer.owner.level < self.level for layer in layers(x)):
             return Tracer(self, detached(x), Slot(x))
         return x
-
-
-def _is_array(x: Any) -> bool:
-    return isinstance(x, Tracer) or (hasattr(x, "flags") and hasattr(x, "shape"))
 
 
 class Segments:
@@ -101,10 +97,10 @@ class Segments:
             self.tape.segments = self
 
     def _result(self, y: Any, is_traced: bool, hazard: bool) -> Any:
-        link = Link(y if _is_array(y) else np.False_, hazard, len(self._results))
+        link = Link(y if holds_numbers(y) else np.False_, hazard, len(self._results))
         self._results.append(weakref.ref(link))
         trace = self.tape if is_traced and is_inexact(y) else self.follower
-        return Tracer(trace, y, link) if trace and _is_array(y) else y
+        return Tracer(trace, y, link) if trace and holds_numbers(y) else y
 
     def _operand(self, value: Any, tracer: Tracer | None) -> int:
         if tracer is None:
@@ -128,7 +124,7 @@ class Segments:
 
     def _constant(self, x: Any) -> Any:
         """A snapshot of `x`: that of the step before, if it had the same numbers here."""
-        if isinstance(x, Tracer) or not _is_array(x) or not x.shape or is_frozen(x):
+        if isinstance(x, Tracer) or not holds_numbers(x) or not x.shape or is_frozen(x):
             return self.tape.snapshots.take(x)
         earlier = self.chain.steps[-1].inputs if self.chain.steps else ()
         before: Any = earlier[len(self._inputs)] if len(self._inputs) < len(earlier) else None

@@ -28,7 +28,6 @@ from .tracer import Tracer, bind, detached, layers
 from .values import differentiable, direction, fresh
 
 Unconnected = Literal["zero", "none", "raise"]
-_DOUBLE, _new = np.dtype(float), object.__new__
 
 
 class DifferentiatingTrace(Trace):
@@ -155,13 +154,10 @@ class Tape(DifferentiatingTrace):
                 y = np.complex128(y)
         record.shape, record.ports = y.shape, None
         record.dtype = dtype = y.dtype
-        if dtype is not _DOUBLE and dtype.kind not in "fc":
+        if dtype.kind not in "fc":
             return y
         self.operations.append(record)
-        tracer = _new(Tracer)  # as Tracer(self, y, record), without the cost of a Python call
-        tracer.owner, tracer.held, tracer.link = self, y, record
-        tracer.origin = tracer.history = None
-        return tracer
+        return Tracer(self, y, record)
 
     def _apply(
         self, op: Op, args: Sequence[Any], attrs: dict[str, Any], needed: int

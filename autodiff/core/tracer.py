@@ -99,14 +99,21 @@ def is_batched(x: Any) -> bool:
     return any(layer.owner.batches for layer in layers(x))
 
 
+def holds_numbers(x: Any) -> bool:
+    """Whether `x` is a tracer, an array, a NumPy scalar or a pandas table.
+
+    It asks the type, since a lazy value may answer to any name. A regex has flags, but no copy.
+    """
+    return isinstance(x, Tracer) or (hasattr(type(x), "flags") and hasattr(type(x), "copy"))
+
+
 def detached(x: Any) -> Any:
     """The present value of `x`, out of reach of later writes to `x`. Free for a live tracer."""
     if isinstance(x, Tracer):
         x = live(x)
         if isinstance(x, Tracer):
             return type(x)(x.owner, x.held, x.link)
-    is_array = not isinstance(x, generic) and hasattr(x, "flags") and hasattr(x, "shape")
-    return x.copy("K") if is_array else x
+    return x.copy("K") if not isinstance(x, generic) and holds_numbers(x) else x
 
 
 def released(x: Any, purpose: str) -> Array:

@@ -9,7 +9,7 @@ from gradients.arrays import Array, zeros_for
 
 from ..core import trees
 from ..core.errors import ArgumentError
-from ..core.tracer import Tracer, detached
+from ..core.tracer import Tracer, detached, holds_numbers
 from ..core.values import differentiable
 from ..frontend.standins import stand_in_for
 
@@ -86,17 +86,12 @@ class Chosen:
         return stand_in_for(f)(*args, **kwargs)
 
 
-def _is_array(x: Any) -> bool:
-    """Asks the type, since a lazy value may answer to any name. A regex has flags, but no copy."""
-    return isinstance(x, Tracer) or (hasattr(type(x), "flags") and hasattr(type(x), "copy"))
-
-
 def snapshot(value: Any, copy: Callable[[Any], Any]) -> Any:
     """`value` with `copy` of each array, to be read later. With none, it is itself."""
     leaves, structure = trees.flatten(value)
-    if not any(map(_is_array, leaves)):
+    if not any(map(holds_numbers, leaves)):
         return value
-    return structure.unflatten([copy(x) if _is_array(x) else x for x in leaves])
+    return structure.unflatten([copy(x) if holds_numbers(x) else x for x in leaves])
 
 
 def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:

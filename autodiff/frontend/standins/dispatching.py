@@ -8,12 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from gradients.arithmetic import sqrt
-
 from ...core.trace import state
 from ...core.tracer import Tracer, bind
 from .. import functions, ufuncs
-from ..distances import root_op
 from ..operands import READY, holds_tracer, operand, recordable, recordable_if_new
 from .callers import UFUNC_METHODS, USER, known_uses, thread, uses_of, wants_buffers
 from .standin import STAND_INS, StandIn
@@ -72,21 +69,16 @@ def _ufunc_caller(ufunc: np.ufunc) -> Function:
     general = _listing(ufunc, count)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        is_plain = op is not None and len(args) == count and not kwargs
-        if is_plain and type(args[0]) is Tracer and type(args[-1]) in READY:
-            result = bind(op, args)  # type: ignore[arg-type]  # faster than NumPy's dispatch
-            return result if type(result) is Tracer else recordable(result)
-        return general(*args, **kwargs)
-
-    def root(*args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and type(args[0]) is Tracer and not kwargs:
-            result = bind(root_op(args[0], sqrt), args)
-            return result if type(result) is Tracer else recordable(result)
-        return general(*args, **kwargs)
+        if len(args) != count or type(args[0]) is not Tracer or kwargs:
+            return general(*args, **kwargs)
+        if op is None or type(args[-1]) not in READY:
+            return ufuncs.call(ufunc, "__call__", args, kwargs)  # faster than NumPy's dispatch
+        result = bind(op, args)
+        return result if type(result) is Tracer else recordable(result)
 
     for name in UFUNC_METHODS if count == 2 else ():
         setattr(call, name, _listing(getattr(ufunc, name), 2 if name == "outer" else 1))
-    return root if ufunc is sqrt.ufunc else call
+    return call
 
 
 class DispatcherStandIn(StandIn):

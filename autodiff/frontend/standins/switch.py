@@ -31,7 +31,7 @@ class _Installation:
             if self.threads == 1:
                 self.bindings.look_for_new_holders()
                 self._install()
-        rebind_locals(user_frame(4))
+        rebind_locals(user_frame(4))  # the frames below that are always the engine's
         thread.put_off = self._rebind_inner
 
     def leave(self) -> None:
