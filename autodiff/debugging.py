@@ -21,12 +21,12 @@ from gradients.indexing import donated
 
 from .core import trees
 from .core.backward import BackwardPass
-from .core.callsite import user_line
 from .core.errors import AutodiffError
 from .core.record import ForwardOperation
-from .core.tape import Tape
+from .core.tape import ReverseTrace
 from .core.trace import Trace, state
 from .core.tracer import Tracer, detached, is_differentiated, layers, live
+from .cpython.callsite import user_line
 from .frontend.standins import stand_in_for
 from .transforms.forward import ForwardTrace
 from .transforms.wrapping import Transformed
@@ -145,7 +145,7 @@ class _Debugger(Trace):
         origin = origin or (lambda: self._origin("An argument", "held NaN or infinity on entry"))
         return Tracer(self, x, {} if bad is None else {origin(): bad})
 
-    def follow_seeds(self, tape: Tape, seeds: Sequence[Seed]) -> list[Seed]:
+    def follow_seeds(self, tape: ReverseTrace, seeds: Sequence[Seed]) -> list[Seed]:
         """A loss counts as a result even where only its gradient is returned."""
         if not any(trace.differentiates and trace is not tape for trace in state.open):
             self._in_targets += [o for y, _, mask in seeds if mask is None for o in self._taint(y)]
@@ -176,7 +176,7 @@ class _Debugger(Trace):
         for records, start, source in self._by_rule:
             for record in records[start : start + 1]:
                 record.code, record.offset = source.code, source.offset
-        tapes = [t.operations for t in state.open if isinstance(t, Tape) and t.active]
+        tapes = [t.operations for t in state.open if isinstance(t, ReverseTrace) and t.active]
         rule = _running_rule() if tapes else None
         self._by_rule = [(x, len(x), rule) for x in tapes if isinstance(rule, ForwardOperation)]
 
@@ -196,7 +196,9 @@ class _Debugger(Trace):
         __tracebackhide__ = True
         if not self.idle:
             return function(*args, **kwargs)
-        is_tape = not isinstance(function, Transformed) and args and isinstance(args[0], Tape)
+        is_tape = (
+            not isinstance(function, Transformed) and args and isinstance(args[0], ReverseTrace)
+        )
         is_last = is_tape or not state.open
         # Nothing differentiates under a bare jit or vmap, so a second call follows the arguments.
         copies = (

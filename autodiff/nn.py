@@ -16,7 +16,7 @@ from gradients.gaussian import gaussian_cdf
 from gradients.kinks import nan_where
 
 from .core.errors import ArgumentError
-from .frontend.operands import array
+from .frontend.dispatch.operands import array
 
 __all__ = [
     "avg_pool",

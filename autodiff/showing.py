@@ -6,13 +6,13 @@ from typing import Any
 
 from .core.errors import TapeError
 from .core.record import ForwardOperation, Slot
-from .core.tape import Tape
+from .core.tape import ReverseTrace
 from .core.tracer import Tracer
 
 _TABLE_ENDS = 12  # rows shown at each end of a long table
 
 
-def table(tape: Tape) -> str:
+def table(tape: ReverseTrace) -> str:
     """One row per operation, with the bytes that it keeps alive for the backward pass."""
     records, held = tape.operations, _bytes_held(tape.operations)
     title = (
@@ -46,7 +46,7 @@ def table(tape: Tape) -> str:
     return "\n".join([title, *lines])
 
 
-def drawing(tape: Tape, limit: int) -> Any:
+def drawing(tape: ReverseTrace, limit: int) -> Any:
     """A `graphviz.Digraph` of the last `limit` operations and the watched values that they read."""
     try:
         import graphviz
@@ -90,7 +90,7 @@ def drawing(tape: Tape, limit: int) -> Any:
     return graph
 
 
-def _names(tape: Tape) -> dict[Slot | None, str]:
+def _names(tape: ReverseTrace) -> dict[Slot | None, str]:
     names: dict[Slot | None, str] = {slot: f"in{i}" for i, slot in enumerate(tape.watched)}
     for i, record in enumerate(tape.operations):
         for port, slot in enumerate(record.slots):

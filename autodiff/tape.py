@@ -3,13 +3,14 @@
 from typing import Any
 
 from . import showing
-from .core import tape, trees
+from .core import trees
 from .core.entry import entry_point
+from .core.tape import ReverseTrace
 from .core.values import as_array
 from .transforms.jacobians import Pullback, finished, recorded_jacobian
 
 
-class Tape(tape.Tape):
+class Tape(ReverseTrace):
     """Records what happens to watched values inside a `with` block.
 
     A tape answers one question and frees its values as it does, unless it is `persistent`.

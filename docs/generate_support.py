@@ -12,7 +12,8 @@ import scipy
 
 import autodiff as ad
 from autodiff.core.tracer import Tracer
-from autodiff.frontend import functions, methods, ufuncs
+from autodiff.frontend.dispatch import functions, ufuncs
+from autodiff.frontend.numpy import methods
 from autodiff.frontend.scipy import _PARTS
 from autodiff.frontend.standins import table
 from gradients.op import UFUNC_OPS

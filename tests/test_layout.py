@@ -1,6 +1,7 @@
 """Imports point one way, down the layers."""
 
 import ast
+import re
 from importlib.util import resolve_name
 from pathlib import Path
 
@@ -9,10 +10,14 @@ import pytest
 ROOT = Path(__file__).parent.parent
 LAYERS = [  # lowest first; whatever else is in `autodiff` lies above them all
     "gradients",
+    "autodiff.cpython",
+    "autodiff.graph",
+    "autodiff.codegen",
     "autodiff.core",
     "autodiff.storage",
     "autodiff.frontend",
     "autodiff.transforms",
+    "autodiff.solvers",
     "autodiff.compiler",
     "autodiff",
 ]
@@ -44,3 +49,9 @@ def test_no_module_imports_from_a_higher_layer(package):
         if height(name) > height(module)
     ]
     assert paths and upward == []
+
+
+def test_only_one_folder_knows_the_interpreter():
+    internals = re.compile(r"\b(import dis|opname|getrefcount|settrace|f_trace|__basicsize__)\b")
+    paths = (path for path in (ROOT / "autodiff").rglob("*.py") if path.parent.name != "cpython")
+    assert [path.name for path in paths if internals.search(path.read_text("utf-8"))] == []

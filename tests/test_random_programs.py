@@ -7,7 +7,7 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from random_programs import arguments, assert_same, program, with_gradients
 
-from autodiff.compiler.program import Program
+from autodiff.codegen.program import Program
 from autodiff.compiler.recorder import graph_of
 from autodiff.core.errors import TracingError
 

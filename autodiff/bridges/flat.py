@@ -16,7 +16,7 @@ from ..core.errors import ArgumentError
 from ..core.snapshots import is_frozen
 from ..core.tracer import Tracer, detached
 from ..core.values import as_array
-from ..frontend.operands import recordable
+from ..frontend.dispatch.operands import recordable
 from ..transforms.forward import jvp
 from ..transforms.reverse import vjp
 
@@ -24,7 +24,7 @@ Flat = Callable[[Sequence[Array]], list[Array]]
 Pullback = Callable[[Sequence[Array]], list[Array]]
 
 
-class Call:
+class FlatCall:
     """A call of a user's function, as a function of the `foreign` arrays among its arguments."""
 
     def __init__(self, fun: Callable[..., Any], args: Any, kwargs: Any, foreign: type) -> None:

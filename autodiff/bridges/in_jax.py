@@ -14,7 +14,7 @@ from gradients.arrays import Array
 
 from ..core import trees
 from ..core.errors import ArgumentError
-from .flat import Call, Derivative, Flat, mapped
+from .flat import Derivative, Flat, FlatCall, mapped
 
 # From the shapes and dtypes of a flat function's inputs to those of its outputs.
 Shapes = Callable[[Sequence[Any]], Sequence[Any]]
@@ -26,7 +26,7 @@ bridge.multiple_results = True
 
 
 def call(fun: Callable[..., Any], returns: Any, args: Any, kwargs: Any) -> Any:
-    f = Call(fun, args, kwargs, jax.Array)
+    f = FlatCall(fun, args, kwargs, jax.Array)
     declared, structure = trees.flatten(returns)
     if not all(hasattr(y, "shape") and hasattr(y, "dtype") for y in declared):
         raise ArgumentError(f"to_jax got returns={returns!r}.", _STATE_IT)

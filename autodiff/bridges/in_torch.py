@@ -9,7 +9,7 @@ from gradients.arrays import Array, namespace
 
 from ..core.errors import ArgumentError
 from ..core.values import as_array
-from .flat import Call, Derivative, Flat, Pullback, mapped, recorded
+from .flat import Derivative, Flat, FlatCall, Pullback, mapped, recorded
 
 Tensor = Any
 
@@ -28,7 +28,7 @@ def _call(fun: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         with torch.set_grad_enabled(is_recording):
             return fun(*args, **kwargs)
 
-    f = Call(in_callers_mode, args, kwargs, torch.Tensor)
+    f = FlatCall(in_callers_mode, args, kwargs, torch.Tensor)
     ys = _apply(f, f.inputs(args, kwargs))
     return f.results.unflatten(ys)
 

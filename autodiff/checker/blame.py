@@ -17,7 +17,7 @@ from gradients.arrays import Array
 
 from ..core.record import ForwardOperation
 from ..core.registry import GradientRegistry, default_registry
-from ..core.tape import Tape
+from ..core.tape import ReverseTrace
 from ..core.tracer import Tracer
 from ..transforms.forward import jvp
 from .claims import signed_noise
@@ -26,7 +26,7 @@ from .differences import slopes_along, steps
 from .probing import Probe
 from .report import Mismatch, Suspect
 from .trials import Trial, joined
-from .vectors import Layout, plain
+from .vectors import Packing, plain
 
 _MOST_ENTRIES = 30_000_000  # past this many kept, only users' rules are tested
 _MOST_SUSPECTS = 3
@@ -34,7 +34,7 @@ _MOST_SUSPECTS = 3
 Visit = Callable[[ForwardOperation, list[Any], list[Array]], None]
 
 
-class _VisitingTape(Tape):
+class _VisitingTape(ReverseTrace):
     """Shows `visit` each record, with its plain inputs and its floating-point outputs."""
 
     def __init__(self, registry: GradientRegistry | None, visit: Visit) -> None:
@@ -58,7 +58,7 @@ class _VisitingTape(Tape):
 
 def _record(
     probe: Probe, point: np.ndarray, registry: GradientRegistry | None, visit: Visit
-) -> Tape:
+) -> ReverseTrace:
     with _VisitingTape(registry, visit) as tape:
         probe.problem.function(*map(tape.follow, probe.problem.inputs.arrays(point, probe.widened)))
     return tape
@@ -68,7 +68,7 @@ def _is_users(record: ForwardOperation, registry: GradientRegistry) -> bool:
     return record.op.kind == "opaque" or record.name in registry.user_rules
 
 
-def _trials(probe: Probe, registry: GradientRegistry) -> tuple[dict[int, Trial], Tape]:
+def _trials(probe: Probe, registry: GradientRegistry) -> tuple[dict[int, Trial], ReverseTrace]:
     trials: dict[int, Trial] = {}
     count = entries = 0
 
@@ -87,7 +87,7 @@ def _trials(probe: Probe, registry: GradientRegistry) -> tuple[dict[int, Trial],
 
 
 def _backward_suspects(
-    probe: Probe, direction: np.ndarray, trials: dict[int, Trial], tape: Tape
+    probe: Probe, direction: np.ndarray, trials: dict[int, Trial], tape: ReverseTrace
 ) -> list[Suspect]:
     rows = {number: row for row, number in enumerate(trials)}
 
@@ -124,7 +124,7 @@ def _suspect_alone(trial: Trial) -> list[Suspect]:
     """For an op whose inputs jump with the arguments, as repeated eigenvalues' vectors do."""
     if trial.record.op.transparent:
         return []
-    inputs = Layout(list(trial.sources.values()), ())
+    inputs = Packing(list(trial.sources.values()), ())
     direction = trial.x * signed_noise(np.random.default_rng(0), trial.x.size)
 
     def line(step: float) -> np.ndarray:
@@ -147,7 +147,7 @@ def _forward_suspects(trials: dict[int, Trial], registry: GradientRegistry) -> l
         if trial.record.op.transparent:  # its forward rule is its backward rule
             continue
         primals, direction = list(trial.sources.values()), signed_noise(rng, trial.x.size)
-        tangents = Layout(primals, ()).arrays(direction)
+        tangents = Packing(primals, ()).arrays(direction)
         terms = trial.weights * joined(jvp(trial.run, primals, tangents, registry=registry)[1])
         claimed, measured = terms.sum(), trial.gradient @ direction
         if abs(claimed - measured) > max(1e-6, trial.eps**0.5) * np.linalg.norm(terms):

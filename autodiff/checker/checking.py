@@ -28,7 +28,7 @@ from .comparing import PROJECTION_LEVELS, Comparison, random_direction
 from .differences import Slopes
 from .probing import Probe, Problem, problem_of, quietly
 from .report import GradientCheckError, failure
-from .vectors import Layout
+from .vectors import Packing
 
 _MODES = {"reverse": "reverse", "rev": "reverse", "forward": "forward", "fwd": "forward"}
 _MOST_ENTRIES = 256  # up to this many inputs are checked one by one
@@ -162,7 +162,7 @@ class _Check:
             function, names = gradient, [f"the gradient of {name}" for name in inputs.names]
         else:
             function, names = tangent, [f"the tangent of {outputs.names[i]}" for i in inexact]
-        return Problem(function, inputs, Layout(function(*inputs.arrays(probe.point)), names))
+        return Problem(function, inputs, Packing(function(*inputs.arrays(probe.point)), names))
 
 
 def _modes(modes: Any) -> list[str]:

@@ -14,10 +14,10 @@ from gradients.arrays import Array, is_inexact, namespace
 from ..core.registry import GradientRegistry
 from ..transforms.arguments import Chosen
 from ..transforms.forward import jvp
-from ..transforms.reverse import Recording
+from ..transforms.reverse import TapedRun
 from .differences import Slopes
 from .probing import Problem
-from .vectors import Layout
+from .vectors import Packing
 
 _MOST_ROWS = 64
 
@@ -64,7 +64,7 @@ def row_weights(pilot: Slopes, inputs: int, rng: np.random.Generator) -> np.ndar
 
 
 def weighted_gradients(
-    run: Recording, outputs: Layout, weights: np.ndarray, free: bool = False
+    run: TapedRun, outputs: Packing, weights: np.ndarray, free: bool = False
 ) -> list[Array]:
     """Entries of weight zero are discarded, so their infinities do not spoil the others."""
     seeds, masks = [], []
@@ -77,8 +77,8 @@ def weighted_gradients(
 
 def recorded(
     problem: Problem, arrays: Sequence[Array], registry: GradientRegistry | None
-) -> Recording:
-    return Recording(problem.function, Chosen(arrays, range(len(arrays))), {}, registry=registry)
+) -> TapedRun:
+    return TapedRun(problem.function, Chosen(arrays, range(len(arrays))), {}, registry=registry)
 
 
 def tangents(

@@ -17,15 +17,15 @@ from ..core.values import as_array
 from ..frontend.standins import stand_in_for
 from .differences import Slopes, is_precise, refined, slopes_along, steps
 from .report import GradientCheckError
-from .vectors import DOUBLE_EPS, Layout, plain, roundoff
+from .vectors import DOUBLE_EPS, Packing, plain, roundoff
 
 
 class Problem(NamedTuple):
     """`function` takes arrays laid out as `inputs`, and returns a list laid out as `outputs`."""
 
     function: Callable[..., list[Array]]
-    inputs: Layout
-    outputs: Layout
+    inputs: Packing
+    outputs: Packing
 
 
 def _holds(x: Any, kinds: str) -> bool:
@@ -63,7 +63,7 @@ def problem_of(
         filled = [given[i] if i in given else _private(x) for i, x in enumerate(leaves)]
         return f(*structure.unflatten(filled), **trees.tree_map(_private, kwargs))
 
-    inputs = Layout([plain(leaves[i]) for i in free], _names(structure, free, "args"))
+    inputs = Packing([plain(leaves[i]) for i in free], _names(structure, free, "args"))
     results, nesting = trees.flatten(call([detached(x) for x in inputs.templates]))
     kept = [i for i, y in enumerate(results) if _holds(y, "fc")]
     kept = kept or [i for i, y in enumerate(results) if _holds(y, "biu")]
@@ -76,7 +76,7 @@ def problem_of(
         return [found[i] for i in kept]
 
     outputs = [detached(plain(results[i])) for i in kept]
-    return Problem(function, inputs, Layout(outputs, _names(nesting, kept, "result")))
+    return Problem(function, inputs, Packing(outputs, _names(nesting, kept, "result")))
 
 
 @contextlib.contextmanager

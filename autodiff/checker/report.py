@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.errors import AutodiffError
-from .vectors import Layout
+from .vectors import Packing
 
 
 class GradientCheckError(AutodiffError, AssertionError):
@@ -35,7 +35,7 @@ class Suspect(NamedTuple):
     line: str
 
 
-def _table(mismatches: Sequence[Mismatch], inputs: Layout, outputs: Layout) -> list[str]:
+def _table(mismatches: Sequence[Mismatch], inputs: Packing, outputs: Packing) -> list[str]:
     rows = [("derivative of", "by", "autodiff", "differences", "")]
     for found in mismatches:
         ratio = found.claimed / found.measured if abs(found.measured) > 4 * found.error else np.nan
@@ -55,8 +55,8 @@ def _table(mismatches: Sequence[Mismatch], inputs: Layout, outputs: Layout) -> l
 def failure(
     mismatches: Sequence[Mismatch],
     suspects: Sequence[Suspect],
-    inputs: Layout,
-    outputs: Layout,
+    inputs: Packing,
+    outputs: Packing,
     order: int,
     is_nearby: bool,
 ) -> GradientCheckError:

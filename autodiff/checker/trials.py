@@ -8,10 +8,10 @@ import numpy as np
 from gradients.arrays import Array, is_inexact
 
 from ..core.record import ForwardOperation, Slot
-from ..core.tape import Tape
+from ..core.tape import ReverseTrace
 from ..core.tracer import Tracer, bind, detached
 from .claims import signed_noise
-from .vectors import Layout, plain, real_entries, roundoff
+from .vectors import Packing, plain, real_entries, roundoff
 
 
 def joined(arrays: Iterable[Array]) -> np.ndarray:
@@ -33,11 +33,11 @@ class Trial:
 
     def __init__(self, record: ForwardOperation, inputs: list[Any], outputs: list[Array]) -> None:
         self.record, self.inputs = record, [detached(x) for x in inputs]
-        self.sources, self.outputs = _sources(record, self.inputs), Layout(outputs, ())
+        self.sources, self.outputs = _sources(record, self.inputs), Packing(outputs, ())
         self.x, self.y = joined(self.sources.values()), joined(outputs)
         self.eps = roundoff([*outputs, *self.sources.values()])
 
-    def apply_rule(self, tape: Tape, rng: np.random.Generator) -> None:
+    def apply_rule(self, tape: ReverseTrace, rng: np.random.Generator) -> None:
         weights = self.outputs.arrays(2 * signed_noise(rng, self.y.size) * np.isfinite(self.y))
         each = zip(self.outputs.templates, filter(None, self.record.slots), weights)
         seeds = [(Tracer(tape, y, slot), g, None) for y, slot, g in each]

@@ -36,7 +36,7 @@ def roundoff(arrays: Sequence[Array]) -> float:
     return max([DOUBLE_EPS, *(float(np.finfo(x.dtype).eps) for x in arrays if is_inexact(x))])
 
 
-class Layout:
+class Packing:
     """Where the entries of some named arrays lie in the vector."""
 
     def __init__(self, arrays: Sequence[Array], names: Sequence[str]) -> None:

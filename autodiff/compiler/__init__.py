@@ -1,1 +1,1 @@
-"""`jit`: recording, passes, fusion, one loop form, and code for LLVM or CUDA."""
+"""`jit`: deciding when the Python may be skipped, and recording what it does."""

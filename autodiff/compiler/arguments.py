@@ -18,14 +18,14 @@ _MAX_INPUTS = 10_000
 _MAX_NUMBERS = 1_000  # a longer list of Python numbers is data, and not so many inputs
 
 
-class Nest(NamedTuple):
-    """A container with inputs inside. A part is a `Nest`, or the number of an input."""
+class Container(NamedTuple):
+    """A container with inputs inside. A part is a `Container`, or the number of an input."""
 
     ref: Ref
-    parts: dict[Any, "Nest | int"]
+    parts: dict[Any, "Container | int"]
 
 
-class Call:
+class SurveyedCall:
     """A survey of `function(*args, **kwargs)`.
 
     Dynamic values in the arguments are numbered in order. Those with a `pinned` number are guarded
@@ -57,11 +57,11 @@ class Call:
         survey.visit(survey.guards.fixed(default_registry, "ad.default_registry", None))
         survey.finish()
 
-    def _nest(self, ref: Ref, parts: dict[Any, Ref], outer: tuple[int, ...]) -> Nest:
+    def _nest(self, ref: Ref, parts: dict[Any, Ref], outer: tuple[int, ...]) -> Container:
         found = {key: self._part(part, (*outer, id(ref.value))) for key, part in parts.items()}
-        return Nest(ref, {key: part for key, part in found.items() if part is not None})
+        return Container(ref, {key: part for key, part in found.items() if part is not None})
 
-    def _part(self, ref: Ref, outer: tuple[int, ...]) -> Nest | int | None:
+    def _part(self, ref: Ref, outer: tuple[int, ...]) -> Container | int | None:
         if is_dynamic(ref.value):
             self._count += 1
             if self._count - 1 not in self._pinned:
@@ -80,13 +80,14 @@ class Call:
         is_table = len(contents(x)) > _MAX_NUMBERS and is_data(x)
         return not is_table and _holds_dynamic(x, _MAX_DEPTH - len(outer))
 
-    def with_inputs(self, inputs: Sequence[Any]) -> tuple[list[Any], list[tuple[Any, Nest]]]:
+    def with_inputs(self, inputs: Sequence[Any]) -> tuple[list[Any], list[tuple[Any, Container]]]:
         """`[args, kwargs]` around these inputs, and each container that was copied to hold them."""
-        copies: list[tuple[Any, Nest]] = []
+        copies: list[tuple[Any, Container]] = []
 
-        def build(nest: Nest) -> Any:
+        def build(nest: Container) -> Any:
             parts = {
-                k: build(p) if isinstance(p, Nest) else inputs[p] for k, p in nest.parts.items()
+                k: build(p) if isinstance(p, Container) else inputs[p]
+                for k, p in nest.parts.items()
             }
             copies.append((_replaced(nest.ref.value, parts), nest))
             return copies[-1][0]

@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
-from ..core.callsite import user_frame
 from ..core.errors import ArgumentError
 from ..core.trace import state
+from ..cpython.callsite import user_frame
 from ..transforms.wrapping import Transformed, global_name
 from .errors import JitError, JitWarning, Reason, Refusal, raises_on_float_errors
 from .ledger import Ledger
@@ -37,6 +37,7 @@ class Jitted(Transformed, Generic[P, R]):
 
     def __init__(self, function: Callable[P, R], strict: bool) -> None:
         super().__init__(_call, function, strict)
+        self.strict = strict
         self._recordings: tuple[Recording, ...] = ()  # the latest to match comes first
         self._fallbacks: collections.Counter[Reason] = collections.Counter()
         self._refusal: Reason | None = None  # of the last attempt
@@ -77,7 +78,7 @@ class Jitted(Transformed, Generic[P, R]):
         return self._miss(args, kwargs, ledger or Ledger())
 
     def _may_attempt(self) -> bool:
-        return self.options or self._attempts < FREE_ATTEMPTS or self._calls >= self._next_attempt
+        return self.strict or self._attempts < FREE_ATTEMPTS or self._calls >= self._next_attempt
 
     def _may_look(self) -> bool:
         return self._misses % _LOSING_STREAK == 0 or self._may_attempt()
@@ -94,7 +95,7 @@ class Jitted(Transformed, Generic[P, R]):
             with ledger.new_pass() if ledger.outcomes else nullcontext():
                 return self.function(*args, **kwargs)
         start = time.perf_counter()
-        rehearsal = Rehearsal(self.function, args, kwargs, ledger, insists=self.options)
+        rehearsal = Rehearsal(self.function, args, kwargs, ledger, insists=self.strict)
         self._attempts += 1 if rehearsal.call.survey.overflow is None else FREE_ATTEMPTS // 2
         reason = None
         try:
@@ -121,10 +122,10 @@ class Jitted(Transformed, Generic[P, R]):
         is_first = not self._fallbacks
         if reason in self._fallbacks or len(self._fallbacks) < _MAX_FALLBACKS:
             self._fallbacks[reason] += 1
-        if not (self.options or is_first):
+        if not (self.strict or is_first):
             return
         name = getattr(self.function, "__name__", "the function")
-        if self.options:
+        if self.strict:
             raise JitError(f"Cannot compile {name}: {reason.why}.", _FIX, reason.line)
         frame = user_frame()
         message = f"jit runs {name} as Python: {reason}"
@@ -151,7 +152,7 @@ class Jitted(Transformed, Generic[P, R]):
         return super().__get__(instance, owner)
 
     def __reduce__(self) -> Any:
-        return global_name(self) or (Jitted, (self.function, self.options))
+        return global_name(self) or (Jitted, (self.function, self.strict))
 
 
 def jit(fun: Callable[P, R], strict: bool = False) -> Jitted[P, R]:

@@ -13,13 +13,13 @@ from gradients.op import UFUNC_OPS
 from gradients.shapes import cast
 
 from ..core import trees
-from ..core.callsite import user_line
 from ..core.snapshots import Snapshots
 from ..core.trace import Trace, state
 from ..core.tracer import NO_ATTRS, Tracer, bind, live
+from ..cpython.callsite import user_line
 from ..frontend.standins import stand_in_for
+from ..graph.nodes import CONSTANT, INPUT, PICK, Graph, Node
 from .errors import Reason, raises_on_float_errors
-from .graph import CONSTANT, INPUT, PICK, Graph, Node
 
 NUMBERS = (bool, int, float, complex)
 

@@ -10,15 +10,15 @@ import numpy as np
 
 from gradients.arrays import Array
 
-from ..core.callsite import describe
+from ..codegen.program import Program
+from ..cpython.callsite import describe
 from ..frontend.standins import stand_in_for
+from ..graph.nodes import Graph
 from ..transforms.wrapping import Transformed
-from .arguments import Call, contents
+from .arguments import SurveyedCall, contents
 from .errors import Reason, Refusal, Unfollowable
-from .foreign import Primitives
-from .graph import Graph
 from .ledger import intercepting
-from .program import Program
+from .primitives import Primitives
 from .purity.guards import Guard, Ref
 from .recorder import Recorder
 from .rehearsal import Rehearsal, first_line
@@ -79,7 +79,7 @@ def record(rehearsal: Rehearsal) -> Recording | None:
     reason = None
     while True:
         rehearsal.undo_writes()
-        call = Call(function, rehearsal.args, rehearsal.kwargs, rehearsal.coverage, pinned)
+        call = SurveyedCall(function, rehearsal.args, rehearsal.kwargs, rehearsal.coverage, pinned)
         if call.survey.refusals:
             raise Refusal(call.survey.refusals[0])
         if not call.survey.modules <= rehearsal.call.survey.modules:
@@ -107,7 +107,7 @@ def _numbers_in(inputs: list[Ref], argnums: Any) -> set[int]:
     return {n for n, ref in enumerate(inputs) if ref.path.startswith(paths)}
 
 
-def _suspects(call: Call, differentiated: set[int]) -> set[int]:
+def _suspects(call: SurveyedCall, differentiated: set[int]) -> set[int]:
     """The inputs to pin when it is not known which is at fault: scalars first, then data."""
     others = {n: ref for n, ref in zip(call.numbers, call.inputs) if n not in differentiated}
     scalars = {n for n, ref in others.items() if np.isscalar(ref.value)}
@@ -128,7 +128,7 @@ def _why(error: Exception, rehearsal: Rehearsal) -> Reason:
     return Reason(problem.rstrip("."), line)
 
 
-def _record_with(rehearsal: Rehearsal, call: Call) -> Recording:
+def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
     coverage = rehearsal.coverage and rehearsal.new_coverage()
     with Recorder() as recorder:
         tracers = [recorder.input(ref.value) for ref in call.inputs]
@@ -175,7 +175,7 @@ def _refuse_side_effects(rehearsal: Rehearsal) -> None:
         raise Refusal(reason, needs_rerun=True)
 
 
-def _refuse_escapes(recorder: Recorder, call: Call) -> None:
+def _refuse_escapes(recorder: Recorder, call: SurveyedCall) -> None:
     if recorder.problem is not None:
         raise Refusal(recorder.problem)
     sources = recorder.escaped_sources()
@@ -187,7 +187,7 @@ def _refuse_escapes(recorder: Recorder, call: Call) -> None:
         raise _Escape({numbers[node] for node in sources}, next(iter(sources.values())))
 
 
-def _guard_aliases(call: Call, written: list[Ref]) -> None:
+def _guard_aliases(call: SurveyedCall, written: list[Ref]) -> None:
     """Each input has its own tracer, which is wrong if the function can see that two are one."""
     survey = call.survey
     arrays = [ref for ref in (*call.inputs, *survey.arrays) if hasattr(ref.value, "flags")]

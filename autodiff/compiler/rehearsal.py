@@ -1,6 +1,5 @@
 """The real call that comes before a recording, and shows whether there may be one."""
 
-import sys
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -10,9 +9,10 @@ import numpy as np
 
 from gradients.arrays import Array
 
-from ..core.callsite import describe
+from ..cpython.callsite import describe
+from ..cpython.stepping import is_debugged
 from ..transforms.wrapping import Transformed
-from .arguments import Call
+from .arguments import SurveyedCall
 from .errors import Reason
 from .ledger import Ledger
 from .purity import libraries
@@ -40,10 +40,10 @@ class Rehearsal:
         self, function: Callable[..., Any], args: Any, kwargs: Any, ledger: Ledger, insists: bool
     ) -> None:
         self.function, self.args, self.kwargs, self.ledger = function, args, kwargs, ledger
-        self.call = call = Call(function, args, kwargs)
+        self.call = call = SurveyedCall(function, args, kwargs)
         self.coverage = None
         # Watching a run hides it from a debugger.
-        if not call.survey.is_plain and (insists or sys.gettrace() is None):
+        if not call.survey.is_plain and (insists or not is_debugged()):
             self.coverage = self.new_coverage()
         self._guard = call.survey.guards.compile(call.inputs)
         self._ambient = libraries.Ambient() if Verdict.WATCHED in call.survey.verdicts else None

@@ -10,8 +10,8 @@ import numpy as np
 from gradients.arrays import Array, dtype_of, has_memory, namespace, shape_of
 
 from ..core.tracer import Tracer, current, live, released
-from ..storage import Step
-from .arguments import Call
+from ..storage import ViewStep
+from .arguments import SurveyedCall
 from .errors import Unfollowable
 from .purity.guards import ATOMS, Ref
 from .purity.instances import is_python_class, is_users_class
@@ -30,7 +30,7 @@ class Results:
     """
 
     def __init__(
-        self, call: Call, recorder: Recorder, tracers: list[Tracer], copies: dict[int, Ref]
+        self, call: SurveyedCall, recorder: Recorder, tracers: list[Tracer], copies: dict[int, Ref]
     ) -> None:
         self.held: list[Ref] = []
         self.written = [i for i, x in enumerate(tracers) if x.history is not None]
@@ -140,11 +140,11 @@ def _is_numeric(x: Any) -> bool:
     return is_dynamic(x) or (type(x) is np.ndarray and x.dtype.kind in "biufc")
 
 
-def _with_plain_indices(step: Step) -> Step:
+def _with_plain_indices(step: ViewStep) -> ViewStep:
     return step._replace(indices=tuple(released(i, "index") for i in step.indices))
 
 
-def _view(x: Array, steps: Sequence[Step]) -> Array:
+def _view(x: Array, steps: Sequence[ViewStep]) -> Array:
     for step in steps:
         x = step.plain(x)
     return x

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .callsite import user_line
+from ..cpython.callsite import user_line
 
 
 class AutodiffError(Exception):

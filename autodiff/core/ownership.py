@@ -1,6 +1,5 @@
 """Writing in place to arrays that only one holder can see, so element loops stay linear."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from gradients import Op
 from gradients.arrays import Array
 from gradients.indexing import donated
 
+from ..cpython.references import is_sole
 from .tracer import Tracer, bind
 
 
@@ -22,23 +22,15 @@ class Box:
         self.held = value
 
 
-def _references(holder: Any, name: str) -> int:
-    return sys.getrefcount(getattr(holder, name))
-
-
-_SOLE = _references(Box([]), "held")  # measured, since it varies with the interpreter
-
-
 def sole_arrays(holder: Any) -> list[int]:
     """Ids of the arrays that can be reached only through `holder`, a tracer or a box."""
     if type(holder) is Box and type(holder.held) is ndarray:
-        is_sole = _references(holder, "held") == _SOLE and holder.held.base is None
-        return [id(holder.held)] if is_sole else []
+        return [id(holder.held)] if is_sole(holder, "held") and holder.held.base is None else []
     found = []
     name = "link" if isinstance(holder, Tracer) else "mask"  # a tangent, and that tangent's mask
-    if isinstance(getattr(holder, name, None), Box) and _references(holder, name) == _SOLE:
+    if isinstance(getattr(holder, name, None), Box) and is_sole(holder, name):
         found += sole_arrays(getattr(holder, name))
-    if _references(holder, "held") == _SOLE:
+    if is_sole(holder, "held"):
         value = holder.held
         if isinstance(value, Tracer):
             found += sole_arrays(value) if value.origin is None else []

@@ -7,7 +7,7 @@ from typing import Any
 from gradients import Op
 from gradients.arrays import Array, Spec
 
-from .callsite import describe
+from ..cpython.callsite import describe
 from .errors import TapeError
 
 

@@ -14,9 +14,9 @@ from gradients.arrays import Array, Spec, filled, is_complex, is_inexact
 from gradients.indexing import donated
 from gradients.op import EVERYTHING, OUTPUT
 
+from ..cpython.callsite import is_internal, user_frame
 from . import trees
 from .backward import BackwardPass
-from .callsite import is_internal, user_frame
 from .entry import entry_point
 from .errors import ArgumentError, TapeError, TracingError
 from .ownership import Box
@@ -47,11 +47,8 @@ class DifferentiatingTrace(Trace):
             )
 
 
-class Tape(DifferentiatingTrace):
-    """Records what happens to watched values inside a `with` block.
-
-    A tape answers one question and frees its values as it does, unless it is `persistent`.
-    """
+class ReverseTrace(DifferentiatingTrace):
+    """Reverse mode. Transforms use it as it is, and `ad.Tape` adds what needs their layer."""
 
     def __init__(self, persistent: bool = False, registry: GradientRegistry | None = None) -> None:
         super().__init__()

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from gradients import Op
 
-from .callsite import raising_line
+from ..cpython.callsite import raising_line
 from .errors import AutodiffError, TracingError
 
 

@@ -1,7 +1,10 @@
 """The traced array, and the one function through which every op on it passes."""
 
+import math
+import weakref
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from sys import _getframe
+from typing import Any, Generic, NoReturn, TypeVar
 
 import numpy as np
 from numpy import generic
@@ -12,24 +15,38 @@ from gradients.arrays import HOST_TYPES, Array, Shape, Traced, dtype_of, namespa
 from .errors import ArgumentError, TracingError
 from .trace import Trace
 
+Link = TypeVar("Link")
+
 NO_ATTRS: dict[str, Any] = {}
 
 
-class Tracer(Traced):
-    """A handle on a value of one trace. The front end gives it ndarray's operators and methods.
+class _Missing:
+    """Holds a member's place until the front end, which lies above this layer, supplies it."""
+
+    def __get__(self, tracer: object, owner: type) -> NoReturn:
+        raise AttributeError("the front end has not supplied this member")
+
+
+_LATER: Any = _Missing()
+
+
+class Tracer(Traced, Generic[Link]):
+    """A handle on a value of one trace, with the operators and methods of an ndarray.
 
     `held` is a plain array or a tracer of a lower level, and nothing changes it while anything
-    else holds it: a write points the handle at a new value. `link` is the trace's own note.
-    With no `owner`, the tracer is a buffer of constants, and `held` is an ordinary mutable array.
+    else holds it: a write points the handle at a new value. `link` is what the `owner` knows of
+    the value. With no owner, the tracer is a buffer of constants, and `held` is an ordinary
+    mutable array. `origin`, `history` and `loans` belong to `storage`.
     """
 
-    __slots__ = ("__weakref__", "history", "link", "origin", "owner", "held")
+    __slots__ = ("__weakref__", "held", "history", "link", "loans", "origin", "owner")
+    loans: list[weakref.ref[np.ndarray]]  # unset until there is one
 
-    def __init__(self, owner: Any, value: Array, link: Any = None) -> None:
+    def __init__(self, owner: Any, value: Array, link: Link = None) -> None:  # type: ignore[assignment]
         self.owner = owner
         self.held = value
         self.link = link
-        self.origin: Any = None  # these two belong to `storage`
+        self.origin: Any = None
         self.history: Any = None
 
     @property
@@ -37,9 +54,26 @@ class Tracer(Traced):
         shape = getattr(self.held, "shape", ())
         return shape[1:] if self.owner is not None and self.owner.batches else shape
 
+    @shape.setter
+    def shape(self, shape: Shape) -> None:
+        self._assign_shape(shape)
+
     @property
     def dtype(self) -> np.dtype:
         return dtype_of(self.held)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` falls back on."""
+        return self._class_seen_from(_getframe(1))
 
     def concrete(self) -> Array:
         x = current(self)
@@ -47,9 +81,46 @@ class Tracer(Traced):
             x = x.held
         return x
 
-    if TYPE_CHECKING:
+    __array_priority__ = __pandas_priority__ = 10_000  # above that of pandas
 
-        def __getattr__(self, name: str) -> Any: ...
+    # From frontend/dispatch/operators.py
+    __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = _LATER
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = _LATER
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = __ipow__ = _LATER
+    __matmul__ = __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __divmod__ = _LATER
+    __rmatmul__ = __rand__ = __ror__ = __rxor__ = __rlshift__ = __rrshift__ = __rdivmod__ = _LATER
+    __imatmul__ = __iand__ = __ior__ = __ixor__ = __ilshift__ = __irshift__ = _LATER
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _LATER
+    __neg__ = __pos__ = __abs__ = __invert__ = __array_ufunc__ = __array_function__ = _LATER
+    __getitem__ = __setitem__ = __len__ = __iter__ = __contains__ = _LATER
+    # From frontend/dispatch/conversions.py
+    __array__ = __buffer__ = __dlpack__ = __dlpack_device__ = __float__ = __complex__ = _LATER
+    __bool__ = __index__ = __int__ = __trunc__ = __floor__ = __ceil__ = __round__ = _LATER
+    __hash__ = __copy__ = __deepcopy__ = __reduce_ex__ = __str__ = __repr__ = __format__ = _LATER
+    # From frontend/numpy/methods.py
+    all = any = argmax = argmin = argpartition = argsort = choose = cumprod = cumsum = _LATER
+    diagonal = dot = max = mean = min = nonzero = prod = ravel = repeat = round = _LATER
+    searchsorted = squeeze = std = sum = swapaxes = take = trace = var = astype = clip = _LATER
+    compress = conj = conjugate = copy = fill = flatten = item = partition = put = reshape = _LATER
+    resize = setflags = sort = to_device = tolist = transpose = view = __array_namespace__ = _LATER
+    T = mT = real = imag = flat = base = device = flags = itemsize = nbytes = strides = _LATER
+    ctypes = data = byteswap = getfield = setfield = tobytes = dump = dumps = tofile = _LATER
+    _assign_shape = _LATER
+    # From frontend/standins/type_tests.py
+    _class_seen_from = _LATER
+    # From frontend/cupy/hooks.py, once CuPy has been imported
+    __cupy_override_elementwise_kernel__ = __cupy_override_reduction_kernel__ = _LATER
+    _scatter_op = get = _LATER
+
+
+_DECLARED = frozenset(name for name, member in vars(Tracer).items() if member is _LATER)
+
+
+def supply(name: str, member: object) -> None:
+    """Give `Tracer` a member that its class declares."""
+    if name not in _DECLARED:
+        raise AttributeError(f"Tracer does not declare {name}")
+    setattr(Tracer, name, member)
 
 
 def current(x: Any) -> Any:

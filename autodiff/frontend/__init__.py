@@ -1,9 +1,3 @@
-"""NumPy's functions, operators and methods on traced arrays, in terms of the ops."""
+"""Calls of NumPy, SciPy and CuPy on traced arrays, in terms of the ops."""
 
-import importlib
-import pkgutil
-
-# Importing a module registers its functions. Subpackages are imported by what needs them.
-for _module in pkgutil.iter_modules(__path__):
-    if not _module.ispkg:
-        importlib.import_module(f"{__name__}.{_module.name}")
+from . import dispatch, numpy, standins  # noqa: F401  (importing them registers their functions)

@@ -3,7 +3,7 @@
 from .loans import lent
 from .rows import around_row, row_of
 from .views import (
-    Step,
+    ViewStep,
     as_mutable,
     assign_shape,
     copy_of_part,
@@ -16,7 +16,7 @@ from .writes import WHOLE, add_at, converted, write, write_entry
 
 __all__ = [
     "WHOLE",
-    "Step",
+    "ViewStep",
     "add_at",
     "around_row",
     "as_mutable",

@@ -2,7 +2,6 @@
 
 import gc
 import weakref
-from typing import Any
 
 import numpy as np
 
@@ -18,14 +17,18 @@ def lent(x: Tracer, numbers: Array) -> Array:
     if base.owner is not None or type(numbers) is not np.ndarray:
         return numbers
     loan = np.asarray(numbers.data)  # views of this array keep it alive
-    base.link = [*(other for other in base.link or () if other() is not None), weakref.ref(loan)]
+    base.loans = [*_outstanding(base), weakref.ref(loan)]
     return loan
 
 
-def require_returned(loans: list[Any]) -> None:
-    if any(loan() is not None for loan in loans):
+def _outstanding(base: Tracer) -> list[weakref.ref[np.ndarray]]:
+    return [loan for loan in getattr(base, "loans", ()) if loan() is not None]
+
+
+def require_returned(base: Tracer) -> None:
+    if _outstanding(base):
         gc.collect()
-    if any(loan() is not None for loan in loans):
+    if _outstanding(base):
         raise TracingError(
             "A traced value was written into an array whose memory other code still holds, as a "
             "plain array. That code would not see the new values.",

@@ -6,7 +6,7 @@ from gradients.arrays import Array, Spec
 from gradients.indexing import Key, index
 
 from ..core.tracer import Tracer
-from .views import LARGE, Step, View, read_part, route, view_of
+from .views import LARGE, View, ViewStep, read_part, route, view_of
 
 
 class Row(View):
@@ -14,7 +14,7 @@ class Row(View):
 
     __slots__ = ("is_bypassed", "parent", "parent_shape")
 
-    def __init__(self, parent: Tracer, step: Step) -> None:
+    def __init__(self, parent: Tracer, step: ViewStep) -> None:
         super().__init__(*route(parent, step))
         self.parent, self.parent_shape = parent, parent.shape
         self.seen = self.is_bypassed = False
@@ -31,12 +31,12 @@ class Row(View):
 
 def row_of(x: Tracer, i: int) -> Tracer:
     """`x[i]` for an array with several axes."""
-    shape, step = x.shape, Step(index, {"key": (i,)})
+    shape, step = x.shape, ViewStep(index, {"key": (i,)})
     base = x if x.origin is None else x.origin.base
     is_cheap = base.history is None and math.prod(shape) < LARGE
     if is_cheap or base.owner is None or not base.owner.active or not -shape[0] <= i < shape[0]:
         return view_of(x, step)
-    row = Tracer(None, Spec(shape[1:], x.dtype))
+    row: Tracer[None] = Tracer(None, Spec(shape[1:], x.dtype))
     row.origin = Row(x, step)
     return row
 

@@ -18,7 +18,7 @@ from ..core.tracer import Tracer, bind, current, detached, is_batched, is_live, 
 LARGE = 512  # below this many entries, working on the whole base costs no more than on a part
 
 
-class Step(NamedTuple):
+class ViewStep(NamedTuple):
     op: Op
     attrs: dict[str, Any]
     indices: tuple[Array, ...] = ()
@@ -46,7 +46,7 @@ class History:
 class View:
     __slots__ = ("base", "base_shape", "seen", "steps", "writeable")
 
-    def __init__(self, base: Tracer, steps: tuple[Step, ...], writeable: bool) -> None:
+    def __init__(self, base: Tracer, steps: tuple[ViewStep, ...], writeable: bool) -> None:
         self.base, self.steps, self.writeable = base, steps, writeable
         self.base_shape = base.shape
         self.seen: object = base.history
@@ -66,13 +66,13 @@ class View:
     def whole(self) -> Array:
         return self.read(self.steps)
 
-    def path(self, steps: Sequence[Step]) -> Sequence[Step]:
+    def path(self, steps: Sequence[ViewStep]) -> Sequence[ViewStep]:
         """`steps` as they start from the base, whose shape may have been assigned since."""
         if self.base.shape == self.base_shape:
             return steps
-        return (Step(reshape, {"shape": self.base_shape}), *steps)
+        return (ViewStep(reshape, {"shape": self.base_shape}), *steps)
 
-    def read(self, steps: Sequence[Step]) -> Array:
+    def read(self, steps: Sequence[ViewStep]) -> Array:
         steps = self.path(steps)
         direct = direct_step(self.base, steps) if self.base.owner is not None else None
         x = self.base
@@ -81,14 +81,16 @@ class View:
         return x
 
 
-def route(x: Tracer, step: Step, writeable: bool = True) -> tuple[Tracer, tuple[Step, ...], bool]:
+def route(
+    x: Tracer, step: ViewStep, writeable: bool = True
+) -> tuple[Tracer, tuple[ViewStep, ...], bool]:
     """The base, the steps and the writeability of a view of `x`."""
     if x.origin is None:
         return x, (step,), writeable
     return x.origin.base, (*x.origin.path(x.origin.steps), step), writeable and x.origin.writeable
 
 
-def take(step: Step, x: Array) -> Array:
+def take(step: ViewStep, x: Array) -> Array:
     if is_live(x) or any(map(is_live, step.indices)):
         return step.traced(x)
     return step.plain(live(x))
@@ -143,7 +145,7 @@ def as_mutable(x: Tracer) -> Tracer:
     return x
 
 
-def view_of(x: Tracer, step: Step, writeable: bool = True) -> Tracer:
+def view_of(x: Tracer, step: ViewStep, writeable: bool = True) -> Tracer:
     """The result of `step` on `x`, which goes on sharing its entries with `x`."""
     value = step.traced(x) if x.origin is None and x.owner is not None else read_part(x, step)
     result = value if isinstance(value, Tracer) else Tracer(None, value)
@@ -151,7 +153,7 @@ def view_of(x: Tracer, step: Step, writeable: bool = True) -> Tracer:
     return result
 
 
-def read_part(x: Tracer, step: Step) -> Array:
+def read_part(x: Tracer, step: ViewStep) -> Array:
     view = x.origin
     if view is not None and view.base.history is not None and step.op is index:
         return view.read((*view.steps, step))  # `x` itself may be large and out of date
@@ -164,12 +166,12 @@ def copy_of_part(x: Tracer, key: Key, indices: tuple[Array, ...]) -> Array:
         if x.owner is None and not indices:
             return x.held[key]
         return bind(index, (x, *indices), {"key": key})
-    return read_part(x, Step(index, {"key": key}, indices))
+    return read_part(x, ViewStep(index, {"key": key}, indices))
 
 
 def reshaped(x: Tracer, shape: Shape) -> Array:
     """A view where NumPy would give one, and otherwise a copy."""
-    step = Step(reshape, {"shape": shape})
+    step = ViewStep(reshape, {"shape": shape})
     if is_scalar(x):
         return step.traced(x)
     return view_of(x, step) if reshapes_in_place(x, shape) else step.traced(x)
@@ -183,7 +185,7 @@ def reshapes_in_place(x: Tracer, shape: Shape) -> bool:
 def assign_shape(x: Tracer, shape: Shape) -> None:
     if not reshapes_in_place(x, shape):
         raise AttributeError("Incompatible shape for in-place modification. Use `.reshape()`.")
-    step = Step(reshape, {"shape": shape})
+    step = ViewStep(reshape, {"shape": shape})
     if x.origin is None:
         value = take(step, x)
         mark_written(x)
@@ -194,7 +196,7 @@ def assign_shape(x: Tracer, shape: Shape) -> None:
         x.origin = other.origin
 
 
-def direct_step(base: Tracer, steps: Sequence[Step]) -> Step | None:
+def direct_step(base: Tracer, steps: Sequence[ViewStep]) -> ViewStep | None:
     """One index into the base for several steps, if they lead to a small part of a large base."""
     size = math.prod(base.shape)
     if len(steps) < 2 or size < LARGE or steps[-1].op is not index or base.history is None:
@@ -213,5 +215,5 @@ def direct_step(base: Tracer, steps: Sequence[Step]) -> Step | None:
         flat, place = flat // length, flat % length
         places.append(place)
     if type(places[0]) is int:
-        return Step(index, {"key": tuple(reversed(places))})
-    return Step(index, {"key": (ARRAY,) * len(places)}, tuple(reversed(places)))
+        return ViewStep(index, {"key": tuple(reversed(places))})
+    return ViewStep(index, {"key": (ARRAY,) * len(places)}, tuple(reversed(places)))

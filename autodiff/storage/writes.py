@@ -14,7 +14,7 @@ from ..core.errors import TracingError
 from ..core.ownership import write_to
 from ..core.tracer import Tracer, bind, current, detached, is_batched, is_live, live
 from .loans import require_returned
-from .views import Step, direct_step, layout, mark_written, point, take
+from .views import ViewStep, direct_step, layout, mark_written, point, take
 
 WHOLE: Key = (Ellipsis,)
 
@@ -33,15 +33,15 @@ def write(x: Tracer, key: Key, indices: tuple[Array, ...], value: Array) -> None
             raise ValueError("assignment destination is read-only")
         base, steps = x.origin.base, list(x.origin.path(x.origin.steps))
     if key != WHOLE or indices:
-        steps.append(Step(index, {"key": key}, indices))
+        steps.append(ViewStep(index, {"key": key}, indices))
     _require_recording(base)
     is_in_memory = base.owner is None and (x.origin is None or not _indices_of(x.origin.steps))
     if is_in_memory and not any(map(is_live, (value, *indices))):
         layout(x)[fill_key(key, [live(i) for i in indices])] = live(value)
         mark_written(base)
         return
-    if base.owner is None and base.link:
-        require_returned(base.link)
+    if base.owner is None:
+        require_returned(base)
     value = detached(value) if isinstance(value, Tracer) else value
     if dtype_of(value) != x.dtype and hasattr(value, "dtype"):
         value = converted(value, x.dtype)
@@ -83,7 +83,7 @@ def add_at(x: Tracer, key: Key, indices: tuple[Array, ...], value: Array) -> Non
         write(x, WHOLE, (), bind(scatter_add, (x, value, *indices), {"key": key}))
 
 
-def _indices_of(steps: Sequence[Step]) -> list[Array]:
+def _indices_of(steps: Sequence[ViewStep]) -> list[Array]:
     return [i for step in steps for i in step.indices]
 
 
@@ -96,7 +96,7 @@ def _require_recording(base: Tracer) -> None:
         )
 
 
-def _write_through(base: Tracer, steps: Sequence[Step], value: Array) -> None:
+def _write_through(base: Tracer, steps: Sequence[ViewStep], value: Array) -> None:
     if len(steps) == 1 and steps[0].op is index:
         point(base, write_to(base, update, (value, *steps[0].indices), steps[0].attrs))
         return
@@ -117,7 +117,7 @@ def _same_order(a: Tracer, b: Tracer) -> bool:
     return is_batched(a) or a.concrete().strides == b.concrete().strides
 
 
-def _undo(step: Step, parent: Array, value: Array) -> Array:
+def _undo(step: ViewStep, parent: Array, value: Array) -> Array:
     """The new value of `parent` after its view by `step` has become `value`."""
     if step.op is index:
         return bind(update, (parent, value, *step.indices), step.attrs)

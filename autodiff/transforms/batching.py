@@ -126,7 +126,9 @@ def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) ->
             "map at least one argument, and give None in in_axes for those that are shared.",
         )
     with BatchTrace(sizes[0]) as trace:
-        inputs = [Tracer(trace, mapped[i]) if i in mapped else x for i, x in enumerate(leaves)]
+        inputs: list[Any] = [
+            Tracer(trace, mapped[i]) if i in mapped else x for i, x in enumerate(leaves)
+        ]
         args, kwargs = structure.unflatten(inputs)
         result = stand_in_for(f)(*args, **kwargs)
         outputs, structure = trees.flatten(result)

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, ParamSpec, TypeVar
 
-from ..core.segments import Segments
-from ..core.tape import Tape
+from ..core.tape import ReverseTrace
 from ..core.trace import state
 from ..frontend.standins import stand_in_for
+from .control.segments import Segments
 from .wrapping import Transformed
 
 P = ParamSpec("P")
@@ -15,7 +15,7 @@ R = TypeVar("R")
 
 
 @contextmanager
-def _segmented(tape: Tape) -> Iterator[Segments]:
+def _segmented(tape: ReverseTrace) -> Iterator[Segments]:
     outer = tape.segments
     segments = tape.segments = outer or Segments(tape)
     segments.cut()
@@ -29,7 +29,7 @@ def _segmented(tape: Tape) -> Iterator[Segments]:
 @contextmanager
 def recomputed() -> Iterator[list[Segments]]:
     """Inside this block, every recording tape keeps ops and not their results."""
-    tapes = [trace for trace in state.open if isinstance(trace, Tape) and trace.active]
+    tapes = [trace for trace in state.open if isinstance(trace, ReverseTrace) and trace.active]
     with ExitStack() as stack:
         yield [stack.enter_context(_segmented(tape)) for tape in tapes]
 

@@ -13,13 +13,13 @@ from ..core import trees
 from ..core.errors import ArgumentError, NoGradientError, TracingError
 from ..core.ownership import Box
 from ..core.registry import default_registry
-from ..core.tape import Tape
+from ..core.tape import ReverseTrace
 from ..core.tracer import Tracer, for_any_example, live
 from ..core.values import fresh
 from .arguments import Argnums, Chosen, checked_argnums
 from .basis import blocks, images, real_size
 from .forward import jvp, push_forward
-from .reverse import Recording, grad
+from .reverse import TapedRun, grad
 from .wrapping import Transformed
 
 P = ParamSpec("P")
@@ -41,7 +41,7 @@ def _inner(first: Sequence[Array], second: Sequence[Array]) -> Array:
 class Pullback(NamedTuple):
     """The linear map from the gradients of `targets` to those of `sources`."""
 
-    tape: Tape
+    tape: ReverseTrace
     targets: Sequence[Array]  # the tape's tracers, or constants
     sources: Sequence[Tracer]
 
@@ -56,7 +56,7 @@ class Pullback(NamedTuple):
 
     def transposed(self) -> "Pullback | None":
         """Forward mode with no second run of the function: a record of this map, if linear."""
-        with Tape() as tape:
+        with ReverseTrace() as tape:
             probes = [tape.follow(_irregular(y, 1.0)) for y in self.targets]
             found = self.apply(probes)
             targets = [d if (x := tape.own_layer(d)) is None else x for d in found]
@@ -163,7 +163,7 @@ def _forward(f: Callable[..., Any], options: JacobianOptions, chosen: Chosen, kw
 
 
 def _taped(f: Callable[..., Any], options: JacobianOptions, chosen: Chosen, kwargs: Any) -> Found:
-    run = Recording(f, chosen, kwargs, options.has_aux)
+    run = TapedRun(f, chosen, kwargs, options.has_aux)
     only_forward = default_registry.forward_rules.keys() - set(default_registry.user_rules)
     if options.mode != "reverse" and any(r.name in only_forward for r in run.tape.operations):
         return _forward(f, options, chosen, kwargs)

@@ -9,10 +9,10 @@ import numpy as np
 
 from ..core import trees
 from ..core.errors import ArgumentError
-from ..core.segments import Follower, Segments
 from ..core.tracer import Tracer, detached, for_any_example, is_batched
-from ..frontend.operands import recordable
+from ..frontend.dispatch.operands import recordable
 from .checkpointing import recomputed
+from .control.segments import Follower, Segments
 
 State = TypeVar("State")
 

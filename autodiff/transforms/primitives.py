@@ -12,7 +12,7 @@ from ..core.errors import ArgumentError, TracingError
 from ..core.trace import opaque, state
 from ..core.tracer import bind, detached, is_differentiated, is_live, released
 from ..core.values import as_array
-from ..frontend.operands import holds_tracer, operand
+from ..frontend.dispatch.operands import holds_tracer, operand
 from .arguments import snapshot
 from .wrapping import Transformed
 

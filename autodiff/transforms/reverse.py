@@ -10,7 +10,7 @@ from ..core import trees
 from ..core.entry import entry_point
 from ..core.errors import ArgumentError
 from ..core.registry import GradientRegistry
-from ..core.tape import Tape
+from ..core.tape import ReverseTrace
 from ..core.tracer import Tracer, detached
 from ..core.values import as_array, direction, fresh
 from .arguments import Argnums, Chosen, checked_argnums, split_aux, untraced
@@ -19,7 +19,7 @@ from .wrapping import Transformed
 P = ParamSpec("P")
 
 
-class Recording:
+class TapedRun:
     """One run of a function under a tape, ready to be pulled back."""
 
     def __init__(
@@ -30,7 +30,7 @@ class Recording:
         has_aux: bool = False,
         registry: GradientRegistry | None = None,
     ) -> None:
-        self.chosen, self.tape = chosen, Tape(registry=registry)
+        self.chosen, self.tape = chosen, ReverseTrace(registry=registry)
         with self.tape as tape:
             inputs = [tape.follow(x) for x in chosen.arrays]
             self.sources = [x.link for x in inputs]
@@ -60,14 +60,14 @@ class GradOptions(NamedTuple):
 
 
 def _value_and_grad(f: Callable[..., Any], options: GradOptions, args: Any, kwargs: Any) -> Any:
-    run = Recording(f, Chosen(args, options.argnums), kwargs, options.has_aux, options.registry)
+    run = TapedRun(f, Chosen(args, options.argnums), kwargs, options.has_aux, options.registry)
     loss = _scalar_loss(run)
     run.chosen.let_go()
     gradients = run.chosen.nested(run.pull_back([filled(1, (), loss.dtype, loss)], free=True))
     return (loss, run.aux) if options.has_aux else loss, gradients
 
 
-def _scalar_loss(run: Recording) -> Array:
+def _scalar_loss(run: TapedRun) -> Array:
     if not run.structure.is_leaf():
         raise ArgumentError(
             f"grad needs one scalar, but the function returned {trees.sketch(run.structure)}.",
@@ -124,7 +124,7 @@ def vjp(
     registry: GradientRegistry | None = None,
 ) -> tuple[Any, ...]:
     """`fun(*primals)`, and a function from its output's gradient to one gradient per primal."""
-    run = Recording(fun, Chosen(primals, range(len(primals))), {}, has_aux, registry)
+    run = TapedRun(fun, Chosen(primals, range(len(primals))), {}, has_aux, registry)
 
     @entry_point
     def pullback(cotangent: Any) -> tuple[Any, ...]:

@@ -8,16 +8,16 @@ import numpy as np
 from gradients import Op
 from gradients.arrays import Array, filled, is_complex, is_inexact, shape_of, zeros_for
 
-from ..core.callsite import user_frame
 from ..core.entry import runs_users_rule
 from ..core.errors import NoGradientError, RuleError, TracingError
 from ..core.fitting import fit_gradient
 from ..core.record import ForwardOperation, Slot
 from ..core.registry import GradientFunction, GradientRegistry, missing_rule
 from ..core.rules import builtin_gradients, private_record, user_gradients
-from ..core.tape import Tape
+from ..core.tape import ReverseTrace
 from ..core.tracer import detached, for_any_example, live
 from ..core.values import as_array
+from ..cpython.callsite import user_frame
 
 _SMALL = 2.0**-10  # a user's rule is transposed near zero, where one that clips is linear
 
@@ -106,7 +106,7 @@ def _transposed(
     if is_users and not _scales_linearly(lambda size: gradients(size)[1], _SMALL):
         raise _not_transposable(record)
     seeds = []
-    with Tape() as tape:
+    with ReverseTrace() as tape:
         probes, found = gradients(_SMALL if is_users else 0, tape.follow)
         sources = [probe.link for probe in probes if probe is not None]
         for d, t, parent in zip(found, tangents, record.parents):

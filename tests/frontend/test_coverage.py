@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 import autodiff as ad
-from autodiff.frontend import functions, methods
+from autodiff.frontend.dispatch import functions
+from autodiff.frontend.numpy import methods
 
 support = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "generate_support.py"))
 # Variadic parameters, and keywords that some versions of NumPy have only in passing.
@@ -58,9 +59,14 @@ def test_the_support_page_is_current():
         for kind, names in re.findall(r"\| ([^|]+) \| (`.*) \|", rows)
         for name in re.findall(r"`(.*?)`", names)
     }
-    assert len(listed) > 400
-    for title, section in support["sections"]().items():
-        assert {name: listed.get((title, name), kind) for name, kind in section.items()} == section
+    actual = {
+        (title, name): kind
+        for title, section in support["sections"]().items()
+        for name, kind in section.items()
+    }
+    shared = listed.keys() & actual.keys()  # other versions of NumPy and SciPy have other names
+    assert len(shared) > 0.95 * len(actual)
+    assert {key: listed[key] for key in shared} == {key: actual[key] for key in shared}
 
 
 @pytest.mark.parametrize("function", functions.REFUSED, ids=functions.name_of)

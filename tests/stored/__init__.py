@@ -1,6 +1,6 @@
 """Transformed functions as released versions pickled them. Later versions must load them all.
 
-`python -m stored N`, run in this folder's parent at a release, writes format N.
+`PYTHONPATH=.:tests python -m stored N` writes format N.
 """
 
 import functools

@@ -2,15 +2,15 @@
 
 import logging
 import random
-import sys
 from collections.abc import Collection
 from types import FrameType
 from typing import Any, Self
 
-from ...core.callsite import describe
 from ...core.trace import state
+from ...cpython import stepping
+from ...cpython.callsite import describe
+from ...cpython.mentions import is_seeding
 from ..errors import Reason
-from .bytecode import is_seeding
 
 # Functions through which a library shows that a call was not pure, by the id of their code.
 _TELLTALES = {
@@ -41,17 +41,13 @@ class Coverage:
         def on_call(frame: FrameType, event: str, argument: Any) -> Any:
             return self._enter(frame) if id(frame.f_code) in watched else None
 
-        self._previous, self._on_call = sys.gettrace(), on_call
-        if self.exact:
-            sys._getframe().f_trace_opcodes = True  # Python 3.12 wants to know beforehand
-        sys.settrace(on_call)
+        self._watch = stepping.CallWatch(on_call)
+        self._watch.start(with_instructions=bool(self.exact))
         return self
 
     def __exit__(self, *exception: Any) -> None:
-        self.is_complete = sys.gettrace() is self._on_call
-        if self.is_complete:
-            sys.settrace(self._previous)
-        del self._on_call, self._previous
+        self.is_complete = self._watch.stop()
+        del self._watch
 
     def _enter(self, frame: FrameType) -> Any:
         code = id(frame.f_code)
@@ -66,10 +62,7 @@ class Coverage:
             self._is_filling_cache = True
             return self._until_return
         self.lines[code].add(frame.f_lineno)
-        frame.f_trace = self._on_step
-        if code in self.exact:
-            frame.f_trace_opcodes = True
-        return self._on_step
+        return stepping.follow(frame, self._on_step, with_instructions=code in self.exact)
 
     def _until_return(self, frame: FrameType, event: str, argument: Any) -> Any:
         self._is_filling_cache = event != "return"

@@ -10,9 +10,9 @@ import numpy as np
 from gradients.arrays import Array
 
 from ...core.snapshots import is_frozen, same_bits
+from ...cpython.mentions import Site
 from ...frontend.standins import original
 from ..source import Source
-from .bytecode import Site
 
 ATOMS = (type(None), bool, int, float, complex, str, bytes, type(Ellipsis))
 _SMALL = 16384  # bytes, below which comparing a copy is faster than comparing in place

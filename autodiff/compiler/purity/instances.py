@@ -9,9 +9,9 @@ import types
 import typing
 from typing import Any
 
+from ...cpython.mentions import Site
 from ..recorder import is_dynamic
 from . import libraries
-from .bytecode import Site
 from .guards import Ref
 from .survey import Survey
 

@@ -16,11 +16,11 @@ from gradients import OPS, Op
 
 from ...core.registry import GradientRegistry
 from ...core.tracer import Tracer, live
+from ...cpython.mentions import Site
 from ...transforms.primitives import call_primitive
 from ...transforms.wrapping import Transformed
 from ..recorder import is_dynamic
 from . import libraries
-from .bytecode import Site
 from .guards import Ref, is_data
 from .instances import entries, guard_class, is_python_class, read_attribute
 from .libraries import Verdict

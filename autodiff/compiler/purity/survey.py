@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from ...core.callsite import user_line
+from ...cpython.callsite import user_line
+from ...cpython.mentions import Site, Use, uses_in
 from ...frontend.standins import original
 from ..errors import Reason
 from . import libraries
-from .bytecode import Site, Use, uses_in
 from .coverage import Coverage
 from .guards import Guards, Ref
 from .libraries import Verdict

@@ -12,10 +12,9 @@ from gradients.arrays import Array, namespace
 from gradients.transfers import moved
 
 from ...core.errors import NoGradientError
-from ...core.tracer import Tracer, is_differentiated
-from ..functions import independent
-from ..operands import array, exposed, recordable
-from ..operators import define
+from ...core.tracer import Tracer, is_differentiated, supply
+from ..dispatch.functions import independent
+from ..dispatch.operands import array, exposed, recordable
 from ..standins import stand_in_for
 from ..standins.table import run_due_callbacks
 
@@ -93,7 +92,7 @@ def _get(self: Tracer) -> Any:
     return functools.partial(to_host, self)
 
 
-define("__cupy_override_elementwise_kernel__", _elementwise)
-define("__cupy_override_reduction_kernel__", _reduction)
-define("_scatter_op", lambda self, key, values, op: _SCATTERS[op].at(self, key, values))
-define("get", property(_get))
+supply("__cupy_override_elementwise_kernel__", _elementwise)
+supply("__cupy_override_reduction_kernel__", _reduction)
+supply("_scatter_op", lambda self, key, values, op: _SCATTERS[op].at(self, key, values))
+supply("get", property(_get))

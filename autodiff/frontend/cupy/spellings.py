@@ -14,8 +14,8 @@ from gradients.transfers import moved
 
 from ...core.ownership import Box, sole_arrays
 from ...core.tracer import Tracer, is_live
-from .. import functions
-from ..operands import array, exposed, recordable
+from ..dispatch import functions
+from ..dispatch.operands import array, exposed, recordable
 from ..standins import intercept, stand_in_for, when_imported
 from ..standins.dispatching import MAKERS
 from .hooks import COUNTERPARTS, host_function, to_host

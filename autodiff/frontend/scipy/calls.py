@@ -14,8 +14,8 @@ from gradients.arrays import Array
 
 from ...core.errors import NoGradientError
 from ...core.tracer import is_differentiated, is_live
-from ..functions import independent, refuse
-from ..operands import array, exposed
+from ..dispatch.functions import independent, refuse
+from ..dispatch.operands import array, exposed
 from ..standins import intercept, when_imported
 
 F = TypeVar("F", bound=Callable[..., Any])

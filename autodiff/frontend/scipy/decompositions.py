@@ -8,7 +8,7 @@ from gradients.arrays import Array, is_complex
 from gradients.matrices import adjoint, hermitian
 from gradients.scipy import linalg as ops
 
-from ..operands import array
+from ..dispatch.operands import array
 from .calls import replaces, unsupported
 from .linalg import LINALG, checked, matrices, single, solve_triangular
 

@@ -13,7 +13,7 @@ from gradients.arrays import Array
 from gradients.fourier import OPPOSITE
 from gradients.scipy.trigonometric import INVERSE_TYPE, dct, dst
 
-from ..composing import along, as_shape
+from ..numpy.building_blocks import along, as_shape
 from .calls import inexact, replaces
 
 FFT, FFTPACK = "scipy.fft", "scipy.fftpack"

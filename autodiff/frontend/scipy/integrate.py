@@ -6,7 +6,7 @@ import numpy as np
 
 from gradients.arrays import Array
 
-from ..operands import array, operand
+from ..dispatch.operands import array, operand
 from .calls import inexact, refuses, replaces
 
 INTEGRATE = "scipy.integrate"

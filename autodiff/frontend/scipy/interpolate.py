@@ -10,8 +10,8 @@ from gradients.arrays import Array
 from gradients.scipy.linalg import solve_banded
 
 from ...core.tracer import is_batched, peek
-from ..composing import along, gather
-from ..operands import array
+from ..dispatch.operands import array
+from ..numpy.building_blocks import along, gather
 from .calls import double, replaces, unsupported
 
 INTERPOLATE = "scipy.interpolate"

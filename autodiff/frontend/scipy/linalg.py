@@ -14,7 +14,7 @@ from gradients.scipy import control
 from gradients.scipy import linalg as ops
 
 from ...core.tracer import peek
-from ..composing import gather
+from ..numpy.building_blocks import gather
 from .calls import inexact, replaces, unsupported
 
 LINALG = "scipy.linalg"

@@ -14,9 +14,9 @@ from gradients.indexing import ARRAY, index
 from gradients.matrices import conj
 from gradients.scipy.filters import slide
 
-from ..assignment import store
-from ..composing import as_shape
-from ..operands import array, operand
+from ..dispatch.assignment import store
+from ..dispatch.operands import array, operand
+from ..numpy.building_blocks import as_shape
 from .calls import double, replaces, unsupported
 
 NDIMAGE = "scipy.ndimage"

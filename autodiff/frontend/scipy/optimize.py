@@ -2,7 +2,7 @@
 
 import scipy.optimize
 
-from ..functions import call_as_constant, constant
+from ..dispatch.functions import call_as_constant, constant
 from ..standins import intercept, original
 from .calls import refuses
 

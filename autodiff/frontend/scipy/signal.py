@@ -12,8 +12,8 @@ from gradients.arrays import Array, Shape, is_complex
 from gradients.matrices import conj
 from gradients.scipy.filters import convolved, padded_for, recurse, slide
 
-from ..composing import along, as_shape
-from ..operands import array
+from ..dispatch.operands import array
+from ..numpy.building_blocks import along, as_shape
 from .calls import inexact, replaces, unsupported
 from .ndimage import convolve1d
 

@@ -13,8 +13,8 @@ from gradients.scipy import sparse as ops
 
 from ...core.errors import NoGradientError
 from ...core.tracer import is_differentiated, live
-from ..functions import independent
-from ..operands import array, exposed
+from ..dispatch.functions import independent
+from ..dispatch.operands import array, exposed
 from ..standins import intercept
 from .calls import inexact, refuses, replaces
 

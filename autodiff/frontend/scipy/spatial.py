@@ -15,8 +15,8 @@ from gradients.scipy.spatial import squared_distances
 from gradients.steps import stop_gradient
 
 from ...core.tracer import peek
-from ..composing import gather
-from ..operands import array
+from ..dispatch.operands import array
+from ..numpy.building_blocks import gather
 from .calls import double, inexact, replaces, unsupported
 
 DISTANCE = "scipy.spatial.distance"

@@ -15,9 +15,9 @@ from gradients.scipy import bessel, classical, gamma, incomplete, probability  #
 from gradients.scipy.definition import RESTRICTED
 from gradients.steps import stop_gradient
 
-from ..functions import constant, implements
-from ..operands import array, operand
-from ..ufuncs import apply
+from ..dispatch.functions import constant, implements
+from ..dispatch.operands import array, operand
+from ..dispatch.ufuncs import apply
 from .calls import double, inexact, replaces, require_constant, unsupported
 
 SPECIAL = "scipy.special"

@@ -10,9 +10,9 @@ from scipy import interpolate
 
 from gradients.arrays import Array
 
-from ..composing import gather, reject
-from ..functions import independent
-from ..operands import array, exposed
+from ..dispatch.functions import independent
+from ..dispatch.operands import array, exposed
+from ..numpy.building_blocks import gather, reject
 from ..standins import intercept
 from .calls import double, refuses, replaces, require_constant, unsupported
 from .interpolate import INTERPOLATE

@@ -7,7 +7,7 @@ import numpy as np
 from gradients.arrays import Array
 from gradients.matrices import conj
 
-from ..operands import array
+from ..dispatch.operands import array
 from .calls import replaces, unsupported
 from .linalg import LINALG, solve
 

@@ -8,7 +8,7 @@ import optree
 from gradients.steps import stop_gradient
 
 from ...core.tracer import Tracer
-from ..operands import exposed
+from ..dispatch.operands import exposed
 from .table import intercept
 
 _KINDS = "allclose almost_equal approx_equal array_almost_equal array_equal array_less equal"

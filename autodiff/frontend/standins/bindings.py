@@ -15,6 +15,7 @@ from collections.abc import Collection
 from types import FunctionType, ModuleType
 from typing import Any
 
+from ...cpython.references import counts
 from .callers import EXEMPT, LIBRARY, USER, roles
 from .standin import STAND_INS, StandIn, original
 from .table import MODULES
@@ -150,7 +151,7 @@ class Bindings:
         self._searched_at.add(self._counts())
 
     def _counts(self) -> tuple[int, ...]:
-        return tuple(map(sys.getrefcount, self._counted))
+        return counts(self._counted)
 
     def _number_of_names(self) -> int:
         return sum(len(names.during) for _, names in (*self._users, *self._loose, *self._objects))

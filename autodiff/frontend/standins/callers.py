@@ -1,6 +1,5 @@
 """Who looks a name up, and what for. That decides whether they get a stand-in."""
 
-import dis
 import functools
 import glob
 import os
@@ -15,13 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from ...core.callsite import is_internal
 from ...core.tracer import Tracer, is_live
-from ..bytecode import ATTRIBUTE_LOADS, called_name, instructions, span
+from ...cpython.callsite import is_internal
+from ...cpython.lookups import Uses
 
 EXEMPT, LIBRARY, USER = range(3)  # whose code it is
-ANY_NAME = "*"
-UFUNC_METHODS = ("reduce", "accumulate", "outer")
 
 _POLYNOMIALS = os.path.join(os.path.dirname(np.__file__), "polynomial")  # traces as it is
 _COMPILERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("numba", "_dynamo"))
@@ -97,42 +94,6 @@ def wants_buffers(frame: FrameType | None) -> bool:
     return False
 
 
-class Uses(dict[int, tuple[str, str]]):
-    """By bytecode offset: the name that is loaded, and again if it is called at once.
-
-    Compiled code has no frame of its own, so what it looks up seems to come from its caller. It
-    must get the original, and shows itself by asking for another name than the instruction does.
-    """
-
-    def __init__(self, code: CodeType) -> None:
-        self._code = code  # keeps its id taken
-        is_exempt = roles[code.co_filename] == EXEMPT
-        self._instructions = [] if is_exempt else instructions(code)
-        self.imports_names = any(x.opname == "IMPORT_FROM" for x in self._instructions)
-
-    def __missing__(self, offset: int) -> tuple[str, str]:
-        rest = [x for x in self._instructions if x.offset >= offset]
-        if rest and rest[0].opname in (*ATTRIBUTE_LOADS, "IMPORT_FROM"):
-            name = rest[0].argval
-            self[offset] = name, name if self._is_called(rest) else ""
-        else:
-            upto = [x for x in self._instructions if x.offset <= offset]
-            is_getattr = upto and called_name(upto) == "getattr"
-            self[offset] = ANY_NAME if is_getattr else "", ""
-        return self[offset]
-
-    def _is_called(self, rest: list[dis.Instruction]) -> bool:
-        """Finds, by source position, the innermost call that the attribute is a part of."""
-        if rest[1].opname in ATTRIBUTE_LOADS and rest[1].argval not in UFUNC_METHODS:
-            return False
-        start, end = span(rest[0])
-        for instruction in rest:
-            first, last = span(instruction)
-            if instruction.opname.startswith("CALL") and first <= start and end < last:
-                return first == start
-        return False
-
-
 # By the id of the code, which is slow to hash. Libraries are kept apart, so that a miss in the
 # first table tells that one is running.
 known_uses: dict[int, Uses] = {}
@@ -145,7 +106,7 @@ def uses_of(code: CodeType) -> Uses:
         table.clear()
     uses = table.get(id(code))
     if uses is None:
-        uses = table[id(code)] = Uses(code)
+        uses = table[id(code)] = Uses(code, roles[code.co_filename] == EXEMPT)
     return uses
 
 

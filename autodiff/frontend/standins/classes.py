@@ -14,7 +14,7 @@ from gradients.arrays import Array
 
 from ... import storage
 from ...core.tracer import Tracer, detached, is_live
-from ..operands import array, holds_tracer, recordable_if_new
+from ..dispatch.operands import array, holds_tracer, recordable_if_new
 from .callers import contains, known_uses, thread, uses_of
 from .standin import Replacement, StandIn
 from .table import intercept, serve, when_imported

@@ -7,7 +7,7 @@ import optree
 
 from ...core.errors import TracingError
 from ...core.tracer import is_differentiated
-from ..operands import exposed
+from ..dispatch.operands import exposed
 from .table import intercept
 
 

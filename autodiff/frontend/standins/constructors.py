@@ -14,7 +14,7 @@ from gradients.arrays import Array
 
 from ... import storage
 from ...core.tracer import Tracer, detached, is_differentiated, is_live
-from ..operands import array, exposed, holds_tracer, recordable, recordable_if_new
+from ..dispatch.operands import array, exposed, holds_tracer, recordable, recordable_if_new
 from .callers import contains, thread, wants_buffers
 from .standin import StandIn
 from .table import intercept, serve, when_imported

@@ -10,10 +10,10 @@ import optree
 
 from ...core.trace import state
 from ...core.tracer import Tracer, is_live
+from ...cpython.lookups import ANY_NAME
 from ...storage import lent
-from ..operands import exposed, recordable_if_new
+from ..dispatch.operands import exposed, recordable_if_new
 from .callers import (
-    ANY_NAME,
     LIBRARY,
     USER,
     contains,

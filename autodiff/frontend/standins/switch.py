@@ -6,7 +6,7 @@ import threading
 from typing import Any
 
 from ...core import trace
-from ...core.callsite import user_frame
+from ...cpython.callsite import user_frame
 from . import table
 from .bindings import Bindings
 from .callers import thread

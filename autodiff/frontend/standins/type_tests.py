@@ -2,22 +2,17 @@
 
 import abc
 import contextlib
-import dis
 import functools
-import itertools
 import sys
 import threading
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
-from gradients.arrays import Traced
-
 from ... import storage
-from ...core.tracer import Tracer, is_batched, is_live
-from .. import bytecode
-from ..operators import define
+from ...core.tracer import Tracer, is_batched, is_live, supply
+from ...cpython import bytecode, lookups
 from .callers import LIBRARY, USER, roles, thread
 from .table import serve, when_imported
 
@@ -42,17 +37,16 @@ def plain_type(x: Tracer) -> type:
     return type(x.concrete()) if x.shape else np.ndarray
 
 
-def _class(self: Any) -> type:
-    frame = sys._getframe(1)
+def _class(self: Tracer, frame: FrameType) -> type:
     code, abstract = frame.f_code, None
     if code is _ABSTRACT_TEST:
         abstract = frame.f_locals["cls"]
     if code is _ABSTRACT_TEST or code is _DISPATCHER:
-        frame = sys._getframe(2)
+        frame = sys._getframe(3)
     if not _may_know(frame, self):
         return type(self)
     is_test = code is _DISPATCHER or bytecode.callee(frame) == "isinstance"
-    if not is_test and bytecode.running(frame).opname != "MATCH_CLASS":
+    if not is_test and not bytecode.is_matching_class(frame):
         return type(self)
     plain = plain_type(self)
     if abstract is not None and issubclass(Tracer, abstract) and not issubclass(plain, abstract):
@@ -86,29 +80,11 @@ def _alias_test(original: Any) -> Any:
 
 def compared_class(cls: type, frame: FrameType) -> type:
     """What `np.ndarray` should be in `type(x) is np.ndarray`, for the test to hold as usual."""
-    name = _variable_in_type_call(frame.f_code, frame.f_lasti)
+    name = lookups.variable_in_type_call(frame.f_code, frame.f_lasti)
     x = frame.f_locals.get(name) if name else None
     return (
         type(x) if isinstance(x, Tracer) and _may_know(frame, x) and plain_type(x) is cls else cls
     )
-
-
-@functools.lru_cache(maxsize=256)
-def _variable_in_type_call(code: CodeType, offset: int) -> str:
-    found = [x for x in bytecode.instructions(code) if x.opname not in ("PRECALL", "PUSH_NULL")]
-    i = next(i for i, x in enumerate(found) if x.offset == offset)
-    # Other classes may stand beside this one, as in `type(x) in (list, np.ndarray)`.
-    before = list(itertools.islice(itertools.dropwhile(_names_class, reversed(found[:i])), 3))
-    test = next(itertools.dropwhile(_names_class, found[i:]))
-    if len(before) < 3 or test.opname not in ("IS_OP", "COMPARE_OP", "CONTAINS_OP"):
-        return ""
-    call, variable, function = before
-    is_match = function.argval == "type" and call.opname == "CALL" and call.argval == 1
-    return str(variable.argval) if is_match else ""
-
-
-def _names_class(instruction: dis.Instruction) -> bool:
-    return instruction.opname in ("LOAD_GLOBAL", "LOAD_ATTR", "BUILD_TUPLE", "BUILD_LIST")
 
 
 class _UnlessScalar:
@@ -124,10 +100,9 @@ class _UnlessScalar:
         return self._method.__get__(x, owner)
 
 
-# isinstance falls back on `__class__`, which only a class body can define.
-Tracer.__bases__ = (type("Typed", (Traced,), {"__slots__": (), "__class__": property(_class)}),)
+supply("_class_seen_from", _class)
 for _name in ("__len__", "__iter__", "__contains__"):
-    define(_name, _UnlessScalar(vars(Tracer)[_name]))
+    supply(_name, _UnlessScalar(vars(Tracer)[_name]))
 when_imported(
     "typing", functools.partial(serve, "typing", "_BaseGenericAlias.__instancecheck__", _alias_test)
 )

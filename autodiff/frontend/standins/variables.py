@@ -4,7 +4,7 @@ import functools
 from types import CellType, FrameType, FunctionType
 from typing import Any
 
-from ..holders import assign
+from ...cpython.holders import assign
 from .callers import USER, roles, thread, uses_of
 from .standin import STAND_INS, StandIn
 

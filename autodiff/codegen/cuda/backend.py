@@ -1,0 +1,105 @@
+"""What a program asks of a CUDA device. Work goes on the caller's current stream."""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import cupy
+import numpy as np
+
+from gradients.arrays import Array, Shape
+
+from ..kernels import Kernel, Launch, Product, Store
+from ..memory import Memory
+from ..passes.checks import OffPath
+from ..passes.target import Target
+from .emission import NAME, OPTIONS, THREADS, TILED_PRODUCTS, emit
+
+_WORTH_CAPTURING = 4  # launches
+xp = cupy
+
+
+def _upload(number: Any) -> Array:
+    return cupy.full((), number, np.asarray(number).dtype)
+
+
+TARGET = Target((cupy.ndarray,), TILED_PRODUCTS, upload=_upload)
+
+
+class Compiled(NamedTuple):
+    functions: list[tuple[Any, tuple[int, int]]]
+    partials: dict[Store, tuple[int, int]]
+
+
+@functools.lru_cache(4096)
+def compiled(kernel: Kernel | Product) -> Compiled:
+    functions, partials = emit(kernel)
+    raw = [(cupy.RawKernel(f.source, NAME, options=OPTIONS), f.grid) for f in functions]
+    return Compiled(raw, partials)
+
+
+class KernelSequence:
+    """Calling it with a run's slots launches its kernels."""
+
+    def __init__(self, launches: Sequence[Launch], memory: Memory) -> None:
+        self.slots: dict[int, int] = {}  # the place in the table of each slot that is used
+        self.launches = []
+        for kernel, operands, numbers in launches:
+            args = []
+            for slot, offset in (memory.address(*operand) for operand in operands):
+                args += [np.int64(self.slots.setdefault(slot, len(self.slots))), np.int64(offset)]
+            args += [x.uniform() for x in numbers]
+            self.launches += [(function, grid, args) for function, grid in kernel.functions]
+        self.replays: dict[tuple[int, int], tuple[Array, Any]] = {}  # by device and stream
+        self.lock = threading.Lock()
+
+    def __call__(self, slots: list[Any]) -> None:
+        device, stream = cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream()
+        pointers = [slots[slot].data for slot in self.slots]
+        if any(pointer.device_id != device for pointer in pointers):
+            raise OffPath  # CuPy knows what to do about another device's arrays
+        with self.lock:
+            if (device, stream.ptr) not in self.replays:
+                table = cupy.empty(len(pointers), np.uint64)
+                self.replays[device, stream.ptr] = table, self._captured(table)
+            table, graph = self.replays[device, stream.ptr]
+            table.set(np.array([pointer.ptr for pointer in pointers], np.uint64), stream)
+            if graph is None:
+                self._launch(table)
+            else:
+                graph.launch(stream)
+
+    def _launch(self, table: Array) -> None:
+        for function, grid, args in self.launches:
+            function(grid, (THREADS,), (table, *args))
+
+    def _captured(self, table: Array) -> Any:
+        if len(self.launches) < _WORTH_CAPTURING:
+            return None
+        for function in {function for function, _, _ in self.launches}:
+            function.compile()
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            stream.begin_capture()
+            try:
+                self._launch(table)
+            finally:
+                graph = stream.end_capture()
+        return graph
+
+
+class Arenas:
+    """CuPy's pool keeps the memory, and knows which stream may still be using it."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def take(self) -> Array:
+        return cupy.empty(self.size, np.uint8)
+
+    def give_back(self, arena: Array) -> None:
+        """Dropping it is enough."""
+
+
+def view(array: Array, shape: Shape, dtype: np.dtype, offset: int, strides: Shape) -> Array:
+    return cupy.ndarray(shape, dtype, array.data + offset, strides)

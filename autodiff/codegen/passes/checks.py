@@ -1,0 +1,54 @@
+"""Whether a run stays on the recorded path. Kernels work that out as they go, into one flag."""
+
+import numpy as np
+
+from gradients.arrays import Array, namespace
+
+from ...graph.nodes import Node
+from ..values import BOOL, Builder, Value
+from .target import Target
+
+
+class OffPath(Exception):
+    """This run has left the recorded path."""
+
+
+class Checks:
+    def __init__(self, builder: Builder, target: Target) -> None:
+        self.builder, self.target = builder, target
+        self.passed: Value | None = None  # what no call has verified yet
+        self.calls: list[Value] = []
+
+    def require(self, flags: Value) -> None:
+        b = self.builder
+        flags = b.distinct(flags)
+        flag = b.reshape(b.reduce("bitwise_and", flags, range(len(flags.shape))), ())
+        self.passed = b.map("bitwise_and", self.passed, flag) if self.passed else flag
+
+    def expect(self, node: Node, x: Value, seen: Array) -> None:
+        b = self.builder
+        if self.target.computes_on(node) and x.size == 1:
+            self.require(b.map("equal", x, b.number(seen.item(), x.dtype), dtype=BOOL))
+        else:
+            expected = b.add("constant", (), _bytes_of(seen), (), np.dtype(object))
+            self.calls.append(b.call("Check", _require_same, (x, expected), (), BOOL))
+
+    def verify(self) -> None:
+        """Stop here if a check has failed."""
+        if self.passed:
+            self.calls.append(self.builder.call("Require", _require, (self.passed,), (), BOOL))
+            self.passed = None
+
+
+def _bytes_of(x: Array) -> bytes:
+    return np.asarray(x if namespace(x) is np else x.get()).tobytes()
+
+
+def _require(passed: Array) -> np.bool_:
+    if not passed:
+        raise OffPath
+    return np.True_
+
+
+def _require_same(x: Array, seen: bytes) -> np.bool_:
+    return _require(_bytes_of(x) == seen)

@@ -1,0 +1,25 @@
+"""What the passes need to know of a back end."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from gradients.arrays import Array
+
+from ...graph.nodes import Node
+from ..values import KERNEL_DTYPES
+
+
+class Target(NamedTuple):
+    resident: tuple[type, ...]  # the types of array whose memory it can address
+    tiled_products: range = range(0)
+    upload: Callable[..., Array] | None = None  # makes a host scalar resident
+    follows_indices: bool = False  # whether its kernels gather and scatter
+    has_lapack: bool = False
+    generates: bool = True  # if not, the library does everything but take views
+
+    def holds(self, node: Node) -> bool:
+        is_array = issubclass(node.form, self.resident)
+        return is_array and 0 not in node.shape and node.dtype.kind in "biufc"
+
+    def computes_on(self, node: Node) -> bool:
+        return self.generates and node.dtype in KERNEL_DTYPES and self.holds(node)

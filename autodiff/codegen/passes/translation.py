@@ -1,0 +1,209 @@
+"""Each recorded op as the compiler's values, or else as a call to the array library."""
+
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gradients import OPS
+from gradients.arrays import Array
+
+from ...graph.nodes import CONSTANT, INPUT, PICK, Graph, Node
+from ..layouts import Layout
+from ..values import KERNEL_DTYPES, Builder, LibraryCall, Value, needed
+from . import factorisations, indices
+from .checks import Checks
+from .elementwise import as_map
+from .products import product
+from .reductions import Reducer
+from .target import Target
+from .writes import Writer, give_writes_their_memory
+
+_REDUCTIONS = {
+    "Sum": "add",
+    "Mean": "add",
+    "Norm": "add",
+    "Max": "maximum",
+    "Min": "minimum",
+    "Any": "bitwise_or",
+    "All": "bitwise_and",
+}
+_VIEWS = ("Reshape", "Transpose", "BroadcastTo", "Index", "SlidingWindows")
+_WRITES = ("Update", "ScatterAdd")
+_PLAIN = (int, bool, str)
+
+
+class Translated(NamedTuple):
+    values: list[Value]
+    outputs: list[Value]  # the graph's, and then whether its checks passed, if it has any
+
+
+def translate(graph: Graph, target: Target) -> Translated:
+    with np.errstate(all="ignore"):  # constants are cast as kernels would cast them
+        return _Translator(graph, target).run()
+
+
+class _Translator:
+    def __init__(self, graph: Graph, target: Target) -> None:
+        self.graph, self.target, self.builder = graph, target, Builder()
+        self.reducer, self.writer = Reducer(self.builder), Writer(self.builder)
+        self.checks = Checks(self.builder, target)
+        self.factoriser = factorisations.Factoriser(self.checks)
+        self.found: dict[Node, Value] = {}
+        self.several: dict[Node, tuple[Value, ...]] = {}
+
+    def run(self) -> Translated:
+        b, graph, checks = self.builder, self.graph, self.checks
+        for i, node in enumerate(graph.inputs):
+            self.found[node] = b.add("input", (), i, node.shape, node.dtype)
+        expected = dict(graph.checks)
+        for node in graph.nodes:
+            if node.op.kind == "opaque":
+                checks.verify()  # a user's code must not see values from a branch not taken
+            if node.op is not INPUT and node.op is not CONSTANT:
+                self._translate(node)
+            if node in expected:
+                checks.expect(node, self._value(node), expected[node])
+        outputs = [*map(self._value, graph.outputs), *([checks.passed] if checks.passed else [])]
+        values = needed(b.values, outputs + checks.calls)
+        return Translated(give_writes_their_memory(values, outputs, self.target.generates), outputs)
+
+    def _translate(self, node: Node) -> None:
+        found: Value | tuple[Value, ...] | None = None
+        if node.op is PICK and node.args[0] in self.several:
+            found = self.several[node.args[0]][node.attrs["position"]]
+        elif OPS.get(node.op.name) is node.op:
+            found = self._view(node) or self._factorised(node) or self._generated(node)
+        if isinstance(found, tuple):
+            self.several[node] = found
+        else:
+            self.found[node] = found or self._call(node)
+
+    def _value(self, node: Node) -> Value:
+        if node not in self.found:
+            self.found[node] = self._constant(node)
+        return self.found[node]
+
+    def _constant(self, node: Node) -> Value:
+        b, array = self.builder, node.attrs["value"]
+        if self.target.computes_on(node):
+            array = _without_repeats(array)
+            if array.size == 1:
+                return b.broadcast(b.number(array.item(), node.dtype), node.shape)
+        shape = getattr(array, "shape", ())
+        return b.broadcast(b.add("constant", (), array, shape, node.dtype, node), node.shape)
+
+    def _operand(self, node: Node) -> Value | None:
+        """`node` where a kernel can read it."""
+        if node.dtype not in KERNEL_DTYPES:
+            return None
+        if self.target.holds(node):
+            return self._value(node)
+        if node.shape or not issubclass(node.form, np.generic | np.ndarray | float | int):
+            return None
+        if node.op is CONSTANT:
+            number = np.asarray(node.attrs["value"])
+            return self.builder.number(number, node.dtype) if number.dtype == node.dtype else None
+        if self.target.upload is None:
+            return self._value(node)
+        return self.builder.call("Upload", self.target.upload, (self._value(node),), (), node.dtype)
+
+    def _factorised(self, node: Node) -> Value | tuple[Value, ...] | None:
+        if node.op.name not in factorisations.OPS or not self.target.has_lapack:
+            return None
+        if not all(self.target.computes_on(x) and x.dtype.kind == "f" for x in node.args):
+            return None
+        return self.factoriser.lower(node, [self._value(x) for x in node.args])
+
+    def _generated(self, node: Node) -> Value | None:
+        if not self.target.computes_on(node):
+            return None
+        args = [x for x in map(self._operand, node.args) if x is not None]
+        if len(args) < len(node.args):
+            return None
+        if node.op.name == "MatMul" or node.op.name in _REDUCTIONS:
+            value = self._contraction(node, args)
+            return value and self.builder.reshape(value, node.shape)
+        value = self._rearrangement(node, args) or as_map(self.builder, node, args)
+        return value and self.builder.broadcast(value, node.shape)
+
+    def _view(self, node: Node) -> Value | None:
+        b, name = self.builder, node.op.name
+        if name not in _VIEWS or len(node.args) > 1:
+            return None
+        if not self.target.holds(node) or not self.target.holds(node.args[0]):
+            return None
+        x = self._value(node.args[0])
+        if name == "Index":
+            return b.subscript(x, node.attrs["key"])
+        if name == "Transpose":
+            return b.transpose(x, node.attrs["axes"])
+        if name == "BroadcastTo":
+            return b.broadcast(x, node.shape)
+        if name == "SlidingWindows":
+            offset, strides = x.layout
+            strides = (*strides, strides[node.attrs["axis"]])
+            strides = tuple(stride * (n != 1) for stride, n in zip(strides, node.shape))
+            return b.view(x, node.shape, Layout(offset, strides))
+        can_copy = self.target.computes_on(node)
+        return b.reshape(x, node.shape) if can_copy or b.can_reshape(x, node.shape) else None
+
+    def _contraction(self, node: Node, args: Sequence[Value]) -> Value | None:
+        b, name = self.builder, node.op.name
+        x = b.cast(args[0], node.dtype)
+        if name == "MatMul":
+            if node.dtype.kind != "f":
+                return None
+            return product(b, self.reducer, x, b.cast(args[1], x.dtype), self.target.tiled_products)
+        terms = b.map("multiply", x, x) if name == "Norm" else x
+        total = self.reducer.reduce(_REDUCTIONS[name], terms, node.attrs["axis"])
+        if name == "Mean":
+            return b.map("divide", total, b.number(x.size // total.size, node.dtype))
+        return b.map("sqrt", total) if name == "Norm" else total
+
+    def _rearrangement(self, node: Node, args: Sequence[Value]) -> Value | None:
+        b, name, attrs = self.builder, node.op.name, node.attrs
+        if name == "Concatenate":
+            return b.concatenate([b.cast(x, node.dtype) for x in args], attrs["axis"])
+        if name == "Roll":
+            shift = attrs["shift"] % node.shape[attrs["axis"]]
+            attr = (attrs["axis"], shift)
+            return b.add("roll", (args[0],), attr, node.shape, node.dtype) if shift else args[0]
+        if name == "Index" and self._can_follow(args[1:]):
+            return indices.gather(self.checks, args[0], args[1:], attrs["key"])
+        if name not in _WRITES or not np.can_cast(args[1].dtype, node.dtype, "same_kind"):
+            return None
+        if len(args) == 2:
+            return self.writer.write(args[0], args[1], attrs["key"], name == "ScatterAdd")
+        if name == "ScatterAdd" and self._can_follow(args[2:]):
+            return indices.scatter_add(self.checks, args[0], args[1], args[2:], attrs["key"])
+        return None
+
+    def _can_follow(self, arrays: Sequence[Value]) -> bool:
+        are_integers = all(x.dtype.kind in "iu" for x in arrays)
+        return self.target.follows_indices and bool(arrays) and are_integers
+
+    def _call(self, node: Node) -> Value:
+        op, attrs = node.op, node.attrs
+        overwrites = op.name in _WRITES and OPS[op.name] is op and bool(node.shape)
+        forms = tuple(arg.form for arg in node.args)
+        call = LibraryCall(op.name, functools.partial(op.impl, **attrs), forms, overwrites)
+        is_shareable = op.kind != "opaque" and all(type(x) in _PLAIN for x in attrs.values())
+        identity = (op, repr(attrs), forms) if is_shareable else node
+        args = tuple(map(self._value, node.args))
+        value = self.builder.add("call", args, call, node.shape, node.dtype, identity)
+        self.checks.calls.append(value)  # even if unused, it may raise or find another shape
+        return value
+
+
+def _without_repeats(array: Array) -> Array:
+    """`array` with length 1 along each axis on which it repeats. Seeds of gradients often do."""
+    for axis in range(array.ndim):
+        bits = array.view(f"u{array.itemsize}")
+        first, last = ((*(slice(None),) * axis, part) for part in (slice(1), slice(-1, None)))
+        if not array.strides[axis] or (
+            (bits[first] == bits[last]).all() and (bits[first] == bits).all()
+        ):
+            array = array[first]
+    return array

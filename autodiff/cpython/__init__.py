@@ -1,0 +1,1 @@
+"""All that knows the interpreter: bytecode, frames, reference counts and object layouts."""

@@ -1,0 +1,26 @@
+"""Proof, by reference count, that nothing else can see an object."""
+
+import sys
+from types import SimpleNamespace
+
+from numpy import ndarray
+
+_PROBE = SimpleNamespace(held=[])
+_SOLE = sys.getrefcount(_PROBE.held)  # measured, since it varies with the interpreter
+
+
+def is_sole(holder: object, name: str) -> bool:
+    """Whether that attribute of `holder` is the only reference to its value."""
+    return sys.getrefcount(getattr(holder, name)) == _SOLE
+
+
+def has_own_memory(a: ndarray) -> bool:
+    """Whether `a` is the only way to its memory, as a reshaped temporary also is."""
+    if type(a.base) is not ndarray:
+        return a.flags.owndata
+    return a.base.flags.owndata and is_sole(a, "base")
+
+
+def counts(objects: list[object]) -> tuple[int, ...]:
+    """Numbers that change when something takes or drops a reference to one of the objects."""
+    return tuple(map(sys.getrefcount, objects))

@@ -1,0 +1,144 @@
+"""Writing a traced value into a plain array that only local variables hold, such as `u0.copy()`.
+
+A plain array cannot take a derivative. But if nothing else can see it, the variables may be
+rebound to a buffer with the same contents, and no one can tell. Reference counts prove that.
+"""
+
+import sys
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from gradients.arrays import Array
+
+from ...core.errors import TracingError
+from ...core.tracer import Tracer, detached
+from ...cpython import bytecode, stepping
+from ...cpython.callsite import describe
+from ...cpython.holders import Holders
+from ...cpython.references import has_own_memory
+from .assignment import setitem
+
+Attribute = tuple[dict[str, Any], str]
+
+_QUIET_NAN = {4: 0x7FC00000, 8: 0x7FF8000000000000}  # by item size; the low bits are free
+_MOST_MARKS = {4: 2**22 - 1, 8: 2**51 - 1}
+
+
+class _Probe:
+    """Measures the counts that stand for no other holder, since they vary with the interpreter."""
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> int:
+        return Holders(inputs, sys._getframe(1)).others
+
+    def measure(self) -> tuple[int, Any]:
+        a: Any = np.zeros(1)
+        at_rest = Holders([a], sys._getframe()).others
+        a += self
+        return at_rest, a
+
+
+_AT_REST, _IN_OPERATOR = _Probe().measure()
+
+
+def plain_write_error(line: str | None = None) -> TracingError:
+    return TracingError(
+        "A traced value was written into a plain array, which cannot hold its derivative.",
+        "make the array inside the function, with np.zeros(shape) or np.array(a).",
+        line,
+    )
+
+
+def _can_become_buffer(a: Any) -> bool:
+    return (
+        type(a) is np.ndarray and a.dtype.char in "fdFD" and a.dtype.isnative and a.flags.writeable
+    )
+
+
+def buffer_for_operator(inputs: tuple[Any, ...], frame: FrameType) -> Tracer | None:
+    """A buffer in place of `inputs[0]`, if `frame` runs `inputs[0] += ...` and may do so on it."""
+    if not bytecode.operator(frame).endswith("=") or not _can_become_buffer(inputs[0]):
+        return None
+    holders = Holders(inputs, frame)
+    others = holders.others - _IN_OPERATOR
+    # With no holder it is the part in `a[key] += x`, and the store that follows decides.
+    if others or holders.variables:
+        # Python stores the result in the attribute or the item that the array came from.
+        is_in_container = not bytecode.stores_in_variable_next(frame)
+        if others > is_in_container or not has_own_memory(inputs[0]):
+            return None
+    buffer: Tracer[None] = Tracer(None, inputs[0])
+    return buffer if holders.rebind(buffer) else None
+
+
+class Adoption:
+    """One `a[key] = value`, of which NumPy tells the value only that it wants its numbers.
+
+    It gets numbered NaNs instead. One instruction later, their places show where each entry went.
+    """
+
+    def __init__(self, frame: FrameType, target: np.ndarray, attribute: Attribute | None) -> None:
+        self._box, self._attribute, self._offset = [target], attribute, frame.f_lasti
+        self._original = target.copy()
+        self._values: list[Array] = []
+        self._count = 0
+        stepping.NextInstruction(frame, self)
+
+    @staticmethod
+    def _as_bits(a: np.ndarray) -> np.ndarray:
+        return a.real.view(f"i{a.real.itemsize}")
+
+    def marks(self, x: Tracer) -> np.ndarray:
+        size = self._original.real.itemsize
+        numbers = np.arange(self._count + 1, self._count + x.size + 1, dtype=f"i{size}")
+        self._values.append(detached(x))
+        self._count += x.size
+        return (numbers | _QUIET_NAN[size]).view(f"f{size}").reshape(x.shape)
+
+    def __call__(self, frame: FrameType) -> None:
+        bits = self._as_bits(self._box[0]).copy()
+        numbers = bits ^ _QUIET_NAN[bits.itemsize]
+        is_mark = (bits != self._as_bits(self._original)) & (numbers > 0) & (numbers <= self._count)
+        if is_mark.any():
+            self._box[0][is_mark] = self._original[is_mark]
+            buffer = self._rebound(frame)
+            entries = np.concatenate([x.reshape(-1) for x in self._values])
+            setitem(buffer, is_mark if bits.ndim else ..., entries[numbers[is_mark] - 1])
+
+    def _rebound(self, frame: FrameType) -> Tracer:
+        holders = Holders(self._box, frame)
+        is_unshared = holders.others == _AT_REST + (self._attribute is not None)
+        buffer: Tracer[None] = Tracer(None, self._box[0])
+        if not (is_unshared and has_own_memory(buffer.held) and holders.rebind(buffer)):
+            raise plain_write_error(describe(frame.f_code, self._offset))
+        if self._attribute is not None:
+            attributes, name = self._attribute
+            attributes[name] = buffer
+        return buffer
+
+
+def marks_for(x: Tracer, frame: FrameType) -> np.ndarray | None:
+    """What NumPy should store for `x`, if `frame` assigns it into an array that can be rebound."""
+    adoption = stepping.pending_action(frame)
+    if not isinstance(adoption, Adoption):
+        adoption = _begin(x, frame)
+    return None if adoption is None else adoption.marks(x)
+
+
+def _begin(x: Tracer, frame: FrameType) -> Adoption | None:
+    if not bytecode.is_storing_item(frame) or x.dtype.kind not in "fc":
+        return None
+    *path, name = bytecode.leading_names(frame) or [""]
+    variables = frame.f_locals
+    for part in path:
+        variables = getattr(variables.get(part), "__dict__", {})
+    box: list[Any] = [variables.get(name)]
+    if not _can_become_buffer(box[0]) or box[0].size > _MOST_MARKS[box[0].real.itemsize]:
+        return None
+    holders = Holders(box, frame)
+    is_own = path or any(name not in f.f_code.co_freevars for f, name in holders.variables)
+    # The interpreter holds it too, and NumPy may hold a view. The exact count comes afterwards.
+    if not is_own or holders.others > _AT_REST + bool(path) + 2:
+        return None
+    return Adoption(frame, box[0], (variables, name) if path else None)

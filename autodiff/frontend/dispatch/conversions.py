@@ -1,0 +1,158 @@
+"""A tracer's numbers, text and copies: given where no derivative is lost, and otherwise refused."""
+
+import math
+import operator
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gradients.arrays import Array
+
+from ... import storage
+from ...core.errors import TracingError
+from ...core.tracer import (
+    Tracer,
+    detached,
+    is_batched,
+    is_differentiated,
+    is_live,
+    released,
+    supply,
+)
+from ...cpython import bytecode
+from ...cpython.callsite import user_frame
+from . import adoption
+from .operands import exposed, recordable
+
+_NO_DERIVATIVE = "pass ad.stop_gradient(x) if no derivative is wanted."
+_MATH_NAMES = {"pow": "power", "fsum": "sum", "lgamma": "gammaln"}
+
+
+def _refusal(purpose: str, reader: str) -> TracingError:
+    """The error for a conversion, with the fix that suits the module and the user's instruction."""
+    frame = user_frame()
+    if bytecode.is_storing_item(frame) or bytecode.is_storing_attribute(frame):
+        return adoption.plain_write_error()
+    names = bytecode.leading_names(frame)
+    name = bytecode.callee(frame)
+    root = frame.f_globals.get(names[0]) if names else None
+    fix = f"wrap compiled code in @ad.primitive and register its gradient, or {_NO_DERIVATIVE}"
+    if name in ("float", "complex"):
+        fix = f"leave out {name}(), or {_NO_DERIVATIVE}"
+    elif name and {getattr(root, key, "") for key in ("__name__", "__module__")} & {
+        "math",
+        "cmath",
+    }:
+        twin = _MATH_NAMES.get(name, name)
+        fix = f"use {'np' if hasattr(np, twin) else 'scipy.special'}.{twin} for math.{name}."
+    elif name == "dot":
+        fix = "write a @ x or np.dot(a, x) for a.dot(x), where a is a plain array."
+    elif name in ("fill", "put", "at", "fill_diagonal", "copyto"):
+        return adoption.plain_write_error()
+    elif name in ("normal", "uniform", "exponential", "lognormal"):
+        fix = "draw standard numbers, then shift and scale them: mean + scale * rng.normal()."
+    elif reader.startswith(("numpy.ma.", "numpy.matrixlib.")):
+        fix = "use plain arrays: np.where for a mask, and @ for the product of matrices."
+    elif reader.startswith("scipy."):
+        fix = f"use a function that docs/scipy.md lists, or {fix}"
+    elif bytecode.operator(frame) or bytecode.is_comparing(frame) or isinstance(root, np.ufunc):
+        fix = "write np.array([x, y]) for a list or tuple of traced values."
+    return TracingError(
+        f"A traced value was converted to a plain {purpose}, which would lose its derivative.", fix
+    )
+
+
+def _numbers(x: Tracer, purpose: str) -> Array:
+    if is_live(x):
+        marks = adoption.marks_for(x, sys._getframe(2))
+        if marks is not None:
+            return marks
+        if is_differentiated(x):
+            raise _refusal(purpose, str(sys._getframe(2).f_globals.get("__name__")))
+    return storage.lent(x, exposed(x, purpose))
+
+
+def _array(self: Tracer, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    return np.array(_numbers(self, "array"), dtype, copy=copy or None)
+
+
+def _float(self: Tracer) -> float:
+    """Two readers of a float make no number of it: `"%f" % x`, and tests like `math.isnan`."""
+    frame = sys._getframe(1)
+    if bytecode.operator(frame) == "%":
+        return float(_shown(self))
+    if bytecode.callee(frame) in ("isnan", "isinf", "isfinite"):
+        return math.nan if np.isnan(self) else math.inf if np.isinf(self) else 0.0
+    return float(_numbers(self, "float"))
+
+
+def _index(self: Tracer) -> int:
+    if self.dtype.kind not in "iu" or self.shape:
+        raise TypeError("only integer scalar arrays can be converted to a scalar index")
+    return operator.index(released(self, "int"))
+
+
+def _integer(rounding: Callable[[Any], Any]) -> Callable[[Tracer], int]:
+    """Rounds first, so that under jit the check is on the integer and not on the float."""
+    return lambda self: int(released(rounding(self) if self.dtype.kind == "f" else self, "int"))
+
+
+def _round(self: Tracer, ndigits: int | None = None) -> Any:
+    return _integer(np.rint)(self) if ndigits is None else np.round(self, ndigits)
+
+
+def _shown(self: Tracer) -> Array:
+    """Text carries no derivative, so any trace but a recording for jit may ignore it."""
+    return self.concrete() if is_batched(self) else released(self, "text")
+
+
+def _format(self: Tracer, spec: str) -> str:
+    numbers = _shown(self)
+    if spec and is_batched(self) and not self.shape:  # one number for each example
+        return f"[{' '.join(format(x, spec) for x in numbers.ravel().tolist())}]"
+    return format(numbers, spec)
+
+
+def _hash(self: Tracer) -> int:
+    if not storage.is_scalar(self):
+        raise TypeError("unhashable type: 'numpy.ndarray'")
+    return hash(released(self, "dictionary key"))
+
+
+def _copy(self: Tracer, memo: Any = None) -> Array:
+    return recordable(detached(self))
+
+
+def _dlpack(self: Tracer, **options: Any) -> Any:
+    return _as_array(_numbers(self, "array")).__dlpack__(**options)
+
+
+def _as_array(x: Array) -> Array:
+    return x if hasattr(x, "__dlpack__") else np.asarray(x)
+
+
+for _name, _member in {
+    "array": _array,
+    "buffer": lambda self, flags: memoryview(_numbers(self, "array")),  # from Python 3.12
+    "dlpack": _dlpack,
+    "dlpack_device": lambda self: _as_array(self.concrete()).__dlpack_device__(),
+    "bool": lambda self: bool(released(self if self.dtype == bool else self != 0, "bool")),
+    "index": _index,
+    "int": _integer(np.trunc),
+    "trunc": _integer(np.trunc),
+    "floor": _integer(np.floor),
+    "ceil": _integer(np.ceil),
+    "round": _round,
+    "float": _float,
+    "complex": lambda self: complex(_numbers(self, "complex")),
+    "hash": _hash,
+    "copy": _copy,
+    "deepcopy": _copy,
+    "reduce_ex": lambda self, protocol: exposed(self, "pickle").__reduce_ex__(protocol),
+    "str": lambda self: str(_shown(self)),
+    "repr": lambda self: repr(_shown(self)),
+    "format": _format,
+}.items():
+    supply(f"__{_name}__", _member)

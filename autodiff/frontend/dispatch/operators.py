@@ -1,0 +1,143 @@
+"""Python's operators and protocols on a tracer."""
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gradients import Op
+from gradients.arithmetic import power
+from gradients.arrays import Array
+from gradients.op import UFUNC_OPS
+
+from ...core.tracer import Tracer, bind, is_live, supply
+from ...storage import is_scalar
+from . import adoption, functions, ufuncs
+from .assignment import getitem, setitem, store
+from .distances import is_half, root_op
+from .operands import READY, operand, recordable
+
+ARITHMETIC = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "truediv": np.divide,
+    "floordiv": np.floor_divide,
+    "mod": np.remainder,
+    "pow": np.power,
+    "matmul": np.matmul,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "lshift": np.left_shift,
+    "rshift": np.right_shift,
+}
+COMPARISONS = {
+    "lt": np.less,
+    "le": np.less_equal,
+    "gt": np.greater,
+    "ge": np.greater_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+}
+UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+
+
+def _defers_to(other: Any) -> bool:
+    """Whether `other` is no array, or one that wants to handle the operator itself."""
+    if isinstance(other, Tracer | list | tuple | range | np.ndarray | np.generic | float | int):
+        return False
+    is_array = hasattr(other, "__array__") or hasattr(other, "__cuda_array_interface__")
+    return not is_array or getattr(other, "__array_ufunc__", True) is None
+
+
+def _binary(op: Op, reflected: bool) -> Callable[[Tracer, Any], Array]:
+    def method(self: Tracer, other: Any) -> Array:
+        if type(other) not in READY:
+            if _defers_to(other):
+                return NotImplemented
+            other = operand(other)
+        result = bind(op, (other, self) if reflected else (self, other))
+        return result if type(result) is Tracer else recordable(result)
+
+    return method
+
+
+_any_power = _binary(power, False)
+
+
+def _power(self: Tracer, other: Any) -> Array:
+    if is_half(other) and (op := root_op(self, power)) is not power:
+        return ufuncs.apply(op, self)
+    return _any_power(self, other)
+
+
+def _in_place(op: Op) -> Callable[[Tracer, Any], Array]:
+    def method(self: Tracer, other: Any) -> Array:
+        if is_scalar(self):
+            return NotImplemented  # Python then rebinds the name, as for a NumPy scalar
+        return store(self, ufuncs.apply(op, self, other))
+
+    return method
+
+
+def _unary(op: Op) -> Callable[[Tracer], Array]:
+    def method(self: Tracer) -> Array:
+        result = bind(op, (self,))
+        return result if type(result) is Tracer else recordable(result)
+
+    return method
+
+
+def _array_ufunc(self: Tracer, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    is_plain = method == "__call__" and not kwargs
+    if is_plain and type(inputs[0]) in READY and type(inputs[-1]) in READY:
+        op = ufuncs.direct_op(ufunc)
+        if op is not None:
+            result = bind(op, inputs)
+            return result if type(result) is Tracer else recordable(result)
+    if len(kwargs) == 1 and kwargs.get("out", (None,))[0] is inputs[0]:
+        is_traced_into_plain = is_live(self) and not isinstance(inputs[0], Tracer)
+        frame = sys._getframe(1)
+        buffer = adoption.buffer_for_operator(inputs, frame) if is_traced_into_plain else None
+        if buffer is not None:
+            inputs, kwargs = (buffer, *inputs[1:]), {"out": (buffer,)}
+    return ufuncs.call(ufunc, method, inputs, kwargs)
+
+
+def _length(self: Tracer) -> int:
+    if not self.shape:
+        raise TypeError("len() of unsized object")
+    return self.shape[0]
+
+
+def _iterate(self: Tracer) -> Iterator[Array]:
+    if not self.shape:
+        raise TypeError("iteration over a 0-d array")
+    return (getitem(self, i) for i in range(self.shape[0]))
+
+
+for _name, _ufunc in ARITHMETIC.items():
+    supply(f"__{_name}__", _binary(UFUNC_OPS[_ufunc], False))
+    supply(f"__r{_name}__", _binary(UFUNC_OPS[_ufunc], True))
+    supply(f"__i{_name}__", _in_place(UFUNC_OPS[_ufunc]))
+for _name, _ufunc in COMPARISONS.items():
+    supply(f"__{_name}__", _binary(UFUNC_OPS[_ufunc], False))
+for _name, _ufunc in UNARY.items():
+    supply(f"__{_name}__", _unary(UFUNC_OPS[_ufunc]))
+for _name, _member in {
+    "array_ufunc": _array_ufunc,
+    "array_function": lambda self, function, _, args, kwargs: functions.call(
+        function, args, kwargs
+    ),
+    "pow": _power,
+    "getitem": getitem,
+    "setitem": setitem,
+    "len": _length,
+    "iter": _iterate,
+    "contains": lambda self, item: bool(np.any(self == item)),
+    "divmod": lambda self, other: (self // other, self % other),
+    "rdivmod": lambda self, other: (other // self, other % self),
+}.items():
+    supply(f"__{_name}__", _member)

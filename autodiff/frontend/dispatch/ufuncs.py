@@ -1,0 +1,95 @@
+"""`__array_ufunc__`: ufuncs with their keywords and methods."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy import power, sign, sqrt
+
+from gradients import Op
+from gradients.arrays import Array, dtype_of, is_complex
+from gradients.op import UFUNC_OPS
+from gradients.selection import where as select
+
+from ...core.tracer import Tracer, bind, is_live
+from ...storage import converted
+from . import functions
+from .assignment import store
+from .distances import is_half, root_op
+from .operands import READY, holds_tracer, operand, recordable
+
+# By method name ("reduce", "at"): a function of the ufunc and the method's own arguments.
+METHODS: dict[str, Callable[..., Any]] = {}
+
+
+def apply(op: Op, *inputs: Any) -> Array:
+    result = bind(op, [x if type(x) in READY else operand(x) for x in inputs])
+    return result if type(result) is Tracer else recordable(result)
+
+
+def loop_type(x: Array) -> Any:
+    """What `ufunc.resolve_dtypes` takes for an operand. A Python number's type is weak."""
+    return type(x) if type(x) in (int, float, complex) else dtype_of(x)
+
+
+def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if method == "__call__":
+        return _call_with_keywords(ufunc, inputs, **kwargs) if kwargs else _call(ufunc, inputs)
+    (out,) = kwargs.pop("out", (None,))
+    arguments = [*inputs, *kwargs.values()]
+    if method == "at" or any(is_live(operand(x)) for x in arguments if holds_tracer(x)):
+        result = functions.independent(METHODS[method](ufunc, *inputs, **kwargs))
+    else:
+        result = functions.call_as_constant(getattr(ufunc, method), inputs, kwargs)
+    return result if out is None else store(out, result, "unsafe")
+
+
+def _call(ufunc: np.ufunc, inputs: Any) -> Any:
+    op = UFUNC_OPS.get(ufunc)
+    if op is None or (ufunc is sign and is_complex(operand(inputs[0]))):
+        return functions.call(ufunc, tuple(inputs), {})
+    is_root = ufunc is sqrt or (ufunc is power and is_half(inputs[1]))
+    if is_root and (root := root_op(inputs[0], op)) is not op:
+        return apply(root, inputs[0])
+    return apply(op, *inputs)
+
+
+@functools.cache
+def direct_op(ufunc: np.ufunc) -> Op | None:
+    """The op that is all there is to a call of `ufunc` on one or two operands that are `READY`."""
+    return None if ufunc in (sign, sqrt, power) or ufunc.nin > 2 else UFUNC_OPS.get(ufunc)
+
+
+def _call_with_keywords(
+    ufunc: np.ufunc,
+    inputs: Any,
+    out: tuple[Any, ...] | None = None,
+    where: Any = True,
+    dtype: Any = None,
+    casting: str = "same_kind",
+    order: str = "K",
+    subok: bool = True,  # results are never of a subclass
+    **others: Any,
+) -> Any:
+    inputs = [operand(x) for x in inputs]
+    if dtype is not None:
+        loop = ufunc.resolve_dtypes(
+            (*map(loop_type, inputs), *(None,) * ufunc.nout),
+            signature=(*(None,) * ufunc.nin, *(np.dtype(dtype),) * ufunc.nout),
+            casting=casting,  # type: ignore[arg-type]
+        )
+        inputs = [converted(x, loop_dtype) for x, loop_dtype in zip(inputs, loop)]
+    if others and ufunc not in functions.COMPOSITES:
+        raise functions.unsupported(ufunc, f"`{next(iter(others))}=`")
+    with np.errstate(all=None if where is True else "ignore"):
+        result = functions.call(ufunc, tuple(inputs), others) if others else _call(ufunc, inputs)
+    results = list(result) if ufunc.nout > 1 else [result]
+    for i, target in enumerate(out or (None,) * ufunc.nout):
+        if where is not True:
+            results[i] = apply(select, where, results[i], 0 if target is None else target)
+        if target is not None:
+            results[i] = store(target, results[i], casting)
+        elif order != "K" and results[i].ndim > 1:
+            results[i] = results[i].copy(order)
+    return tuple(results) if ufunc.nout > 1 else results[0]

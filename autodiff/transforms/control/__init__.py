@@ -1,0 +1,1 @@
+"""Control flow: loops, and computing values again in place of storing them."""
