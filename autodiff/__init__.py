@@ -2,6 +2,7 @@
 
 from . import bridges, distributed, nn
 from . import frontend as _frontend  # noqa: F401  (gives tracers their NumPy behaviour)
+from . import solvers as _solvers  # noqa: F401  (stands in for SciPy's)
 from .checker import GradientCheckError, check_gradients, numeric_gradient
 from .compiler.errors import JitError, JitWarning
 from .compiler.jit import jit

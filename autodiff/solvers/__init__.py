@@ -1,0 +1,3 @@
+"""SciPy's solvers, whose results get their derivatives from the problem's equations."""
+
+from . import sparse  # noqa: F401

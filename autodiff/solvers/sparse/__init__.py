@@ -1,0 +1,1 @@
+"""Linear solvers and eigenvalues of sparse matrices and operators."""
