@@ -65,3 +65,69 @@ def test_sigmoid_and_the_slope_of_tanh(dtype):
     assert_within_4_ulp(ad.nn.sigmoid, x, reference=lambda x: 1 / (1 + np.exp(-x)))
     slope = ad.grad(lambda x: np.sum(np.tanh(x)))
     assert_within_4_ulp(slope, x, reference=lambda x: np.cosh(x) ** -2)
+
+
+def assert_same_bits(f, *args):
+    got, want = ad.jit(lambda *args: f(*args), strict=True)(*args), f(*args)
+    np.testing.assert_array_equal(got, want, strict=True)
+    np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
+@both_precisions
+def test_sines_reach_their_peaks_and_stay_below_them(dtype):
+    quarters = np.arange(-60, 60)
+    assert_same_bits(np.sin, (np.pi * (quarters + 0.5)).astype(dtype))
+    assert_same_bits(np.cos, (np.pi * quarters).astype(dtype))
+    near = np.pi / 2 * quarters[:, None] + np.geomspace(1e-12, 0.1, 500)
+    assert np.abs(ad.jit(lambda x: [np.sin(x), np.cos(x)])(near.astype(dtype))).max() == 1
+
+
+@both_precisions
+def test_bounded_functions_keep_their_range(dtype):
+    slope = ad.grad(lambda x: np.sum(np.tanh(x)))
+    f = lambda x: [np.tanh(x), ad.nn.sigmoid(x), slope(x), np.exp(-x), -np.expm1(-x)]
+    x = np.concatenate([np.geomspace(1e-20, 1e3, 20_000), [0, np.inf]]).astype(dtype)
+    values = np.array(ad.jit(f, strict=True)(x))
+    assert (values.min(axis=1) >= 0).all() and (values.max(axis=1) == 1).all()
+
+
+@both_precisions
+@pytest.mark.parametrize("f", [np.sin, np.cos, np.tanh, np.exp, np.expm1, np.log1p, ad.nn.sigmoid])
+def test_values_at_and_next_to_zero(f, dtype):
+    x = np.append(np.geomspace(1e-37, np.finfo(dtype).eps / 8, 200), 0).astype(dtype)
+    x = np.concatenate([x, -x])
+    want = f(np.zeros_like(x)) if f(0.0) else x
+    assert ad.jit(lambda x: f(x), strict=True)(x).tobytes() == want.tobytes()
+
+
+def test_the_constants_of_exp_and_log():
+    assert_same_bits(np.log, np.array([1, 2, 0.5, np.e]))
+    assert_same_bits(np.exp, np.array([0, 1, np.log(2)]))
+    assert_same_bits(ad.nn.softplus, np.array([0.0, 40, 800, -800]))
+
+
+@both_precisions
+def test_powers_that_a_float_holds_are_exact(dtype):
+    largest = 2 ** (np.finfo(dtype).nmant + 1)
+    roots = [*range(1, 400), *np.random.default_rng(0).integers(2**26, size=2000).tolist()]
+    cases = [
+        ((root / scale) ** q, p / q, root**p / scale**p)
+        for root in roots
+        for scale in (1, 8)
+        for q in (1, 2, 4)
+        for p in range(34)
+        if root ** max(p, q) < largest
+    ]
+    cases += [(2.0**j, k, 2.0 ** (j * k)) for j in (-3, 1, 2) for k in range(-40, 41)]
+    cases += [(10, k, float(f"1e{k}")) for k in range(-22, 23)]
+    x, y, want = np.array(cases, dtype).T.copy()
+    np.testing.assert_array_equal(ad.jit(lambda x, y: x**y, strict=True)(x, y), want)
+
+
+@both_precisions
+def test_powers_of_zero_and_one(dtype):
+    x = arguments(dtype, 500)
+    for exponent in (0, 1):
+        assert_same_bits(np.power, x, np.full_like(x, exponent))
+    assert_same_bits(np.power, np.ones_like(x), x)
+    assert_same_bits(np.power, np.full_like(x, -0.0), x)

@@ -1,6 +1,7 @@
 """exp, log, tanh, sin, cos and pow on whole vectors, within 4 ulp.
 
-Each reduces its argument and sums a Taylor series. Rare arguments go to the C library.
+Each reduces its argument and sums a series. Rare arguments go to the C library. No result leaves
+its function's range, and one that a float holds exactly, such as cos(0) or 10**3, is exact.
 """
 
 import math
@@ -45,6 +46,16 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     return terms[0]
 
 
+def _shortened(series: Sequence[float], count: int, limit: float) -> list[float]:
+    """`count` coefficients that stand for a longer series on [0, limit], by Chebyshev's method."""
+    terms = list(series)
+    for n in range(len(terms) - 1, count - 1, -1):
+        last = terms.pop()
+        for k in range(n):
+            terms[k] -= last * (-limit / 4) ** (n - k) * math.comb(n + k, 2 * k) * 2 * n / (n + k)
+    return terms
+
+
 def _pieces(number: Fraction, bits: int, count: int) -> list[float]:
     """Terms that add up to `number`. All but the last are short, so their multiples are exact."""
     found = []
@@ -75,36 +86,44 @@ def _clipped(x: Vector, low: float, high: float) -> Vector:
     return x.test(">", high).select(high, x)
 
 
-def _exp_parts(x: Vector, tail: Vector | None = None) -> tuple[Vector, Vector]:
-    """n and q such that exp(x + tail) is 2**n * (1 + q)."""
-    n = x.times_plus(float(1 / _LN2), _rounder(x)) - _rounder(x)
+def _halvings(x: Vector) -> Vector:
+    """The n for which exp(x) is nearest to 2**n."""
+    return x.times_plus(float(1 / _LN2), _rounder(x)) - _rounder(x)
+
+
+def _exp_parts(x: Vector) -> tuple[Vector, Vector, Vector]:
+    """n, r and a smaller rest such that exp(x) is 2**n * (1 + r + rest)."""
+    n = _halvings(x)
     for piece in _ln2(x):
         x = n.times_plus(-piece, x)
-    x = x if tail is None else x + tail
-    series = [1 / math.factorial(k) for k in range(2, 14 if _is_double(x) else 8)]
-    return n, (x * x).times_plus(_polynomial(x, series), x)
+    series = [1 / math.factorial(k) for k in range(2, 18 if _is_double(x) else 8)]
+    if _is_double(x):
+        even, odd = (_shortened(series[k::2], 5, float(_LN2 / 2) ** 2) for k in (0, 1))
+        series = [c for pair in zip(even, odd) for c in pair]
+    return n, x, x * x * _polynomial(x, series)
 
 
-def exp(x: Vector, tail: Vector | None = None) -> Vector:
+def exp(x: Vector) -> Vector:
     limit = 750 if _is_double(x) else 105
-    n, q = _exp_parts(_clipped(x, -limit, limit), tail)
+    n, r, rest = _exp_parts(_clipped(x, -limit, limit))
     half = n.times_plus(0.5, _rounder(n)) - _rounder(n)  # 2**n itself may be out of range
-    scale = _two_to(half)
-    return q.times_plus(scale, scale) * _two_to(n - half)
+    line = r + 1
+    return (line + (rest + (r - (line - 1)))) * _two_to(half) * _two_to(n - half)
 
 
 def expm1(x: Vector) -> Vector:
-    n, q = _exp_parts(_clipped(x, -40, 710 if _is_double(x) else 89))
+    n, r, rest = _exp_parts(_clipped(x, -40, 710 if _is_double(x) else 89))
     half = _two_to(n - 1)
-    return abs(x).test("<", 1e-20).select(x, q.times_plus(half, half - 0.5) * 2)
+    return abs(x).test("<", 1e-20).select(x, (r + rest).times_plus(half, half - 0.5) * 2)
 
 
 def tanh(x: Vector) -> Vector:
     twice = abs(x) * 2
-    n, q = _exp_parts(twice.test(">", 40).select(40, twice))
+    n, r, rest = _exp_parts(twice.test(">", 40).select(40, twice))
     scale = _two_to(n)
-    rise = q.times_plus(scale, scale - 1)
-    return (rise / (rise + 2)).intrinsic("copysign", x)
+    rise = (r + rest).times_plus(scale, scale - 1)
+    is_straight = twice.test("<", math.sqrt(np.finfo(x.dtype).eps))
+    return is_straight.select(x, (rise / (rise + 2)).intrinsic("copysign", x))
 
 
 def _log_parts(x: Vector) -> tuple[Vector, Vector]:
@@ -116,19 +135,22 @@ def _log_parts(x: Vector) -> tuple[Vector, Vector]:
     return biased.convert("bitcast", x.dtype) - (2.0**info.nmant + info.maxexp - 1), mantissa - 1
 
 
-def _atanh_tail(s: Vector, terms: int) -> Vector:
+def _atanh_tail(s: Vector, count: int) -> Vector:
     """log((1 + s) / (1 - s)) / s - 2."""
-    square = s * s
-    return square * _polynomial(square, [2 / (2 * k + 3) for k in range(terms)])
+    square, series = s * s, [2 / (2 * k + 3) for k in range(count + 5)]
+    return square * _polynomial(square, _shortened(series, count, (3 - math.sqrt(8)) ** 2))
+
+
+def _log_of_parts(n: Vector, f: Vector) -> Vector:
+    s, (high, low) = f / (f + 2), _ln2(f)
+    small = s.times_plus(_atanh_tail(s, 7 if _is_double(f) else 3) - f, n * low)
+    return n.times_plus(high, f + small)
 
 
 def log(x: Vector) -> Vector:
     is_tiny = x.test("<", np.finfo(x.dtype).smallest_normal)
     n, f = _log_parts(is_tiny.select(x * 2.0**64, x))
-    n = is_tiny.select(n - 64, n)
-    s, (high, low) = f / (f + 2), _ln2(x)
-    small = s.times_plus(_atanh_tail(s, 10 if _is_double(x) else 4) - f, n * low)
-    result = x.test("<", math.inf).select(n.times_plus(high, f + small), x)
+    result = x.test("<", math.inf).select(_log_of_parts(is_tiny.select(n - 64, n), f), x)
     return x.test("<=", 0).select(x.test("==", 0).select(-math.inf, x.like(math.nan)), result)
 
 
@@ -138,20 +160,27 @@ def log1p(x: Vector) -> Vector:
     return rounded.test("==", 1).select(x, lost.test("==", lost).select(main + lost, main))
 
 
+def _wave_series(square: Vector, first: int, count: int) -> Vector:
+    """(cos(r) - 1) / r**2 if the `first` power is 2, and (sin(r) - r) / r**3 if it is 3."""
+    series = [-((-1) ** k) / math.factorial(2 * k + first) for k in range(count + 3)]
+    return _polynomial(square, _shortened(series, count, (math.pi / 4) ** 2))
+
+
 def _sine(x: Vector, name: str) -> Vector:
-    """sin or cos, as plus or minus the sine of the distance to the nearest zero."""
-    phase, is_double = 0.5 * (name == "cos"), _is_double(x)
-    rounder = 1.5 * 2.0 ** np.finfo(x.dtype).nmant
-    turns = (x.times_plus(float(1 / _PI), phase) if phase else x * float(1 / _PI)) + rounder
-    zero, r = (turns - rounder) - phase, x
-    for piece in _pieces(_PI, 32, 4) if is_double else _pieces(_PI, 12, 5):
-        r = zero.times_plus(-piece, r)
-    series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(1, 11 if is_double else 7)]
-    square = r * r
-    sine = (r * square).times_plus(_polynomial(square, series), r)
-    sign = turns.bits().binary("shl", 8 * x.dtype.itemsize - 1)
-    result = (sine.bits() ^ sign).convert("bitcast", x.dtype)
-    result = result if phase else x.test("==", 0).select(x, result)
+    """sin or cos, from the distance to the nearest zero or peak."""
+    is_double, rounder = _is_double(x), 1.5 * 2.0 ** np.finfo(x.dtype).nmant
+    shifted = x.times_plus(float(2 / _PI), rounder)
+    quarters, r = shifted - rounder, x
+    for piece in _pieces(_PI / 2, 32, 4) if is_double else _pieces(_PI / 2, 12, 5):
+        r = quarters.times_plus(-piece, r)
+    square, count = r * r, 6 if is_double else 3
+    near_zero = (r * square).times_plus(_wave_series(square, 3, count), r)
+    near_peak = square.times_plus(_wave_series(square, 2, count + 1), 1)
+    quadrant, top = shifted.bits() + int(name == "cos"), 8 * x.dtype.itemsize - 1
+    size = quadrant.binary("shl", top).test("<", 0).select(near_peak, near_zero)
+    sign = quadrant.binary("shl", top - 1) & -(2**top)
+    result = (size.bits() ^ sign).convert("bitcast", x.dtype)
+    result = x.test("==", 0).select(x, result) if name == "sin" else result
     return _unless(abs(x).test(">", 2**20 if is_double else 2**11), result, name, x)
 
 
@@ -174,23 +203,38 @@ def _long_log(x: Vector) -> tuple[Vector, Vector]:
     ) * inverse
     head = n * high + s * 2
     rest = ((n * high - head) + s * 2) + s.times_plus(
-        _atanh_tail(s, 11), s_error.times_plus(2, n * low)
+        _atanh_tail(s, 8), s_error.times_plus(s.times_plus(s * 2, 2), n * low)
     )
     total = head + rest
     return total, (head - total) + rest
 
 
+def _long_exp(x: Vector, tail: Vector) -> Vector:
+    """exp(x + tail) for a normal result. Only its last sum rounds much, so 10**3 is exact."""
+    n, (high, low) = _halvings(x), _ln2(x)
+    x, tail = n.times_plus(-high, x), n.times_plus(-low, tail)
+    r = x + tail
+    line, half = r + 1, r * 0.5
+    parabola = r.intrinsic("fma", half, line)
+    lost = r.intrinsic("fma", half, line - parabola) + (r - (line - 1))
+    lost = ((x - r) + tail).times_plus(parabola, lost)
+    series = _polynomial(r, [1 / math.factorial(k) for k in range(3, 15)])
+    return (parabola + (r * r * r).times_plus(series, lost)) * _two_to(n)
+
+
 def power(x: Vector, y: Vector) -> Vector:
-    if not _is_double(x):
-        wide = [v.convert("fpext", np.float64) for v in (x, y)]
-        return power(*wide).convert("fptrunc", x.dtype)
-    size = abs(x)
-    high, low = _long_log(size)
-    product = y * high
-    result = exp(product, y.times_plus(low, y.intrinsic("fma", high, -product)))
+    size, info = abs(x), np.finfo(x.dtype)
+    if _is_double(x):
+        high, low = _long_log(size)
+        log_ = y * high
+        result = _long_exp(log_, y.times_plus(low, y.intrinsic("fma", high, -log_)))
+        is_usual = abs(y).test("<=", _LARGEST_EXPONENT) & abs(log_).test("<", 708)
+    else:
+        wide_size, wide_y = (v.convert("fpext", np.float64) for v in (size, y))
+        result = exp(wide_y * _log_of_parts(*_log_parts(wide_size))).convert("fptrunc", x.dtype)
+        is_usual = abs(y).test("<", math.inf)
     half = y * 0.5
     is_odd = half.intrinsic("trunc").test("!=", half)
-    is_usual = size.test(">=", np.finfo(float).smallest_normal) & size.test("<", math.inf)
-    is_usual &= abs(y).test("<=", _LARGEST_EXPONENT)
+    is_usual &= size.test(">=", info.smallest_normal) & size.test("<", math.inf)
     is_usual &= x.test(">", 0) | y.intrinsic("trunc").test("==", y)
     return _unless(~is_usual, (is_odd & x.test("<", 0)).select(-result, result), "pow", x, y)

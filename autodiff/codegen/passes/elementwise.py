@@ -49,9 +49,9 @@ def _sigmoid(b: Builder, x: Value) -> Value:
 
 def _sech_squared(b: Builder, x: Value) -> Value:
     small = _decay(b, b.map("add", x, x))
-    cross = b.map("multiply", small, b.map("add", _constant(b, 2, x), small))
+    gap = b.map("subtract", _constant(b, 1, x), small)
     top = b.map("multiply", _constant(b, 4, x), small)
-    return b.map("divide", top, b.map("add", _constant(b, 1, x), cross))
+    return b.map("divide", top, b.map("add", top, b.map("multiply", gap, gap)))  # at most 1
 
 
 def _logaddexp(b: Builder, x: Value, y: Value) -> Value:
