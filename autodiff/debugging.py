@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradients import Op
+from gradients import Op, donation
 from gradients.arrays import Array, has_memory, is_inexact, namespace
-from gradients.indexing import donated
 
 from .core import trees
 from .core.backward import BackwardPass
@@ -159,7 +158,7 @@ class _Debugger(Trace):
             if not isinstance(x, Tracer) and (bad := _non_finite(x)) is not None:
                 taints[i] = {self._origin(op.name, "was given a NaN or infinite constant"): bad}
         if any(taints):
-            donated.clear()  # the op will run again on these inputs
+            donation.withdraw()  # the op will run again on these inputs
         y = op.impl(*values, **attrs)
         found = [np.complex128(x) if type(x) is complex else x for x in _each(y)]
         for i, x in enumerate(found):

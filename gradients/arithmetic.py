@@ -46,7 +46,7 @@ def _power(a: Array, b: Array) -> Array:
     return np.power(a, b)
 
 
-def _power_by_base(g: Array, a: Array, b: Array) -> Array:
+def power_by_base(g: Array, a: Array, b: Array) -> Array:
     if type(b) not in (int, float):
         # x**0 is constant at 0 too, where the formula would give 0 * inf.
         a, is_negative = np.where((a == 0) & (b == 0), 1, a), np.real(b) < 0
@@ -70,7 +70,7 @@ def _power_by_exponent(a: Array, b: Array, y: Array) -> Array:
     return y * np.log(base)
 
 
-power = elementwise("Pow", _power, _power_by_base, _power_by_exponent, ufunc=np.power)
+power = elementwise("Pow", _power, power_by_base, _power_by_exponent, ufunc=np.power)
 
 
 # A complex derivative that lands on a real value keeps its real part, which makes these right.

@@ -24,6 +24,10 @@ class Traced:
         """The plain array beneath every trace."""
         raise NotImplementedError
 
+    def traces(self) -> list[Any]:
+        """The open traces that follow it."""
+        raise NotImplementedError
+
 
 class Spec:
     """The shape and dtype of a value that is not kept."""

@@ -5,11 +5,12 @@ the op's integer index arrays.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from . import donation
 from .arrays import Array, Shape, Spec, filled, namespace, shape_of
 from .batching import batch_size, with_batch, with_rank
 from .op import Op, constant, linear
@@ -20,9 +21,6 @@ Key = tuple[Any, ...]
 ARRAY = "array"
 ALL = slice(None)
 
-# Ids of arrays that nothing else holds. The next write to one may happen in place.
-donated: set[int] = set()
-
 
 def fill_key(key: Key, indices: Sequence[Array]) -> Key:
     if not indices:
@@ -32,8 +30,7 @@ def fill_key(key: Key, indices: Sequence[Array]) -> Key:
 
 
 def _writable(x: Array) -> Array:
-    if id(x) in donated:
-        donated.discard(id(x))
+    if donation.take(x):
         return x
     xp = namespace(x)
     return xp.array(x, order="C" if 0 in getattr(x, "strides", ()) else "K")
@@ -127,14 +124,15 @@ def _batch_write(op: Op, inputs: Sequence[Array], batched: Sequence[bool], key: 
     size = batch_size(inputs, batched)
     x, value = with_batch(inputs[0], batched[0], size), inputs[1]
     shapes = [shape_of(i)[b:] for i, b in zip(inputs[2:], batched[2:])]
-    rank = _part_ndim(key, x.ndim - 1, shapes)
+    rank = part_ndim(key, x.ndim - 1, shapes)
     key, indices, axis, part_axis = _batched_key(key, x.ndim - 1, inputs[2:], batched[2:], size)
     if batched[1] or (part_axis and shape_of(value)):
         value = _move_axis(with_rank(value if batched[1] else value[None], rank), 0, part_axis)
     return _move_axis(op(_move_axis(x, 0, axis), value, *indices, key=key), axis, 0)
 
 
-def _part_ndim(key: Key, ndim: int, index_shapes: Sequence[Shape]) -> int:
+def part_ndim(key: Key, ndim: int, index_shapes: Iterable[Shape]) -> int:
+    """How many axes the key selects from an array with `ndim`."""
     removed = sum(entry is ARRAY or isinstance(entry, int) for entry in key)
     return ndim - removed + key.count(None) + max(map(len, index_shapes), default=0)
 

@@ -126,7 +126,7 @@ def unchanged(inputs: Any, y: Any, attrs: Any, g: Array, like: Any) -> Array:
     return g
 
 
-def _times_partial(partial: Formula | complex | None) -> Rule | None:
+def times_partial(partial: Formula | complex | None) -> Rule | None:
     if partial is None:
         return None
     if callable(partial):
@@ -158,7 +158,7 @@ def elementwise(
             name,
             impl,
             "elementwise",
-            vjps=tuple(map(_times_partial, partials)),
+            vjps=tuple(map(times_partial, partials)),
             jvp=_adapt(jvp),
             batch=broadcasting(),
             reach=tuple(map(_adapt, picks)),

@@ -37,6 +37,8 @@ Visit = Callable[[ForwardOperation, list[Any], list[Array]], None]
 class _VisitingTape(ReverseTrace):
     """Shows `visit` each record, with its plain inputs and its floating-point outputs."""
 
+    recomputes = False  # it looks inside `checkpoint` too
+
     def __init__(self, registry: GradientRegistry | None, visit: Visit) -> None:
         super().__init__(persistent=True, registry=registry)
         self.visit = visit
@@ -45,11 +47,7 @@ class _VisitingTape(ReverseTrace):
         # Holding the inputs keeps a write from changing them in place.
         inputs = [x.concrete() if isinstance(x, Tracer) else x for x in args]
         count = len(self.operations)
-        segments, self.segments = self.segments, None  # look inside `checkpoint` too
-        try:
-            y = super().process(op, args, attrs)
-        finally:
-            self.segments = segments
+        y = super().process(op, args, attrs)
         if len(self.operations) > count and (record := self.operations[-1]).op is op:
             outputs = zip(y if type(y) is tuple else (y,), record.slots)
             self.visit(record, inputs, [plain(x) for x, slot in outputs if slot is not None])

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gradients import donation
 from gradients.arrays import Array, shape_of
-from gradients.indexing import donated
 
 from .memory import ARENA, Memory, is_whole
 from .passes.checks import OffPath
@@ -57,11 +57,7 @@ def call_step(value: Value, memory: Memory, backend: Any) -> Callable[[Slots], N
 
     def write(slots: Slots) -> None:
         args = [read(slots) for read in readers]
-        donated.add(id(args[0]))
-        try:
-            result = function(*args)
-        finally:
-            donated.discard(id(args[0]))
+        result = donation.giving_up([id(args[0])], function, *args)
         if result is not args[0]:
             args[0][...] = result
 

@@ -5,7 +5,6 @@ A gradient may have a mask of the entries that the target reached; elsewhere it 
 """
 
 import cmath
-import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -40,6 +39,7 @@ class BackwardPass:
         self.masks: dict[Slot, Array] = {}
         self.found: dict[Slot, Array] = {}
         self._targets: list[tuple[Array, Array | None]] = []
+        self._finite: Array = None
 
     def seed(self, slot: Slot, value: Array, g: Array, mask: Array | None = None) -> None:
         self._targets.append((value, mask))
@@ -196,13 +196,14 @@ class BackwardPass:
             flat = numbers.ravel("K")
             if not cmath.isnan(flat.dot(flat)):  # the fastest scan for a NaN
                 return d
-        finite = self._targets_are_finite
+        if self._finite is None:
+            self._finite = self._targets_are_finite()
+        finite = self._finite
         if finite is False:
             return d
         overflowed = (g == 0) & np.isinf(rule(record.saved, record.result, record.attrs, 1, None))
         return np.where(overflowed if finite is True else overflowed & finite, 0, d)
 
-    @functools.cached_property
     def _targets_are_finite(self) -> Array:
         finite: Array = True
         for value, mask in self._targets:

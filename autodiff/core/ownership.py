@@ -5,9 +5,8 @@ from typing import Any
 
 from numpy import generic, ndarray
 
-from gradients import Op
+from gradients import Op, donation
 from gradients.arrays import Array
-from gradients.indexing import donated
 
 from ..cpython.references import is_sole
 from .tracer import Tracer, bind
@@ -42,8 +41,5 @@ def sole_arrays(holder: Any) -> list[int]:
 def write_to(holder: Any, op: Op, args: Sequence[Array], attrs: dict[str, Any]) -> Array:
     """`op(target, *args)` for a tracer or a box's value, which the caller then replaces."""
     ids = sole_arrays(holder)
-    donated.update(ids)
-    try:
-        return bind(op, (holder if isinstance(holder, Tracer) else holder.held, *args), attrs)
-    finally:
-        donated.difference_update(ids)
+    target = holder if isinstance(holder, Tracer) else holder.held
+    return donation.giving_up(ids, bind, op, (target, *args), attrs)

@@ -6,6 +6,7 @@ from typing import Any
 
 from gradients import Op
 from gradients.arrays import Array, Spec
+from gradients.squares import UNKNOWN, Zeros
 
 from ..cpython.callsite import describe
 from .errors import TapeError
@@ -19,11 +20,12 @@ def placeholder(name: str) -> Op:
 class Slot(Spec):
     """A value that can receive a gradient: a watched one, or an operation's output."""
 
-    __slots__ = ("hazard",)
+    __slots__ = ("__weakref__", "hazard", "zeros")
     hazard: bool  # whether a zero gradient could become NaN between here and a source
+    zeros: Zeros
 
-    def __init__(self, value: Array, hazard: bool = False) -> None:
-        self.shape, self.dtype, self.hazard = value.shape, value.dtype, hazard
+    def __init__(self, value: Array, hazard: bool = False, zeros: Zeros = UNKNOWN) -> None:
+        self.shape, self.dtype, self.hazard, self.zeros = value.shape, value.dtype, hazard, zeros
 
 
 class ForwardOperation(Slot):
@@ -67,6 +69,11 @@ class ForwardOperation(Slot):
     def line(self) -> str:
         """The user's line that ran this operation."""
         return describe(self.code, self.offset)
+
+    def forget(self) -> None:
+        """Let go of the values, and of the earlier records."""
+        self.saved = self.parents = ()
+        self.result = self.ports = None
 
     def _readable(self, values: Sequence[Any], role: str) -> Sequence[Array]:
         if self.saved and not any(isinstance(value, Spec) for value in values):

@@ -73,3 +73,10 @@ class Snapshots:
 
     def clear(self) -> None:
         self._latest.clear()
+
+
+class NoSnapshots(Snapshots):
+    """For values that nobody can change, or that will not be kept."""
+
+    def take(self, x: Any) -> Array:
+        return detached(x) if isinstance(x, Tracer) else x

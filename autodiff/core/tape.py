@@ -1,54 +1,51 @@
 """The tape: records operations on watched values, and answers with gradients."""
 
 import threading
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from sys import _getframe
-from typing import Any, Literal, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 from numpy import ndarray  # by name, since `np.ndarray` is a property while a trace is open
 
-from gradients import Op
+from gradients import Op, donation, squares
 from gradients.arrays import Array, Spec, filled, is_complex, is_inexact
-from gradients.indexing import donated
 from gradients.op import EVERYTHING, OUTPUT
+from gradients.squares import FLAT, PRODUCTS, SOURCES, UNKNOWN
 
 from ..cpython.callsite import is_internal, user_frame
 from . import trees
 from .backward import BackwardPass
 from .entry import entry_point
-from .errors import ArgumentError, TapeError, TracingError
+from .errors import ArgumentError, TapeError
 from .ownership import Box
+from .probing import would_break
 from .record import ForwardOperation, Slot
 from .registry import GradientRegistry, default_registry
-from .snapshots import Snapshots
-from .trace import Trace, state
+from .snapshots import NoSnapshots, Snapshots
+from .ties import TESTS, DifferentiatingTrace, Tie, tie_error
+from .trace import state
 from .tracer import Tracer, bind, detached, layers
 from .values import differentiable, direction, fresh
 
 Unconnected = Literal["zero", "none", "raise"]
 
 
-class DifferentiatingTrace(Trace):
-    """Base of both modes: a value that carries a derivative hands out no numbers."""
+class Diversion(Protocol):
+    """What takes a tape's ops inside `checkpoint`."""
 
-    differentiates = True
+    def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any: ...
 
-    def release(self, tracer: Any, purpose: str) -> None:
-        if purpose not in ("bool", "int", "text"):
-            raise TracingError(
-                f"A traced value was converted to a plain {purpose}, which would lose its "
-                "derivative. The math module, compiled code, and writing into an array that "
-                "was made before the call all do this.",
-                "use np.exp for math.exp; make the buffer inside the function (np.zeros, or "
-                "np.array(a) for a.copy()); use a @ x for a.dot(x); wrap compiled code in "
-                "@ad.primitive; or pass ad.stop_gradient(x) if no derivative is wanted.",
-            )
+    def cut(self) -> None:
+        """Leave the tape with records from which it can answer."""
 
 
 class ReverseTrace(DifferentiatingTrace):
     """Reverse mode. Transforms use it as it is, and `ad.Tape` adds what needs their layer."""
+
+    recomputes = True  # whether it heeds `checkpoint`
+    diversion: Diversion | None = None
 
     def __init__(self, persistent: bool = False, registry: GradientRegistry | None = None) -> None:
         super().__init__()
@@ -57,7 +54,8 @@ class ReverseTrace(DifferentiatingTrace):
         self.operations: list[ForwardOperation] = []
         self.watched: list[Slot] = []
         self.snapshots = Snapshots()
-        self.segments: Any = None  # inside `checkpoint`, what takes the ops in the tape's place
+        self._ties: list[tuple[Tie, str]] = []  # on which branches have hung, with their lines
+        self._unbroken: set[Slot] = set()  # the sources that are known to break none of them
         self._answering = threading.RLock()
         self._spent = False
 
@@ -67,9 +65,9 @@ class ReverseTrace(DifferentiatingTrace):
         self._require_unspent()
         return super().__enter__()
 
-    def __exit__(self, *exception: Any) -> None:
+    def close(self, _: object = None) -> None:
         self.snapshots.clear()
-        super().__exit__(*exception)
+        super().close()
 
     def watch(self, value: Any) -> Any:
         """A traced copy of an array, a float or a nesting of them. Compute with the copy."""
@@ -94,25 +92,27 @@ class ReverseTrace(DifferentiatingTrace):
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         """This is the cost of every eager op, so the cases of one and two inputs are unrolled."""
-        if self.segments is not None:
-            return self.segments.process(op, args, attrs)
+        is_square = False
         if op.name in self.registry.user_rules or op.transparent:
-            donated.clear()  # the rule may read an array that a write replaces
+            donation.withdraw()  # the rule may read an array that a write replaces
             y, parents, saved, needed, hazard = self._apply(op, args, attrs, EVERYTHING)
+            zeros = UNKNOWN
         elif op.kind == "constant":
             values = [x.held if isinstance(x, Tracer) and x.owner is self else x for x in args]
-            return bind(op, values, attrs)
+            return self.tested(op, args, values, attrs) if op in TESTS else bind(op, values, attrs)
         elif len(args) == 2:
             a, b = args
             first = second = None
-            needed, hazard = 0, False
+            needed, hazard, zeros = 0, False, UNKNOWN
             if type(a) is Tracer and a.owner is self:
                 first, a = a.link, a.held
-                needed, hazard = op.reads[0], first.hazard
+                needed, hazard, zeros = op.reads[0], first.hazard, first.zeros
             if type(b) is Tracer and b.owner is self:
                 second, b = b.link, b.held
                 needed |= op.second_reads
                 hazard |= second.hazard
+                zeros = zeros or second.zeros
+                is_square = first is not None and op in PRODUCTS and _are_twins(first, second)
             if attrs or isinstance(a, Tracer) or isinstance(b, Tracer):
                 y = bind(op, (a, b), attrs)
             else:
@@ -130,10 +130,11 @@ class ReverseTrace(DifferentiatingTrace):
             (x,) = args
             a, needed = x.held, op.reads[0]
             y = bind(op, (a,), attrs) if isinstance(a, Tracer) else op.impl(a, **attrs)
-            parents, hazard = (x.link,), x.link.hazard
+            parents, hazard, zeros = (x.link,), x.link.hazard, x.link.zeros
             saved = (a,) if needed & 2 else parents
         else:
             y, parents, saved, needed, hazard = self._apply(op, args, attrs, 0)
+            zeros = FLAT  # so that it is looked into
 
         frame = _getframe(3)
         if is_internal[frame.f_code.co_filename]:
@@ -144,6 +145,7 @@ class ReverseTrace(DifferentiatingTrace):
         record.parents, record.saved = parents, saved
         record.result = y if needed & OUTPUT else None
         record.hazard = op.hazardous or (hazard and op.reach != ())
+        record.zeros = UNKNOWN
         if type(y) is not ndarray:
             if type(y) is tuple:
                 return self._record_several(record, y)
@@ -153,8 +155,38 @@ class ReverseTrace(DifferentiatingTrace):
         record.dtype = dtype = y.dtype
         if dtype.kind not in "fc":
             return y
+        if zeros or is_square or op in SOURCES:
+            _note_zeros(record, args, is_square)
         self.operations.append(record)
         return Tracer(self, y, record)
+
+    record = process  # which stays the tape's own during a diversion
+
+    @contextmanager
+    def diverted(self, diversion: Diversion) -> Iterator[None]:
+        snapshots = self.snapshots
+        try:
+            vars(self).update(process=diversion.process, diversion=diversion)
+            self.snapshots = NoSnapshots()
+            yield
+        finally:
+            del vars(self)["process"], self.diversion
+            self.snapshots = snapshots
+
+    def note_tie(self, tie: Tie, line: str) -> None:
+        self._ties.append((tie, line))
+        self._unbroken.clear()
+
+    def _refuse_broken_ties(self, sources: Sequence[Slot]) -> None:
+        ties = self._ties
+        breaks = lambda some: would_break(
+            self, self.operations, self.registry, sources, [tie for tie, _ in some]
+        )
+        if not self._unbroken.issuperset(sources) and breaks(ties):
+            while half := len(ties) // 2:
+                ties = ties[:half] if breaks(ties[:half]) else ties[half:]
+            raise tie_error(ties[0][1])
+        self._unbroken.update(sources)
 
     def _apply(
         self, op: Op, args: Sequence[Any], attrs: dict[str, Any], needed: int
@@ -238,14 +270,20 @@ class ReverseTrace(DifferentiatingTrace):
             seeds = state.debugger.follow_seeds(self, seeds)
         with self._answering, self.switched(False):
             self._require_unspent()
+            if self.diversion is not None:
+                self.diversion.cut()
+            if sources:
+                self.require_sound()
+            if self._ties:
+                self._refuse_broken_ties(sources)
             self._spent = free
-            if self.segments is not None:
-                self.segments.cut()
             backward = BackwardPass(self.registry, sources)
             for y, g, mask in seeds:
                 backward.seed(y.link, y.held, np.conj(g) if is_complex(g) else g, mask)
             prune = not backward.sources.issuperset(self.watched)
             found = backward.run(self.operations, free, prune)
+            if free:
+                self._ties.clear()
         return [
             Box(np.conj(found[x]) if x.dtype.kind == "c" and x in found else found.get(x))
             for x in sources
@@ -298,3 +336,26 @@ class ReverseTrace(DifferentiatingTrace):
                 "This tape has already answered, and freed its values.",
                 "use ad.Tape(persistent=True) to ask more than once.",
             )
+
+
+def _note_zeros(record: ForwardOperation, args: Sequence[Any], is_square: bool) -> None:
+    if record.dtype.kind == "f":
+        known = [None if parent is None else parent.zeros for parent in record.parents]
+        record.zeros = FLAT if is_square else squares.zeros_of(record.op, known, args)
+        if known[0] is FLAT:
+            record.op = squares.flat_root(record.op, args)
+
+
+def _are_twins(a: Slot | None, b: Slot | None, depth: int = 3) -> bool:
+    """Whether both are one value, or one short expression written twice, as in `x[0] * x[0]`."""
+    if a is b:
+        return a is not None
+    if not (depth and isinstance(a, ForwardOperation) and isinstance(b, ForwardOperation)):
+        return False
+    return (
+        a.op is b.op
+        and len(a.parents) == len(b.parents) > 0
+        and all(_are_twins(x, y, depth - 1) for x, y in zip(a.parents, b.parents))
+        and a.op.kind != "opaque"
+        and a.attrs == b.attrs
+    )

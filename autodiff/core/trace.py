@@ -1,7 +1,8 @@
 """What the tape, forward mode, vmap and jit have in common: each is one level of tracing."""
 
+import functools
 import itertools
-import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from types import TracebackType
@@ -11,19 +12,11 @@ from gradients import Op
 
 from ..cpython.callsite import raising_line
 from .errors import AutodiffError, TracingError
+from .refusals import first_swallowed
+from .threads import state
 
-
-class ThreadState(threading.local):
-    open: tuple["Trace", ...] = ()  # the traces that are open in this thread
-    opaque = False  # inside the body of a primitive, which gets plain NumPy
-    debugger: Any = None  # the trace of `debug_nans`, inside that block
-    intercept: Callable[..., Any] | None = None  # runs primitives on behalf of `jit`
-
-
-state = ThreadState()
-
-# Called with True when a thread opens its first trace, and with False when it closes its last.
-listeners: list[Callable[[bool], None]] = []
+# Called when a thread has opened its first trace or closed its last, and again after an interrupt.
+listeners: list[Callable[[], None]] = []
 
 _levels = itertools.count(1)
 
@@ -32,11 +25,29 @@ _levels = itertools.count(1)
 def opaque() -> Iterator[None]:
     """Run code that must see NumPy as it is."""
     before = state.opaque, state.intercept
-    state.opaque, state.intercept = True, None
     try:
+        state.opaque, state.intercept = True, None
         yield
     finally:
         state.opaque, state.intercept = before
+
+
+class _SureExit:
+    """An `__exit__` that closes its trace even if Ctrl-C keeps it from running, or stops it.
+
+    A `with` statement takes it before it enters, and drops it however the block ends.
+    """
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function = function
+
+    def __get__(self, trace: "Trace | None", owner: type) -> Callable[..., None]:
+        if trace is None:
+            return self._function
+        bound = functools.partial(self._function, trace)
+        if not trace.is_open:
+            trace._unfinished = weakref.ref(bound, trace.close)
+        return bound
 
 
 class Trace:
@@ -44,11 +55,13 @@ class Trace:
 
     differentiates = False
     batches = False
+    refusals: tuple[AutodiffError, ...] = ()  # those raised while it was recording
 
     def __init__(self) -> None:
         self.level: float = 0
         self.active = False  # while False, its tracers act as the values that they wrap
         self.is_open = False
+        self._unfinished: object = None
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         """Apply `op` to arguments of which at least one is this trace's, and none is higher."""
@@ -57,26 +70,38 @@ class Trace:
     def release(self, tracer: Any, purpose: str) -> None:
         """Permit `tracer`'s numbers to be read, or raise. `purpose` names the reader."""
 
+    def require_sound(self) -> None:
+        """Raise a refusal again if it was caught, since the run then went another way."""
+        if self.refusals and (error := first_swallowed(self.refusals)):
+            raise error
+
     def __enter__(self) -> Self:
-        if not state.open:
-            for listener in listeners:
-                listener(True)
         self.level = self.level or next(_levels)
-        self.active = self.is_open = True
-        self._was_opaque, state.opaque = state.opaque, False  # a primitive may call `grad`
+        self._was_opaque = state.opaque
         state.open += (self,)
+        state.opaque = False  # a primitive may call `grad`
+        self.active = self.is_open = True
+        if len(state.open) == 1:
+            for listener in listeners:
+                listener()
         return self
 
+    def close(self, _: object = None) -> None:
+        """It may be repeated, from any point at which it or `__enter__` was interrupted."""
+        self.active = self.is_open = False
+        if self in state.open:
+            state.opaque = self._was_opaque
+            state.open = tuple([trace for trace in state.open if trace is not self])
+        if not state.open:
+            for listener in listeners:
+                listener()
+        self._unfinished = None
+
+    @_SureExit
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self.active = self.is_open = False
-        state.opaque = self._was_opaque
-        place = state.open.index(self)
-        state.open = state.open[:place] + state.open[place + 1 :]
-        if not state.open:
-            for listener in listeners:
-                listener(False)
+        self.close()
         # NumPy hides a refused conversion behind "setting an array element with a sequence".
         if type(error) is ValueError and isinstance(error.__cause__, AutodiffError):
             raise error.__cause__.with_traceback(traceback) from None

@@ -81,6 +81,9 @@ class Tracer(Traced, Generic[Link]):
             x = x.held
         return x
 
+    def traces(self) -> list[Trace]:
+        return [layer.owner for layer in layers(self) if layer.owner.is_open]
+
     __array_priority__ = __pandas_priority__ = 10_000  # above that of pandas
 
     # From frontend/dispatch/operators.py

@@ -1,8 +1,13 @@
 """Finding the user's line among the frames of the engine and of NumPy."""
 
+import csv
+import functools
 import linecache
 import os
 import sys
+from collections.abc import Iterator
+from importlib.machinery import EXTENSION_SUFFIXES
+from pathlib import Path
 from types import CodeType, FrameType, TracebackType
 
 import numpy as np
@@ -12,7 +17,11 @@ import gradients
 _ENGINE = os.path.dirname(os.path.dirname(__file__))
 _FOLDERS = (_ENGINE, os.path.dirname(gradients.__file__), os.path.dirname(np.__file__))
 _PREFIXES = (*(folder + os.sep for folder in _FOLDERS), sys.modules["contextlib"].__file__ or "")
-_STANDARD_LIBRARY = (os.path.dirname(os.__file__) + os.sep, "<frozen")
+_POLYNOMIALS = os.path.join(os.path.dirname(np.__file__), "polynomial")  # traces as it is
+_COMPILERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("numba", "_dynamo"))
+_STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen")
+
+EXEMPT, LIBRARY, USER = range(3)  # whose code it is
 
 
 class _InternalFiles(dict[str, bool]):
@@ -22,6 +31,49 @@ class _InternalFiles(dict[str, bool]):
 
 
 is_internal = _InternalFiles()
+
+
+def is_standard(filename: str) -> bool:
+    return filename.startswith(_STANDARD) and "-packages" not in filename
+
+
+@functools.cache
+def _installed_in(folder: Path) -> frozenset[str]:
+    """The packages and modules that installers have put there, whatever their distributions."""
+    records = (path.read_text("utf-8").splitlines() for path in folder.glob("*.dist-info/RECORD"))
+    return frozenset(row[0].partition("/")[0] for lines in records for row in csv.reader(lines))
+
+
+def _is_installed(filename: str) -> bool:
+    if filename.startswith(_STANDARD) or "-packages" + os.sep in filename:
+        return True
+    path = Path(filename)
+    return any(part.name in _installed_in(part.parent) for part in (path, *path.parents))
+
+
+class _Roles(dict[str, int]):
+    def __missing__(self, filename: str) -> int:
+        if filename.startswith(_POLYNOMIALS):
+            role = LIBRARY
+        elif is_internal[filename] or filename.endswith(tuple(EXTENSION_SUFFIXES)):
+            role = EXEMPT
+        elif _is_installed(filename):
+            role = EXEMPT if any(folder in filename for folder in _COMPILERS) else LIBRARY
+        else:
+            role = USER
+        self[filename] = role
+        return role
+
+
+roles = _Roles()  # by file name
+
+
+def engine_frames() -> Iterator[FrameType]:
+    """From the caller's up to the code that called the engine."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None and is_internal[frame.f_code.co_filename]:
+        yield frame
+        frame = frame.f_back
 
 
 def user_frame(depth: int = 1) -> FrameType:
@@ -39,15 +91,10 @@ def describe(code: CodeType, offset: int) -> str:
     return f"{code.co_filename}:{line}" + (f": {source}" if source else "")
 
 
-def _is_users(filename: str) -> bool:
-    is_installed = filename.startswith(_STANDARD_LIBRARY) or "site-packages" in filename
-    return not is_installed and not is_internal[filename]
-
-
 def user_line() -> str:
     """The innermost line of the user's own code, or else that of the library which called."""
     frame: FrameType | None = user_frame()
-    while frame is not None and not _is_users(frame.f_code.co_filename):
+    while frame is not None and roles[frame.f_code.co_filename] != USER:
         frame = frame.f_back
     frame = frame or user_frame()
     return describe(frame.f_code, frame.f_lasti)
@@ -58,7 +105,7 @@ def raising_line(traceback: TracebackType | None) -> str | None:
     line = None
     while traceback is not None:
         code = traceback.tb_frame.f_code
-        if _is_users(code.co_filename) and os.path.exists(code.co_filename):
+        if roles[code.co_filename] == USER and os.path.exists(code.co_filename):
             line = describe(code, traceback.tb_lasti)
         traceback = traceback.tb_next
     return line

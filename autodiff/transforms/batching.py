@@ -131,6 +131,7 @@ def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) ->
         ]
         args, kwargs = structure.unflatten(inputs)
         result = stand_in_for(f)(*args, **kwargs)
+        trace.require_sound()
         outputs, structure = trees.flatten(result)
         out_axes = _axes(options.out_axes, result, "out_axes")
         return structure.unflatten([_output(trace, *pair) for pair in zip(outputs, out_axes)])

@@ -1,13 +1,13 @@
 """`checkpoint`: trading time for memory, by computing values again in the backward pass."""
 
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any, ParamSpec, TypeVar
 
 from ..core.tape import ReverseTrace
 from ..core.trace import state
 from ..frontend.standins import stand_in_for
-from .control.segments import Segments
+from .control.recomputation import Recomputation
 from .wrapping import Transformed
 
 P = ParamSpec("P")
@@ -15,23 +15,23 @@ R = TypeVar("R")
 
 
 @contextmanager
-def _segmented(tape: ReverseTrace) -> Iterator[Segments]:
-    outer = tape.segments
-    segments = tape.segments = outer or Segments(tape)
-    segments.cut()
-    try:
-        yield segments
-    finally:
-        segments.cut()
-        tape.segments = outer
+def _recomputing(tape: ReverseTrace) -> Iterator[Recomputation]:
+    outer = tape.diversion
+    recomputation = outer if isinstance(outer, Recomputation) else Recomputation(tape)
+    with nullcontext() if outer else tape.diverted(recomputation):
+        recomputation.cut()
+        try:
+            yield recomputation
+        finally:
+            recomputation.cut()
 
 
 @contextmanager
-def recomputed() -> Iterator[list[Segments]]:
+def recomputed() -> Iterator[list[Recomputation]]:
     """Inside this block, every recording tape keeps ops and not their results."""
-    tapes = [trace for trace in state.open if isinstance(trace, ReverseTrace) and trace.active]
+    tapes = [t for t in state.open if isinstance(t, ReverseTrace) and t.active and t.recomputes]
     with ExitStack() as stack:
-        yield [stack.enter_context(_segmented(tape)) for tape in tapes]
+        yield [stack.enter_context(_recomputing(tape)) for tape in tapes]
 
 
 def _checkpoint(f: Callable[..., Any], _: None, args: Any, kwargs: Any) -> Any:

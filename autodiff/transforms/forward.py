@@ -14,8 +14,8 @@ from ..core.errors import ArgumentError
 from ..core.fitting import fit_tangent
 from ..core.ownership import Box
 from ..core.registry import GradientRegistry, default_registry
-from ..core.tape import DifferentiatingTrace
-from ..core.tracer import Tracer, bind, detached, live
+from ..core.ties import TESTS, DifferentiatingTrace, Tie, least_slope, noise_level, tie_error
+from ..core.tracer import Tracer, bind, detached, for_any_example, live
 from ..core.values import as_array, direction, fresh
 from .arguments import Chosen, split_aux, untraced
 from .tangents import Tangent, builtin_tangent
@@ -26,6 +26,7 @@ class ForwardTrace(DifferentiatingTrace):
     def __init__(self, registry: GradientRegistry | None) -> None:
         super().__init__()
         self.registry = default_registry if registry is None else registry
+        self._broken: str | None = None  # the line of a branch on a tie that the tangents break
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         links = [x.link if isinstance(x, Tracer) and x.owner is self else None for x in args]
@@ -33,6 +34,8 @@ class ForwardTrace(DifferentiatingTrace):
         is_users = op.name in self.registry.user_rules or op.name in self.registry.forward_rules
         if is_users:  # the rule may read an array that a write would replace in place
             values = [detached(x) for x in values]
+        if op in TESTS and not is_users:
+            return self.tested(op, args, values, attrs)
         y = op.impl(*values, **attrs) if op.transparent else bind(op, values, attrs)
         if op.kind == "constant" and not is_users:
             return y
@@ -49,6 +52,20 @@ class ForwardTrace(DifferentiatingTrace):
                 self._paired(x, Tangent(t)) for x, t in zip(y, link.held or [None] * len(y))
             )
         return self._paired(y, link)
+
+    def note_tie(self, tie: Tie, line: str) -> None:
+        sides = [x for x in tie[:2] if isinstance(x, Tracer) and x.owner is self]
+        moves = [x.link.move(x.held) for x in sides]
+        gap, size = np.abs(moves[0] - sum(moves[1:])), np.abs(sides[0].held)
+        floor = least_slope(sides[0].dtype) * np.where((size > 0) & (size < 1), size, 1)
+        floor = floor + noise_level(sides[0].dtype) * np.abs(sum(moves[1:]))
+        if self._broken is None and for_any_example(np.any(tie.where & ~(gap <= floor))):
+            self._broken = line
+
+    def require_sound(self) -> None:
+        super().require_sound()
+        if self._broken is not None:
+            raise tie_error(self._broken)
 
     def _paired(self, y: Array, link: Tangent) -> Array:
         if link.held is None or not is_inexact(y):
@@ -74,6 +91,7 @@ def push_forward(
             y.link if isinstance(y, Tracer) and y.owner is trace else None
             for y in map(live, leaves)
         ]
+    trace.require_sound()
     outputs = [detached(as_array(y)) for y in leaves]
     boxes = [Box(zeros_for(y) if t is None else t.held) for y, t in zip(outputs, links)]
     return outputs, [fresh(*pair) for pair in zip(boxes, outputs)], structure, untraced(aux)

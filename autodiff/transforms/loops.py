@@ -12,7 +12,7 @@ from ..core.errors import ArgumentError
 from ..core.tracer import Tracer, detached, for_any_example, is_batched
 from ..frontend.dispatch.operands import recordable
 from .checkpointing import recomputed
-from .control.segments import Follower, Segments
+from .control.recomputation import Follower, Recomputation
 
 State = TypeVar("State")
 
@@ -31,7 +31,10 @@ def _step(body: Callable[[Any], Any], state: Any, going: Any) -> Any:
 
 
 def _loop(
-    cond: Callable[[Any], Any], body: Callable[[Any], Any], state: Any, tapes: Sequence[Segments]
+    cond: Callable[[Any], Any],
+    body: Callable[[Any], Any],
+    state: Any,
+    tapes: Sequence[Recomputation],
 ) -> Any:
     while True:
         going = cond(state)
@@ -45,18 +48,18 @@ def _loop(
             return state
         state = _step(body, state, going)
         del going
-        for segments in tapes:
-            segments.cut()
+        for recomputation in tapes:
+            recomputation.cut()
 
 
 @contextmanager
-def _following(segments: Segments) -> Iterator[Follower]:
-    outer = segments.follower
-    follower = segments.follower = outer or Follower(segments)
+def _following(recomputation: Recomputation) -> Iterator[Follower]:
+    outer = recomputation.follower
+    follower = recomputation.follower = outer or Follower(recomputation)
     try:
         yield follower
     finally:
-        segments.follower, follower.active = outer, outer is not None
+        recomputation.follower, follower.active = outer, outer is not None
 
 
 def while_loop(
@@ -78,8 +81,8 @@ def while_loop(
         )
     state = _private(state)
     with recomputed() as tapes, ExitStack() as stack:
-        for segments in tapes:
-            segments.chain.limit = min(checkpoints, segments.chain.limit or checkpoints)
-            state = trees.tree_map(stack.enter_context(_following(segments)).follow, state)
+        for recomputation in tapes:
+            recomputation.chain.limit = min(checkpoints, recomputation.chain.limit or checkpoints)
+            state = trees.tree_map(stack.enter_context(_following(recomputation)).follow, state)
         state = _loop(cond, body, state, tapes)
     return _private(state) if tapes else state

@@ -10,22 +10,33 @@ from typing import Any
 import numpy as np
 
 from gradients import Op
-from gradients.arrays import Array, Spec, dtype_of, filled, shape_of
+from gradients.arrays import HOST_TYPES, Array, Spec, Traced, dtype_of, filled, shape_of
 from gradients.indexing import scatter_add, update
+from gradients.kinks import is_never
 from gradients.selection import keep
+from gradients.squares import FLAT, PRODUCTS, SOURCES, UNKNOWN, flat_root, zeros_of
+from gradients.transcendental import exp
 
 from ..core.ownership import Box
 from ..core.tracer import peek
 
 
 class Tangent(Box):
-    """A tracer's link: its tangent, its mask, and where its value is infinite through overflow."""
+    """A tracer's link: its tangent, its mask, and where its value is infinite through overflow.
 
-    __slots__ = ("mask", "overflowed")
+    A square or a norm has no slope where it is 0. There, `lift` is not 0 if its inputs move.
+    """
+
+    __slots__ = ("lift", "mask", "overflowed", "zeros")
 
     def __init__(self, value: Array, mask: Array = None, overflowed: Array = None) -> None:
         self.held, self.overflowed = value, overflowed
         self.mask = None if mask is None else Box(mask)
+        self.zeros, self.lift = UNKNOWN, None
+
+    def move(self, value: Array) -> Array:
+        """The tangent, or in its place the lift."""
+        return self.held if self.lift is None else np.where(value == 0, self.lift, self.held)
 
 
 Links = Sequence[Tangent | None]
@@ -34,6 +45,29 @@ Links = Sequence[Tangent | None]
 def builtin_tangent(
     op: Op, values: list[Array], attrs: dict[str, Any], y: Array, links: Links
 ) -> Tangent:
+    tangent = _by_kind(op, values, attrs, y, links)
+    # Any product may be a square: a root looks at the tangent too, which is 0 only if it is.
+    is_source = op in SOURCES or (op in PRODUCTS and None not in links)
+    if (is_source or any(link and link.zeros for link in links)) and dtype_of(y).kind == "f":
+        known = [None if link is None else link.zeros for link in links]
+        is_square = op in PRODUCTS and None not in links
+        tangent.zeros = FLAT if is_square else zeros_of(op, known, values)
+        if tangent.zeros and op is not exp and _may_hold_zero(y):
+            tangent.lift = op(*map(_lifted, values, links), **attrs)
+    return tangent
+
+
+def _may_hold_zero(y: Array) -> bool:
+    """Under jit, a branch that meets a 0 for the first time is recorded anew."""
+    numbers = y.concrete() if isinstance(y, Traced) else y
+    return not isinstance(numbers, HOST_TYPES) or not np.all(numbers)
+
+
+def _lifted(x: Array, link: Tangent | None) -> Array:
+    return x if link is None else np.where(x == 0, link.move(x), x)
+
+
+def _by_kind(op: Op, values: list[Array], attrs: dict[str, Any], y: Array, links: Links) -> Tangent:
     if op.kind == "elementwise":
         return _elementwise(op, values, attrs, y, links)
     tangents = [None if link is None else link.held for link in links]
@@ -100,6 +134,8 @@ def _elementwise(
             continue
         like = Spec(x.shape, x.dtype)
         term = rule(values, y, attrs, link.held, like)
+        if link is links[0] and link.zeros is FLAT and (root := flat_root(op, values)) is not op:
+            term = _through_root(root, term, values, y, link.held)
         if pick is not None:
             picked = pick(values, y, attrs, link.held, like)
             term, mask = keep(picked, term), picked if mask is None else mask & picked
@@ -117,6 +153,14 @@ def _elementwise(
         total = op.jvp(values, y, attrs, [link and link.held for link in links], None)
         total = total if mask is None else keep(mask, total)
     return Tangent(total, _unless_full(mask) if op.selects else mask, _overflows(op, y, overflowed))
+
+
+def _through_root(root: Op, term: Array, values: list[Array], y: Array, tangent: Array) -> Array:
+    is_flat = (values[0] == 0) & (tangent == 0)
+    if is_never(is_flat):
+        return term
+    rule: Any = root.vjps[0]
+    return np.where(is_flat, rule(values, y, {}, tangent, None), term)
 
 
 def _union(masks: Sequence[Array | None]) -> Array | None:

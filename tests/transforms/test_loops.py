@@ -124,7 +124,7 @@ def test_the_first_state_is_not_written():
 
 
 def test_warns_when_constants_pile_up(monkeypatch):
-    monkeypatch.setattr("autodiff.transforms.control.segments._MANY_BYTES", 100)
+    monkeypatch.setattr("autodiff.transforms.control.recomputation._MANY_BYTES", 100)
     rng = np.random.default_rng(0)
     step = lambda s: (s[0] + 1, s[1] * rng.normal(size=3))
     with pytest.warns(RuntimeWarning, match="new at every step"):

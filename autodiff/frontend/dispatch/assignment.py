@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradients.arrays import Array, shape_of
-from gradients.indexing import ARRAY, Key, index
+from gradients.indexing import Key, index, part_ndim
 from gradients.selection import where
 from gradients.shapes import reshape
 
@@ -18,11 +18,6 @@ from .keys import entry_key, is_mask, split_key, view_key
 from .operands import exposed, operand, recordable
 
 _NUMBERS = (float, int, np.float64)
-
-
-def _part_ndim(key: Key, indices: tuple[Array, ...], ndim: int) -> int:
-    removed = sum(entry is ARRAY or type(entry) is int for entry in key)
-    return ndim - removed + key.count(None) + max((i.ndim for i in indices), default=0)
 
 
 def _unpacked(subscript: Any) -> Any:
@@ -43,7 +38,7 @@ def getitem(x: Tracer, subscript: Any) -> Array:
     key, indices = split_key(subscript, shape)
     # Under jit and vmap an integer may be traced. It still gives a view, unlike an array.
     is_basic = all(isinstance(i, Tracer) and storage.is_scalar(i) for i in indices)
-    is_entry = Ellipsis not in key and _part_ndim(key, indices, len(shape)) == 0
+    is_entry = Ellipsis not in key and part_ndim(key, len(shape), map(shape_of, indices)) == 0
     if is_basic and not is_entry and (shape or not storage.is_scalar(x)):
         return storage.view_of(x, storage.ViewStep(index, {"key": key}, indices))
     return recordable(storage.copy_of_part(x, key, indices))
@@ -73,7 +68,7 @@ def setitem(x: Tracer, subscript: Any, value: Any) -> None:
     if _is_same_view(value, x, key, indices):
         return  # the second half of `x[key] += y`
     _refuse_shuffling(value, x)
-    extra = len(shape_of(value)) - _part_ndim(key, indices, len(x.shape))
+    extra = len(shape_of(value)) - part_ndim(key, len(x.shape), map(shape_of, indices))
     if extra > 0:
         if any(n != 1 for n in value.shape[:extra]):
             raise ValueError(f"could not broadcast input array from shape {value.shape}")

@@ -88,6 +88,10 @@ def _float(self: Tracer) -> float:
     return float(_numbers(self, "float"))
 
 
+def _complex(self: Tracer) -> complex:
+    return complex(_numbers(self, "complex"))
+
+
 def _index(self: Tracer) -> int:
     if self.dtype.kind not in "iu" or self.shape:
         raise TypeError("only integer scalar arrays can be converted to a scalar index")
@@ -146,7 +150,7 @@ for _name, _member in {
     "ceil": _integer(np.ceil),
     "round": _round,
     "float": _float,
-    "complex": lambda self: complex(_numbers(self, "complex")),
+    "complex": _complex,
     "hash": _hash,
     "copy": _copy,
     "deepcopy": _copy,

@@ -62,6 +62,7 @@ def recordable(x: Any) -> Any:
     """A new floating-point array as a buffer that can take traced values, while tracing."""
     is_array = not isinstance(x, _NOT_PLAIN_ARRAYS) and has_memory(x)
     if is_array and x.dtype.kind in "fc" and state.open and not state.opaque:
+        state.made_buffers = True
         return Tracer(None, x)
     return x
 

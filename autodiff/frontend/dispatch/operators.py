@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from gradients import Op
-from gradients.arithmetic import power
 from gradients.arrays import Array
 from gradients.op import UFUNC_OPS
 
@@ -15,7 +14,6 @@ from ...core.tracer import Tracer, bind, is_live, supply
 from ...storage import is_scalar
 from . import adoption, functions, ufuncs
 from .assignment import getitem, setitem, store
-from .distances import is_half, root_op
 from .operands import READY, operand, recordable
 
 ARITHMETIC = {
@@ -62,15 +60,6 @@ def _binary(op: Op, reflected: bool) -> Callable[[Tracer, Any], Array]:
         return result if type(result) is Tracer else recordable(result)
 
     return method
-
-
-_any_power = _binary(power, False)
-
-
-def _power(self: Tracer, other: Any) -> Array:
-    if is_half(other) and (op := root_op(self, power)) is not power:
-        return ufuncs.apply(op, self)
-    return _any_power(self, other)
 
 
 def _in_place(op: Op) -> Callable[[Tracer, Any], Array]:
@@ -131,7 +120,6 @@ for _name, _member in {
     "array_function": lambda self, function, _, args, kwargs: functions.call(
         function, args, kwargs
     ),
-    "pow": _power,
     "getitem": getitem,
     "setitem": setitem,
     "len": _length,

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy import power, sign, sqrt
+from numpy import sign
 
 from gradients import Op
 from gradients.arrays import Array, dtype_of, is_complex
@@ -16,7 +16,6 @@ from ...core.tracer import Tracer, bind, is_live
 from ...storage import converted
 from . import functions
 from .assignment import store
-from .distances import is_half, root_op
 from .operands import READY, holds_tracer, operand, recordable
 
 # By method name ("reduce", "at"): a function of the ufunc and the method's own arguments.
@@ -49,16 +48,13 @@ def _call(ufunc: np.ufunc, inputs: Any) -> Any:
     op = UFUNC_OPS.get(ufunc)
     if op is None or (ufunc is sign and is_complex(operand(inputs[0]))):
         return functions.call(ufunc, tuple(inputs), {})
-    is_root = ufunc is sqrt or (ufunc is power and is_half(inputs[1]))
-    if is_root and (root := root_op(inputs[0], op)) is not op:
-        return apply(root, inputs[0])
     return apply(op, *inputs)
 
 
 @functools.cache
 def direct_op(ufunc: np.ufunc) -> Op | None:
     """The op that is all there is to a call of `ufunc` on one or two operands that are `READY`."""
-    return None if ufunc in (sign, sqrt, power) or ufunc.nin > 2 else UFUNC_OPS.get(ufunc)
+    return None if ufunc is sign or ufunc.nin > 2 else UFUNC_OPS.get(ufunc)
 
 
 def _call_with_keywords(

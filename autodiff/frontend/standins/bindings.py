@@ -15,8 +15,8 @@ from collections.abc import Collection
 from types import FunctionType, ModuleType
 from typing import Any
 
+from ...cpython.callsite import EXEMPT, LIBRARY, USER, roles
 from ...cpython.references import counts
-from .callers import EXEMPT, LIBRARY, USER, roles
 from .standin import STAND_INS, StandIn, original
 from .table import MODULES
 

@@ -1,28 +1,14 @@
 """Who looks a name up, and what for. That decides whether they get a stand-in."""
 
-import functools
-import glob
-import os
-import site
-import sysconfig
 import threading
 from collections.abc import Callable
-from importlib.machinery import EXTENSION_SUFFIXES
-from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
-import numpy as np
-
 from ...core.tracer import Tracer, is_live
-from ...cpython.callsite import is_internal
+from ...cpython.callsite import EXEMPT, LIBRARY, USER, roles
 from ...cpython.lookups import Uses
 
-EXEMPT, LIBRARY, USER = range(3)  # whose code it is
-
-_POLYNOMIALS = os.path.join(os.path.dirname(np.__file__), "polynomial")  # traces as it is
-_COMPILERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("numba", "_dynamo"))
-_STANDARD = (sysconfig.get_path("stdlib"), *site.getsitepackages(), "<frozen")
 _LIBRARY_DEPTH = 3  # how many of a library's frames are searched for a traced value
 _CACHED_CODES = 4096
 
@@ -37,34 +23,6 @@ class _Thread(threading.local):
 
 
 thread = _Thread()
-
-
-def _is_in_installation(filename: str) -> bool:
-    """Whether it is in a package that has been installed, wherever that may be."""
-    folders = Path(filename).parents
-    return "site-packages" in filename or any(map(_is_installed_package, folders))
-
-
-@functools.cache
-def _is_installed_package(folder: Path) -> bool:
-    return bool(folder.name) and any(folder.parent.glob(f"{glob.escape(folder.name)}-*.dist-info"))
-
-
-class _Roles(dict[str, int]):
-    def __missing__(self, filename: str) -> int:
-        is_installed = filename.startswith(_STANDARD) or _is_in_installation(filename)
-        is_compiler = is_installed and any(folder in filename for folder in _COMPILERS)
-        if filename.startswith(_POLYNOMIALS):
-            role = LIBRARY
-        elif is_internal[filename] or is_compiler or filename.endswith(tuple(EXTENSION_SUFFIXES)):
-            role = EXEMPT
-        else:
-            role = LIBRARY if is_installed else USER
-        self[filename] = role
-        return role
-
-
-roles = _Roles()  # by file name
 
 
 def contains(x: Any, test: Callable[[Tracer], bool] = lambda x: True, depth: int = 32) -> bool:

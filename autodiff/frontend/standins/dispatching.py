@@ -10,10 +10,11 @@ import numpy as np
 
 from ...core.trace import state
 from ...core.tracer import Tracer, bind
+from ...cpython.callsite import USER
 from ...cpython.lookups import UFUNC_METHODS
 from ..dispatch import functions, ufuncs
 from ..dispatch.operands import READY, holds_tracer, operand, recordable, recordable_if_new
-from .callers import USER, known_uses, thread, uses_of, wants_buffers
+from .callers import known_uses, thread, uses_of, wants_buffers
 from .standin import STAND_INS, StandIn
 from .table import serve, when_imported
 

@@ -10,19 +10,11 @@ import optree
 
 from ...core.trace import state
 from ...core.tracer import Tracer, is_live
+from ...cpython.callsite import LIBRARY, USER
 from ...cpython.lookups import ANY_NAME
 from ...storage import lent
 from ..dispatch.operands import exposed, recordable_if_new
-from .callers import (
-    LIBRARY,
-    USER,
-    contains,
-    known_uses,
-    notice_library,
-    thread,
-    uses_of,
-    wants_buffers,
-)
+from .callers import contains, known_uses, notice_library, thread, uses_of, wants_buffers
 
 Replacement = Callable[..., Any]
 Condition = Callable[[tuple[Any, ...], dict[str, Any]], bool]

@@ -91,8 +91,8 @@ def _import_undisturbed(*args: Any) -> Any:
             _installation.notice_imports()
 
 
-def _update(is_tracing: bool) -> None:
-    served = is_tracing and thread.wanted
+def _update() -> None:
+    served = bool(trace.state.open) and thread.wanted
     if served and not thread.served:
         _installation.enter()
     elif thread.served and not served:
@@ -111,7 +111,7 @@ class standing_in:
 
     def __init__(self, enabled: bool) -> None:
         self._before, thread.wanted = thread.wanted, bool(enabled)
-        _update(bool(trace.state.open))
+        _update()
 
     def __enter__(self) -> None:
         pass

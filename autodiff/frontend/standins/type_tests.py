@@ -13,7 +13,8 @@ import numpy as np
 from ... import storage
 from ...core.tracer import Tracer, is_batched, is_live, supply
 from ...cpython import bytecode, lookups
-from .callers import LIBRARY, USER, roles, thread
+from ...cpython.callsite import LIBRARY, USER, roles
+from .callers import thread
 from .table import serve, when_imported
 
 _ABSTRACT_TEST = abc.ABCMeta.__instancecheck__.__code__

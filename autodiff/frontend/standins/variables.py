@@ -4,8 +4,9 @@ import functools
 from types import CellType, FrameType, FunctionType
 from typing import Any
 
+from ...cpython.callsite import USER, roles
 from ...cpython.holders import assign
-from .callers import USER, roles, thread, uses_of
+from .callers import thread, uses_of
 from .standin import STAND_INS, StandIn
 
 _DEPTH = 3  # how far closures are followed into the functions that they hold

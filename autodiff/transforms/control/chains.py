@@ -7,10 +7,8 @@ function drew at random, and whatever has changed since.
 import math
 import zlib
 from collections.abc import Iterator, Sequence
-from types import CodeType
 from typing import Any, NamedTuple
 
-from gradients import Op
 from gradients.arrays import Array
 from gradients.indexing import update
 
@@ -19,70 +17,36 @@ from ...core.ownership import Box, write_to
 from ...core.record import Slot
 from ...core.tracer import Tracer, bind
 from ...cpython.callsite import describe
-
-
-class Link(Slot):
-    """A value that is not kept. `position` numbers it among the results of its step."""
-
-    __slots__ = ("__weakref__", "last_step", "position")
-
-    def __init__(self, value: Array, hazard: bool, position: int) -> None:
-        super().__init__(value, hazard)
-        self.position, self.last_step = position, -1
-
-
-class Instruction(NamedTuple):
-    """An operand is a result's position, or `~i` for input `i` of the step."""
-
-    op: Op
-    operands: tuple[int, ...]
-    results: range
-    code: CodeType
-    offset: int
-    attrs: dict[str, Any]
-
-
-class Program:
-    """The ops of one step. Steps that run the same ops share one."""
-
-    def __init__(self, instructions: list[Instruction], outputs: list[int]) -> None:
-        self.instructions, self.outputs = instructions, outputs
-        # What the outputs need, each with the operands that nothing reads after it.
-        self.schedule: list[tuple[Instruction, set[int]]] = []
-        needed = set(outputs)
-        for instruction in reversed(instructions):
-            if not needed.isdisjoint(instruction.results):
-                self.schedule.append((instruction, set(instruction.operands) - needed))
-                needed.update(instruction.operands)
-        self.schedule.reverse()
+from ...graph.nodes import Graph, Node
 
 
 class Step(NamedTuple):
-    program: Program
-    inputs: Sequence[Any]  # values, and links to the results of earlier steps
-    outputs: Sequence[Link]
-    checksums: dict[range, int] | None  # of the results of primitives
+    """One run of a graph. Steps that run the same ops share the graph and its schedule."""
 
-    def run(self, values: dict[int, Array]) -> Iterator[Instruction]:
-        """Take `values` from the inputs to the outputs, and yield each instruction once done."""
-        for instruction, last_read in self.program.schedule:
-            op, operands, results, _, _, attrs = instruction
-            if op is update and operands[0] in last_read and operands[0] not in operands[1:]:
-                rest = [values[i] for i in operands[1:]]
-                y = write_to(Box(values.pop(operands[0])), op, rest, attrs)
+    graph: Graph
+    schedule: list[tuple[Node, set[Node]]]
+    inputs: Sequence[Any]  # values, and the slots of earlier steps' outputs
+    outputs: Sequence[Slot]
+    checksums: frozenset[int] | None  # of the results of primitives
+
+    def run(self, values: dict[Node, Array]) -> Iterator[Node]:
+        """Take `values` from the inputs to the outputs, and yield each node once it is done."""
+        for node, last_read in self.schedule:
+            op, args = node.op, node.args
+            if op is update and args[0] in last_read and args[0] not in args[1:]:
+                rest = [values[x] for x in args[1:]]
+                values[node] = write_to(Box(values.pop(args[0])), op, rest, node.attrs)
             else:
-                y = bind(op, [values[i] for i in operands], attrs)
-            if op.kind == "opaque" and self.checksums and checksum(y) != self.checksums[results]:
+                values[node] = bind(op, [values[x] for x in args], node.attrs)
+            if op.kind == "opaque" and checksum(values[node]) not in (self.checksums or ()):
                 raise TapeError(
                     f"The primitive {op.name} gave another result when it was computed again.",
                     "pass its random numbers and its state as inputs, or do not checkpoint it.",
-                    describe(instruction.code, instruction.offset),
+                    node.site and describe(*node.site),
                 )
-            values.update(zip(results, y if type(y) is tuple else (y,)))
-            del y
-            for i in last_read:
-                values.pop(i, None)
-            yield instruction
+            for x in last_read:
+                values.pop(x, None)
+            yield node
 
 
 def checksum(y: Any) -> int:
@@ -97,10 +61,11 @@ class Chain:
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
+        self.last_use: dict[Slot, int] = {}  # of each step's outputs: the last step that reads it
         self.limit: int | None = None  # how many states it may hold
-        self._states: list[tuple[int, dict[Link, Array]]] = []  # each with the step that is next
+        self._states: list[tuple[int, dict[Slot, Array]]] = []  # each with the step that is next
 
-    def inputs_of(self, number: int) -> dict[int, Array]:
+    def inputs_of(self, number: int) -> dict[Node, Array]:
         states, limit = self._states, self.limit or math.isqrt(len(self.steps)) + 1
         while states and states[-1][0] > number:
             states.pop()
@@ -116,18 +81,21 @@ class Chain:
             states.pop()
         return self._inputs(state, number)
 
-    def _inputs(self, state: dict[Link, Array], number: int) -> dict[int, Array]:
-        inputs = enumerate(self.steps[number].inputs)
-        return {~i: state[x] if type(x) is Link else x for i, x in inputs}
+    def _inputs(self, state: dict[Slot, Array], number: int) -> dict[Node, Array]:
+        step = self.steps[number]
+        pairs = zip(step.graph.inputs, step.inputs)
+        return {node: state[x] if isinstance(x, Slot) else x for node, x in pairs}
 
-    def _advance(self, state: dict[Link, Array], number: int) -> None:
+    def _advance(self, state: dict[Slot, Array], number: int) -> None:
         step, values = self.steps[number], self._inputs(state, number)
         for x in step.inputs:
-            if type(x) is Link and x.last_step == number:
+            if isinstance(x, Slot) and self.last_use[x] == number:
                 del state[x]
         for _ in step.run(values):
             pass
-        state.update((x, values[x.position]) for x in step.outputs if x.last_step > number)
+        for x, node in zip(step.outputs, step.graph.outputs):
+            if self.last_use[x] > number:
+                state[x] = values[node]
 
 
 def _stride(length: int, states: int) -> int:

@@ -1,0 +1,99 @@
+"""Whether a small move of a tape's sources would break a tie. It takes two backward passes.
+
+The second disturbs each gradient a little. If the two sides of a tie have the same derivative up to
+rounding or convergence, what is left of their difference is small beside that disturbance.
+"""
+
+import math
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from gradients.arrays import Array, Spec, namespace, shape_of
+from gradients.selection import keep
+
+from .backward import BackwardPass
+from .record import ForwardOperation, Slot
+from .registry import GradientRegistry
+from .ties import Tie, least_slope, noise_level
+from .trace import Trace
+from .tracer import Tracer, for_any_example
+
+
+class _Probe(BackwardPass):
+    def __init__(self, registry: GradientRegistry, sources: Collection[Slot], noise: float) -> None:
+        super().__init__(registry, sources)
+        self.noise, self.random = noise, np.random.Generator(np.random.PCG64(0))
+        # Squares and norms that are 0 have no slope, although any move of their inputs lifts them.
+        self.at_zero: set[Slot | None] = set()
+
+    def _walk(
+        self, records: list[ForwardOperation], useful: set[Slot | None] | None, free: bool
+    ) -> None:
+        for record in reversed(records):
+            if self.noise and record in self.gradients:
+                factor = 1 + self.noise * self.random.uniform(1, 3) * self.random.choice([-1, 1])
+                self.gradients[record] = self.gradients[record] * float(factor)
+            values = record.saved, record.result
+            try:
+                if record.zeros and record in self.at_zero:
+                    self.at_zero.update(record.parents)
+                    _lift(record)
+                super()._walk([record], useful, free)
+            finally:
+                record.saved, record.result = ((), None) if free else values
+
+
+def _lift(record: ForwardOperation) -> None:
+    """Give the rule 1 in the place of each 0 that it reads, unless it only selects entries."""
+    if not record.op.selects:
+        lifted = lambda x: x if isinstance(x, Spec) or x is None else x + (x == 0)
+        pairs = zip(record.saved, record.parents)
+        record.saved = [x if parent is None else lifted(x) for x, parent in pairs]
+        record.result = lifted(record.result)
+
+
+def _numbers(x: Array) -> Array:
+    return x.concrete() if isinstance(x, Tracer) else x
+
+
+def _weights(tie: Tie, side: Tracer, number: int) -> Array:
+    """Irregular, so that ties do not cancel, and large for small values, which move sooner."""
+    shape = shape_of(tie.where)
+    places = namespace(side).arange(math.prod(shape)).reshape(shape)
+    size = np.abs(side.held)
+    scale = np.where((size > least_slope(side.dtype)) & (size < 1), size, 1)
+    return keep(tie.where & (size < np.inf), (2 + np.sin(places * 1.7 + number)) / scale)
+
+
+def would_break(
+    tape: Trace,
+    records: list[ForwardOperation],
+    registry: GradientRegistry,
+    sources: Collection[Slot],
+    ties: Sequence[Tie],
+) -> bool:
+    seeds = []
+    for number, tie in enumerate(ties):
+        weights = None
+        for side, sign in ((tie.left, 1), (tie.right, -1)):
+            if isinstance(side, Tracer) and side.owner is tape:
+                weights = _weights(tie, side, number) if weights is None else weights
+                is_zero = np.any(_numbers(tie.where) & (_numbers(side.held) == 0))
+                seeds.append((side, sign * weights, tie.where, bool(is_zero)))
+    coarsest = max((side.dtype for side, *_ in seeds), key=noise_level)
+
+    def gradients(noise: float) -> dict[Slot, Array]:
+        probe = _Probe(registry, sources, noise)
+        for side, g, mask, is_zero in seeds:
+            probe.seed(side.link, side.held, g * (1 + 1j) if side.dtype.kind == "c" else g, mask)
+            probe.at_zero.update([side.link] * is_zero)
+        return probe.run(records, free=False, prune=False)
+
+    clean, disturbed = gradients(0), gradients(noise_level(coarsest))
+    largest = lambda x: np.max(np.abs(x), initial=0) if namespace(x) is np else np.max(np.abs(x))
+    for source in clean.keys() & sources:
+        floor = np.maximum(largest(disturbed[source] - clean[source]), least_slope(coarsest))
+        if for_any_example(np.logical_not(largest(clean[source]) <= floor)):
+            return True
+    return False

@@ -1,0 +1,39 @@
+"""Refusals that were caught. The run then took a path that the plain code would not have."""
+
+from collections.abc import Sequence
+from traceback import walk_tb
+
+from ..cpython.callsite import LIBRARY, USER, describe, is_internal, is_standard, roles
+from .errors import AutodiffError, TracingError
+
+_CONVERSIONS = ("_array", "_float", "_complex")
+
+
+def first_swallowed(refusals: Sequence[AutodiffError]) -> TracingError | None:
+    for error in refusals:
+        if not _is_harmless(error):
+            assert error.__traceback__ is not None
+            frame, offset = error.__traceback__.tb_frame, error.__traceback__.tb_lasti
+            place = "" if is_internal[frame.f_code.co_filename] else describe(frame.f_code, offset)
+            caught = f"\n  This error was caught{place and ' around '}{place}"
+            again = TracingError(error.problem + caught, error.fix, error.line)
+            again.__cause__ = error
+            return again
+    return None
+
+
+def _is_harmless(error: AutodiffError) -> bool:
+    """A traceback starts at the frame that caught its error, or that compiled code had called."""
+    codes = [frame.f_code for frame, _ in walk_tb(error.__traceback__)]
+    if not codes:
+        return True  # it was never raised
+    catcher = codes[0]
+    if is_internal[catcher.co_filename]:
+        # The engine has another way, unless compiled code dropped the refusal of a conversion.
+        caller = error.__traceback__ and error.__traceback__.tb_frame.f_back
+        is_users = caller is not None and roles[caller.f_code.co_filename] == USER
+        return not (is_users and catcher.co_name in _CONVERSIONS)
+    # A library may try a conversion, and ask for the TypeError, to find out what it was given.
+    is_library = roles[catcher.co_filename] == LIBRARY and not is_standard(catcher.co_filename)
+    is_probe = isinstance(error, TypeError) and "TypeError" in catcher.co_names
+    return is_library and is_probe and all(roles[code.co_filename] != USER for code in codes)

@@ -1,0 +1,19 @@
+"""What the engine knows of the present thread."""
+
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .trace import Trace
+
+
+class ThreadState(threading.local):
+    open: tuple["Trace", ...] = ()  # the traces that are open in this thread
+    opaque = False  # inside the body of a primitive, which gets plain NumPy
+    debugger: Any = None  # the trace of `debug_nans`, inside that block
+    intercept: Callable[..., Any] | None = None  # runs primitives on behalf of `jit`
+    made_buffers = False  # since its first trace opened
+
+
+state = ThreadState()
