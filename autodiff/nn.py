@@ -17,6 +17,7 @@ from gradients.kinks import nan_where
 
 from .core.errors import ArgumentError
 from .frontend.dispatch.operands import array
+from .frontend.numpy.exponentials import Axis, below_top
 
 __all__ = [
     "avg_pool",
@@ -34,7 +35,6 @@ __all__ = [
     "sparse_softmax_cross_entropy",
 ]
 
-Axis = int | tuple[int, ...] | None
 Pair = int | Sequence[int]
 
 _GELU_FLAT = 39.0  # past this the gate is exactly 0 or 1, and the cube still fits float16
@@ -85,33 +85,15 @@ def gelu(x: Any, approximate: bool = True) -> Array:
     return x * transcendental.sigmoid(math.sqrt(8 / math.pi) * z * (1 + 0.044715 * z * z))
 
 
-def _below_top(x: Array, axis: Axis) -> tuple[Array, Array, Array, Array]:
-    """The maximum, `x` minus it, the exponentials of that, and their sum minus 1.
-
-    A sole maximum enters as the constants 0 and 1, so no derivative subtracts nearly equal
-    numbers when it dominates. Equal infinities count as a tie.
-    """
-    top = np.max(x, axis, keepdims=True)
-    winners = x == top
-    count = np.sum(winners, axis, keepdims=True)
-    is_pinned = (count == 1) | np.isinf(top)
-    pinned = winners & is_pinned
-    with np.errstate(invalid="ignore", over="ignore"):
-        gaps = np.where(pinned, 0, x - top)
-    weights = np.exp(gaps)
-    others = np.sum(np.where(pinned, 0, weights), axis, keepdims=True)
-    return top, gaps, weights, others + (count * is_pinned - 1).astype(x.dtype)
-
-
 def softmax(x: Any, axis: Axis = -1) -> Array:
     """`exp(x)`, scaled to sum to 1 along `axis`."""
-    _, _, weights, rest = _below_top(_real(x), axis)
+    _, _, weights, rest = below_top(_real(x), axis)
     return weights / (1 + rest)
 
 
 def log_softmax(x: Any, axis: Axis = -1) -> Array:
     """The logarithm of `softmax(x, axis)`."""
-    _, gaps, _, rest = _below_top(_real(x), axis)
+    _, gaps, _, rest = below_top(_real(x), axis)
     return gaps - np.log1p(rest)
 
 
@@ -120,7 +102,7 @@ def logsumexp(x: Any, axis: Axis = None, keepdims: bool = False) -> Array:
     x = _real(x)
     if x.size == 0:
         return np.sum(x, axis, keepdims=keepdims) - np.inf
-    top, _, _, rest = _below_top(x, axis)
+    top, _, _, rest = below_top(x, axis)
     total = top + np.log1p(rest)
     return total if keepdims else np.sum(total, axis)
 

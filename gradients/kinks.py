@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, Traced, dtype_of, shape_of
+from .arrays import Array, Traced, dtype_of, is_complex, shape_of
 from .op import Op, elementwise
 from .steps import stop_gradient
-
-_PLAIN = (np.ndarray, np.bool_)
 
 
 def is_never(condition: Array) -> bool:
     """Whether a shortcut may skip the handling of `condition`: it is plain, and holds nowhere."""
-    return isinstance(condition, _PLAIN) and not condition.any()
+    if type(condition) is np.ndarray:
+        return not np.count_nonzero(condition)
+    return condition is np.False_ or condition is False
 
 
 def nan_where(condition: Array, x: Array) -> Array:
@@ -24,6 +24,13 @@ def nan_where(condition: Array, x: Array) -> Array:
     if is_never(condition):
         return x
     return x * np.where(condition, np.nan, 1).astype(np.finfo(dtype_of(x)).dtype)
+
+
+def above(low: float, x: Array, g: Array) -> Array:
+    """`x`, with NaN where it is real and below its domain. A gradient `g` of 0 stays 0 there."""
+    if is_complex(x) or is_never(is_below := x < low):
+        return x
+    return nan_where(is_below & (g != 0), x)
 
 
 def fragile(x: Array, condition: Array, order: int = 1) -> Array:
@@ -70,3 +77,6 @@ def _kinked_partial(g: Array, c: Array, always: bool) -> Array:
 
 _fragile: Op = elementwise("Fragile", _first, _fragile_partial, None)
 _kinked = elementwise("Kinked", _first, 1, _kinked_partial, None)
+
+# The first input's numbers, with the derivatives of the second: an equal formula that rounds worse.
+with_derivative_of = elementwise("WithDerivativeOf", _first, None, 1)

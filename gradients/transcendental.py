@@ -6,6 +6,7 @@ import numpy as np
 
 from .arithmetic import one_minus_square
 from .arrays import Array, is_complex
+from .kinks import above
 from .op import Op, elementwise
 
 LN2, LN10 = math.log(2), math.log(10)
@@ -13,10 +14,10 @@ LN2, LN10 = math.log(2), math.log(10)
 exp = elementwise("Exp", np.exp, lambda y: y, overflows=True)
 exp2 = elementwise("Exp2", np.exp2, lambda y: LN2 * y, overflows=True)
 expm1 = elementwise("Expm1", np.expm1, lambda x: np.exp(x), overflows=True)
-log = elementwise("Log", np.log, lambda g, x: g / x)
-log2 = elementwise("Log2", np.log2, lambda g, x: g / (LN2 * x))
-log10 = elementwise("Log10", np.log10, lambda g, x: g / (LN10 * x))
-log1p = elementwise("Log1p", np.log1p, lambda g, x: g / (1 + x))
+log = elementwise("Log", np.log, lambda g, x: g / above(0, x, g))
+log2 = elementwise("Log2", np.log2, lambda g, x: g / (LN2 * above(0, x, g)))
+log10 = elementwise("Log10", np.log10, lambda g, x: g / (LN10 * above(0, x, g)))
+log1p = elementwise("Log1p", np.log1p, lambda g, x: g / above(0, 1 + x, g))
 
 
 def _sigmoid(x: Array) -> Array:
@@ -84,4 +85,4 @@ arccosh = elementwise(
     np.arccosh,
     lambda x, y: 1 / (np.sinh(y) if is_complex(x) else np.sqrt(x - 1) * np.sqrt(x + 1)),
 )
-arctanh = elementwise("Arctanh", np.arctanh, lambda x: 1 / one_minus_square(x))
+arctanh = elementwise("Arctanh", np.arctanh, lambda g, x: g / above(0, one_minus_square(x), g))

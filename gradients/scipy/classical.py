@@ -8,6 +8,7 @@ import scipy.special as sc
 
 from ..arrays import Array
 from ..batching import broadcasting
+from ..kinks import above
 from ..op import Op, elementwise, general
 from .definition import special
 
@@ -55,7 +56,7 @@ hyp2f1: Op = special(
     lambda a, b, c, inputs: a * b / c * hyp2f1(a + 1, b + 1, c + 1, inputs[3]),
 )
 
-special("exp1", lambda x: -np.exp(-x) / x)
+special("exp1", lambda g, x: -g * np.exp(-x) / above(0, x, g))
 special("expi", lambda x: np.exp(x) / x, overflows=True)
 expn: Op = special(
     "expn",
@@ -68,7 +69,7 @@ special("ellipe", lambda x: -math.pi / 8 * hyp2f1(0.5, 1.5, 2.0, x))
 lambertw = elementwise(
     "LambertW", lambda x, k, tol: sc.lambertw(x, k, tol), lambda y: np.exp(-y) / (1 + y)
 )
-special("wrightomega", lambda y: y / (1 + y))
+special("wrightomega", lambda y: np.where(np.abs(y) > 1, 1 - 1 / (1 + y), y / (1 + y)))
 
 
 def _several(name: str, slopes: Callable[[Array, Sequence[Array]], Sequence[Array]]) -> Op:

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.special as sc
 
 from ..arrays import Array, namespace
+from ..kinks import above
 from ..op import Op, elementwise
 from .definition import special
 
@@ -57,7 +58,7 @@ def _binomial_slope(n: Array, k: Array, y: Array, by_top: bool) -> Array:
 
 special("gamma", lambda x, y: y * sc.psi(x), overflows=True)
 special("gammaln", lambda x: sc.psi(x))
-special("loggamma", lambda x: sc.psi(x))
+special("loggamma", lambda g, x: g * sc.psi(above(0, x, g)))
 special("rgamma", _reciprocal_gamma_slope)
 special("psi", lambda x: hurwitz_zeta(2, x))
 special("beta", lambda a, b, y: -y * digamma_step(a, b), lambda a, b, y: -y * digamma_step(b, a))

@@ -180,3 +180,13 @@ def test_entries_discarded_after_a_product_are_right_or_nan():
 @pytest.mark.filterwarnings("error")
 def test_backward_pass_is_quiet_about_discarded_entries():
     assert ad.grad(lambda x: np.sqrt(x)[1])(np.array([0.0, 4.0])).tolist() == [0, 0.25]
+
+
+@pytest.mark.parametrize("f", [np.log, np.log2, np.log10, np.log1p, np.arctanh])
+def test_no_slope_outside_the_domain(f):
+    x = np.array([-2.0, 0.5])
+    for got in gradients(lambda x: np.sum(f(x)), x).values():
+        assert np.isnan(got).tolist() == [True, False]
+    assert np.isnan(ad.grad(f)(-2.0)) and np.isnan(ad.hessian(f)(-2.0))
+    unused = lambda x: (f(x)[:, None] @ np.ones(1))[1]
+    assert ad.grad(unused)(x)[0] == 0

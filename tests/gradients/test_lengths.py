@@ -87,3 +87,25 @@ def test_cubic_norm_is_smooth_through_a_zero_entry():
 def test_direction_survives_underflow_and_overflow(name, scale):
     x = np.array([3, -4], type(scale)) * scale
     assert_right(gradients(EUCLIDEAN[name], x), [0.6, -0.8], 1e-6)
+
+
+@pytest.mark.parametrize(
+    "spread",
+    [
+        lambda x: np.std(x[:1]),
+        lambda x: np.sum(np.std(x[:, None], axis=1)),
+        lambda x: np.std(x, where=[True, False]),
+        lambda x: np.nanstd(np.stack([x[0], np.nan])),
+        lambda x: np.std(x[0] * np.ones(4), ddof=1),
+    ],
+)
+def test_a_spread_that_is_always_zero_is_constant(spread):
+    assert_right(gradients(spread, np.array([1.0, 2.0])), 0)
+    assert_right(hessians(spread, np.array([1.0, 2.0])), 0)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("scale", [1e-200, 1e-160, 1e200])
+def test_std_keeps_its_gradient_where_squares_leave_the_range(scale):
+    x = np.array([1.0, 2.0, 4.0])
+    assert_right(gradients(np.std, scale * x), (x - x.mean()) / x.std() / 3)

@@ -1,5 +1,7 @@
 import numpy as np
 
+from gradients.arithmetic import length
+
 from . import Sample, complex_, positive, real
 
 
@@ -17,6 +19,7 @@ def binary(function):
 
 
 SAMPLES = {
+    "Length": [Sample(length, positive(3))],
     "Add": binary(np.add),
     "Sub": binary(np.subtract),
     "Mul": [*binary(np.multiply), Sample(lambda x: x * x, real(3))],

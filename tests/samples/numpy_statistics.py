@@ -41,6 +41,7 @@ SAMPLES = {
     "np.mean": [Sample(lambda x: np.mean(x, 0, where=MASK), real(2, 3))],
     "np.max": [Sample(lambda x: (np.max(x, 0, initial=0.1, where=MASK), np.ptp(x)), real(2, 3))],
     "np.var": [Sample(lambda x: np.var(x, 1, ddof=1), complex_(2, 3))],
+    "WithDerivativeOf": [Sample(lambda x: np.std(x, 0, ddof=1), real(3, 2))],
     "np.std": [Sample(lambda x: (x.std(), np.std(x, 1, where=MASK)), real(2, 3))],
     "np.average": [Sample(lambda x, w: np.average(x, 1, w, True), real(2, 3), positive(3))],
     "np.cov": [Sample(lambda x, w: np.cov(x, aweights=w), complex_(2, 4), positive(4))],

@@ -92,7 +92,7 @@ def _halvings(x: Vector) -> Vector:
 
 
 def _exp_parts(x: Vector) -> tuple[Vector, Vector, Vector]:
-    """n, r and a smaller rest such that exp(x) is 2**n * (1 + r + rest)."""
+    """n, r and c such that exp(x) is 2**n * (1 + r + c * r**2)."""
     n = _halvings(x)
     for piece in _ln2(x):
         x = n.times_plus(-piece, x)
@@ -100,28 +100,31 @@ def _exp_parts(x: Vector) -> tuple[Vector, Vector, Vector]:
     if _is_double(x):
         even, odd = (_shortened(series[k::2], 5, float(_LN2 / 2) ** 2) for k in (0, 1))
         series = [c for pair in zip(even, odd) for c in pair]
-    return n, x, x * x * _polynomial(x, series)
+    return n, x, _polynomial(x, series)
 
 
 def exp(x: Vector) -> Vector:
     limit = 750 if _is_double(x) else 105
-    n, r, rest = _exp_parts(_clipped(x, -limit, limit))
+    n, r, c = _exp_parts(_clipped(x, -limit, limit))
     half = n.times_plus(0.5, _rounder(n)) - _rounder(n)  # 2**n itself may be out of range
-    line = r + 1
-    return (line + (rest + (r - (line - 1)))) * _two_to(half) * _two_to(n - half)
+    line = r + 1 if _is_double(x) else r.like(1)  # with its rounding error kept, exp(1) is np.e
+    rest = r - (line - 1) if _is_double(x) else r
+    return ((r * r).times_plus(c, rest) + line) * _two_to(half) * _two_to(n - half)
 
 
 def expm1(x: Vector) -> Vector:
-    n, r, rest = _exp_parts(_clipped(x, -40, 710 if _is_double(x) else 89))
+    n, r, c = _exp_parts(_clipped(x, -40, 710 if _is_double(x) else 89))
     half = _two_to(n - 1)
-    return abs(x).test("<", 1e-20).select(x, (r + rest).times_plus(half, half - 0.5) * 2)
+    return (
+        abs(x).test("<", 1e-20).select(x, (r * r).times_plus(c, r).times_plus(half, half - 0.5) * 2)
+    )
 
 
 def tanh(x: Vector) -> Vector:
     twice = abs(x) * 2
-    n, r, rest = _exp_parts(twice.test(">", 40).select(40, twice))
+    n, r, c = _exp_parts(twice.test(">", 40).select(40, twice))
     scale = _two_to(n)
-    rise = (r + rest).times_plus(scale, scale - 1)
+    rise = (r * r).times_plus(c, r).times_plus(scale, scale - 1)
     is_straight = twice.test("<", math.sqrt(np.finfo(x.dtype).eps))
     return is_straight.select(x, (rise / (rise + 2)).intrinsic("copysign", x))
 

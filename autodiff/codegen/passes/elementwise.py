@@ -81,6 +81,7 @@ def _power(b: Builder, x: Value, y: Value) -> Value:
 # By op name, for floating-point operands of the result's dtype.
 _FORMULAS: dict[str, Callable[..., Value]] = {
     "Pos": lambda b, x: x,
+    "WithDerivativeOf": lambda b, x, _: x,
     "Real": lambda b, x: x,
     "Conj": lambda b, x: x,
     "Length": lambda b, x: b.map("sqrt", x),

@@ -84,7 +84,11 @@ def eigvalsh(a: Any, UPLO: str = "L") -> Array:
 def _eig(a: Any) -> tuple[Array, Array, Array]:
     a = matrices(a)
     w, v, close, _ = eigen.eig(a)
-    if _EIG_MAY_BE_REAL and not is_complex(a) and not for_any_example(np.any(np.imag(w) != 0)):
+    if (
+        _EIG_MAY_BE_REAL
+        and not is_complex(a)
+        and not for_any_example(np.imag(stop_gradient(w)) != 0)
+    ):
         w, v = np.real(w).copy(), np.real(v).copy()
     repeated = eigen.is_repeated(close)
     return fragile(w, repeated, order=2), v, repeated[..., None, :]

@@ -1,5 +1,6 @@
 """Weighted means, variances and covariances."""
 
+import functools
 import math
 import warnings
 from typing import Any
@@ -7,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from gradients.arithmetic import length
+from gradients import lengths
 from gradients.arrays import Array, is_complex
+from gradients.kinks import with_derivative_of
 from gradients.steps import stop_gradient
 
 from ..dispatch.functions import implements
@@ -24,8 +26,8 @@ def _squared_size(z: Array) -> Array:
     return np.square(z.real) + np.square(z.imag) if is_complex(z) else np.square(z)
 
 
-@implements(np.var)
-def var(
+def _spread(
+    is_root: bool,
     a: Any,
     axis: Any = None,
     dtype: Any = None,
@@ -37,36 +39,29 @@ def var(
     mean: Any = None,
     correction: float | None = None,
 ) -> Array:
+    """The variance, or its root. That is a norm, with a norm's derivatives at and near 0."""
     if correction is not None and ddof != 0:
         raise ValueError("ddof and correction can't be provided simultaneously.")
     a, ddof = inexact(typed(a, dtype)), ddof if correction is None else correction
     centre = reducing.mean(a, axis, keepdims=True, where=where) if mean is None else mean
-    total = sum_(_squared_size(masked(a - centre, where, 0)), axis, keepdims=keepdims)
-    if where is not True:
+    gaps, axes = masked(a - centre, where, 0), axes_of(axis, a.ndim)
+    total = sum_(_squared_size(stop_gradient(gaps) if is_root else gaps), axis, keepdims=keepdims)
+    if where is True:
+        freedom = max(math.prod(a.shape[i] for i in axes) - float(ddof), 0)
+        if not freedom:
+            warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=5)
+    else:
         freedom = np.maximum(reducing.count(a, axis, keepdims, where) - ddof, 0)
-        return typed(total / freedom, dtype or total.dtype)
-    freedom = math.prod(a.shape[i] for i in axes_of(axis, a.ndim)) - float(ddof)
-    if freedom <= 0:
-        warnings.warn("Degrees of freedom <= 0 for slice", RuntimeWarning, stacklevel=5)
-    return typed(total / max(freedom, 0), dtype)
+    variance = typed(total / freedom, dtype or total.dtype)
+    if not is_root:
+        return variance
+    with np.errstate(all="ignore"):
+        root = lengths.norm(gaps, axis=axes, keepdims=bool(keepdims)) / freedom**0.5
+    return with_derivative_of(np.sqrt(variance), root)
 
 
-@implements(np.std)
-def std(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    ddof: float = 0,
-    keepdims: bool = False,
-    *,
-    where: Any = True,
-    mean: Any = None,
-    correction: float | None = None,
-) -> Array:
-    return length(
-        var(a, axis, dtype, None, ddof, keepdims, where=where, mean=mean, correction=correction)
-    )
+var = implements(np.var)(functools.partial(_spread, False))
+std = implements(np.std)(functools.partial(_spread, True))
 
 
 def weights_for(a: Array, weights: Any, axis: Any) -> Array:
@@ -153,4 +148,4 @@ def corrcoef(x: Any, y: Any = None, rowvar: bool = True, *, dtype: Any = None) -
     deviations = np.sqrt(np.diagonal(c).real)
     r = c / deviations[:, None] / deviations
     # Clipping only removes rounding errors, so it must leave the derivative as it is.
-    return dense(r if is_complex(r) else r + stop_gradient(np.clip(r, -1, 1) - r))
+    return dense(r if is_complex(r) else with_derivative_of(np.clip(r, -1, 1), r))

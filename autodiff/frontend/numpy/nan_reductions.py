@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from gradients import selection
-from gradients.arithmetic import length
 from gradients.arrays import Array, is_inexact
 
 from ...core.tracer import peek
@@ -105,7 +104,7 @@ def nanmean(
     return nan_where(~reducing.any_(present, axis, None, keepdims), result, "Mean of empty slice")
 
 
-def _spread(finish: Callable[[Array], Array]) -> Callable[..., Array]:
+def _spread(measure: Callable[..., Array]) -> Callable[..., Array]:
     def reduction(
         a: Any,
         axis: Any = None,
@@ -121,7 +120,7 @@ def _spread(finish: Callable[[Array], Array]) -> Callable[..., Array]:
         a = array(a)
         present = _present(a, where)
         with np.errstate(invalid="ignore", divide="ignore"):
-            variance = moments.var(
+            result = measure(
                 a,
                 axis,
                 dtype,
@@ -133,10 +132,10 @@ def _spread(finish: Callable[[Array], Array]) -> Callable[..., Array]:
                 correction=correction,
             )
         too_few = reducing.count(a, axis, keepdims, present) <= (correction or ddof)
-        return nan_where(too_few, finish(variance), "Degrees of freedom <= 0 for slice.")
+        return nan_where(too_few, result, "Degrees of freedom <= 0 for slice.")
 
     return reduction
 
 
-implements(np.nanvar)(_spread(lambda variance: variance))
-implements(np.nanstd)(_spread(length))
+implements(np.nanvar)(_spread(moments.var))
+implements(np.nanstd)(_spread(moments.std))

@@ -11,6 +11,8 @@ from gradients.kinks import fragile
 from gradients.matrices import identity_where
 from gradients.steps import stop_gradient
 
+from ...core.errors import NoGradientError
+from ...core.tracer import is_differentiated
 from ..dispatch.functions import implements
 from ..dispatch.operands import array
 from .factorisations import matrices, svdvals
@@ -35,7 +37,16 @@ def _flat_at_zero(x: Array) -> Array:
     return fragile(x, x == 0, order=2) * (x != 0)
 
 
+def _fixed_order(what: str) -> NoGradientError:
+    fix = "pass a constant, or ad.stop_gradient(order)."
+    return NoGradientError(f"{what} has no derivative in its order.", fix)
+
+
 def _of_vectors(x: Array, order: Any, axes: Shape, keepdims: bool) -> Array:
+    if is_differentiated(order):  # no shortcut at 1 or 2, which would drop its derivative
+        if stop_gradient(order) == 0 or np.isinf(order):
+            raise _fixed_order("A norm of order 0 or infinity")
+        return _of_any_order(x, order, axes, keepdims)
     if order is None or order == 2:
         return _euclidean(x, axes, keepdims)
     if isinstance(order, str):
@@ -48,7 +59,12 @@ def _of_vectors(x: Array, order: Any, axes: Shape, keepdims: bool) -> Array:
         return np.sum(x != 0, axes, keepdims=keepdims).astype(np.finfo(x.dtype).dtype)
     if order == 1:
         return np.sum(np.abs(x), axes, keepdims=keepdims)
-    order = order.item() if isinstance(order, np.generic) else order
+    return _of_any_order(
+        x, order.item() if isinstance(order, np.generic) else order, axes, keepdims
+    )
+
+
+def _of_any_order(x: Array, order: Any, axes: Shape, keepdims: bool) -> Array:
     # From order 2 on the powers are smooth through 0, where abs would hide that.
     size = np.abs(x) if order < 2 or is_complex(x) else np.where(x < 0, -x, x)
     if order < 0:
@@ -61,6 +77,8 @@ def _of_vectors(x: Array, order: Any, axes: Shape, keepdims: bool) -> Array:
 
 
 def _of_matrices(x: Array, order: Any, axes: Shape, keepdims: bool) -> Array:
+    if is_differentiated(order):
+        raise _fixed_order("A matrix's norm")
     if order in (None, "fro", "f"):
         return _euclidean(x, axes, keepdims)
     x = np.moveaxis(x, axes, (-2, -1))
@@ -105,7 +123,7 @@ def cond(x: Any, p: Any = None) -> Array:
     x = matrices(x)
     if 0 in x.shape[-2:]:
         raise np.linalg.LinAlgError("an empty matrix has no condition number")
-    if p in (None, 2, -2):
+    if not is_differentiated(p) and p in (None, 2, -2):
         s = svdvals(x)
         first, last = s[..., 0], s[..., -1]
         with np.errstate(all="ignore"):

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gradients.arrays import Array, filled, is_complex, namespace
+from gradients.kinks import with_derivative_of
 from gradients.steps import stop_gradient
 
 from ...core.tracer import for_any_example, is_differentiated, peek
@@ -114,7 +115,8 @@ def poly(seq_of_zeros: Any) -> Array:
     if zeros.ndim > 1:
         return _characteristic(zeros)
     p = _with_zeros(zeros)
-    is_real = is_complex(p) and np.all(np.sort(zeros) == np.sort(np.conj(zeros)))
+    fixed = stop_gradient(zeros)
+    is_real = is_complex(p) and np.all(np.sort(fixed) == np.sort(np.conj(fixed)))
     return dense(p.real) if is_real else p if len(zeros) else 1.0
 
 
@@ -140,21 +142,28 @@ def _characteristic(a: Array) -> Array:
     # The recursion loses digits, so it supplies only the derivatives.
     zeros = np.linalg.eigvals(stop_gradient(a))
     exact = poly(zeros) if is_complex(a) else _with_zeros(zeros).real
-    return smooth + stop_gradient(exact - smooth)
+    return with_derivative_of(exact, smooth)
 
 
 @implements(np.roots)
 def roots(p: Any) -> Array:
-    p = inexact(at_least(p, 1))
+    p = given = inexact(at_least(p, 1))
     if p.ndim != 1:
         raise ValueError("Input must be a rank-1 array.")
-    while len(p) and p[0] == 0:  # its root is at infinity
+    while len(p) and stop_gradient(p[0]) == 0:  # its root is at infinity
         p = p[1:]
     if len(p) < 2:
         return namespace(p).zeros(0)
     shift = namespace(p).eye(len(p) - 2, len(p) - 1, dtype=p.dtype)
     found = np.linalg.eigvals(concatenate([-p[None, 1:] / p[0], shift]))
-    stays_complex = is_complex(p) or for_any_example(np.any(np.imag(found) != 0))
+    if len(p) < len(given) and is_differentiated(p):
+        # A dropped zero moves the roots too. Newton's steps give derivatives up to the 15th.
+        moved = fixed = stop_gradient(found)
+        with np.errstate(all="ignore"):
+            for _ in range(4):
+                moved = moved - _horner(given, moved) / _horner(polyder(given), moved)
+        found = with_derivative_of(fixed, moved)
+    stays_complex = is_complex(p) or for_any_example(np.imag(stop_gradient(found)) != 0)
     return found if stays_complex else np.real(found).copy()
 
 

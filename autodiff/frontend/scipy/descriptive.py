@@ -6,7 +6,9 @@ import numpy as np
 import scipy.special as sc
 
 from gradients.arrays import Array
+from gradients.kinks import with_derivative_of
 
+from . import powers  # noqa: F401
 from .calls import inexact, replaces
 
 STATS = "scipy.stats"
@@ -70,5 +72,5 @@ def pearsonr(x: Any, y: Any, *, axis: int | None = 0) -> Correlation:
         a - np.mean(a, axis, keepdims=True) for a in np.broadcast_arrays(inexact(x), inexact(y))
     )
     r = np.sum(x * y, axis) / np.sqrt(np.sum(x * x, axis)) / np.sqrt(np.sum(y * y, axis))
-    r, shape = np.clip(r, -1, 1), _count(x, axis) / 2 - 1
+    r, shape = with_derivative_of(np.clip(r, -1, 1), r), _count(x, axis) / 2 - 1
     return Correlation(r, 2 * sc.betainc(shape, shape, (1 - np.abs(r)) / 2) if shape else 1 + 0 * r)

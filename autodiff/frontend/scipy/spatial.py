@@ -11,10 +11,11 @@ import scipy.spatial.distance
 import scipy.special as sc
 
 from gradients.arrays import Array
+from gradients.kinks import with_derivative_of
 from gradients.scipy.spatial import squared_distances
 from gradients.steps import stop_gradient
 
-from ...core.tracer import peek
+from ...core.tracer import differentiating, is_differentiated, peek
 from ..dispatch.operands import array
 from ..numpy.building_blocks import gather
 from .calls import double, inexact, replaces, unsupported
@@ -26,18 +27,25 @@ def _weighted(terms: Array, w: Any) -> Array:
     return terms if w is None else array(w) * terms
 
 
-def _root(squares: Array) -> Array:
-    """With derivative 0 at 0, as `norm` has."""
-    return np.where(squares == 0, 0, np.sqrt(squares))
+def _root(total: Array, gaps: Array, p: Any = 2) -> Array:
+    """The root of a `total` that grows with the `gaps`. At 0 it has a norm's derivatives."""
+    at_zero = 0
+    if _has_curvature(gaps):
+        at_zero = np.linalg.norm(gaps - stop_gradient(gaps), axis=-1)
+    return np.where(total == 0, at_zero, total ** (1 / p))
+
+
+def _has_curvature(*arrays: Array) -> bool:
+    return len(differentiating(arrays)) > 1
 
 
 def _minkowski(u: Array, v: Array, p: Any = 2, w: Any = None) -> Array:
-    if p == math.inf:
-        return np.max(np.abs(u - v) if w is None else np.abs(u - v) * (array(w) != 0), axis=-1)
-    if p == 2:
-        return _root(_sqeuclidean(u, v, w))
-    total = np.sum(_weighted(np.abs(u - v) ** p, w), axis=-1)
-    return total if p == 1 else np.where(total == 0, 0, total ** (1 / p))
+    gaps = u - v
+    if p >= math.inf:
+        return np.max(np.abs(gaps) if w is None else np.abs(gaps) * (array(w) != 0), axis=-1)
+    is_fixed = not is_differentiated(p)
+    total = np.sum(_weighted((gaps if is_fixed and p == 2 else np.abs(gaps)) ** p, w), axis=-1)
+    return total if is_fixed and p == 1 else _root(total, gaps, p)
 
 
 def _sqeuclidean(u: Array, v: Array, w: Any = None) -> Array:
@@ -48,12 +56,17 @@ def _cosine(u: Array, v: Array, w: Any = None) -> Array:
     uv, uu, vv = (np.sum(_weighted(x * y, w), axis=-1) for x, y in ((u, v), (u, u), (v, v)))
     distance = 1 - uv / np.sqrt(uu * vv)
     # Rounding must not make it negative, and clipping would drop its curvature at 0.
-    return distance - stop_gradient(np.minimum(distance, 0))
+    return with_derivative_of(np.maximum(distance, 0), distance)
 
 
 def _correlation(u: Array, v: Array, w: Any = None) -> Array:
     u, v = (x - np.average(x, -1, None if w is None else array(w), keepdims=True) for x in (u, v))
     return _cosine(u, v, w)
+
+
+def _mahalanobis(u: Array, v: Array, VI: Any) -> Array:
+    gaps = u - v
+    return _root(np.sum(gaps @ array(VI) * gaps, axis=-1), gaps)
 
 
 def _canberra(u: Array, v: Array, w: Any = None) -> Array:
@@ -64,7 +77,7 @@ def _canberra(u: Array, v: Array, w: Any = None) -> Array:
 def _jensenshannon(p: Array, q: Array, base: Any = None) -> Array:
     p, q = (x / np.sum(x, axis=-1, keepdims=True) for x in (p, q))
     total = np.sum(sc.rel_entr(p, (p + q) / 2) + sc.rel_entr(q, (p + q) / 2), axis=-1)
-    return _root(total / 2 if base is None else total / 2 / np.log(base))
+    return _root(total / 2 if base is None else total / 2 / np.log(base), p - q)
 
 
 # Each measures along the last axis, and broadcasts over the others.
@@ -75,7 +88,7 @@ METRICS: dict[str, Callable[..., Array]] = {
     "minkowski": _minkowski,
     "sqeuclidean": _sqeuclidean,
     "seuclidean": lambda u, v, V: _minkowski(u, v, 2, 1 / array(V)),
-    "mahalanobis": lambda u, v, VI: _root(np.sum((u - v) @ array(VI) * (u - v), axis=-1)),
+    "mahalanobis": _mahalanobis,
     "cosine": _cosine,
     "correlation": _correlation,
     "canberra": _canberra,
@@ -101,9 +114,13 @@ def _measured(u: Array, v: Array, metric: Any, points: list[Array], options: Any
     return METRICS[metric](u, v, **options)
 
 
-def _is_better_by_products(x: Array, metric: Any, options: Any) -> bool:
+def _is_better_by_products(points: list[Array], metric: Any, options: Any) -> bool:
     """With few coordinates all the differences take little memory, and the compiler fuses them."""
-    return x.shape[1] > 8 and not options and metric in ("euclidean", "sqeuclidean", "cosine")
+    if points[0].shape[1] <= 8 or options:
+        return False
+    if metric == "euclidean":  # only the differences tell whether a distance of 0 stays 0
+        return not _has_curvature(*points)
+    return metric in ("sqeuclidean", "cosine")
 
 
 def _by_products(a: Array, b: Array, metric: str) -> Array:
@@ -112,7 +129,7 @@ def _by_products(a: Array, b: Array, metric: str) -> Array:
             squared_distances(*(x / np.linalg.norm(x, axis=1, keepdims=True) for x in (a, b))) / 2
         )
     squares = squared_distances(a, b)
-    return _root(squares) if metric == "euclidean" else squares
+    return np.where(squares == 0, 0, np.sqrt(squares)) if metric == "euclidean" else squares
 
 
 def _points(*sets: Any) -> list[Array]:
@@ -125,7 +142,7 @@ def _points(*sets: Any) -> list[Array]:
 @replaces(DISTANCE)
 def cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Array:
     a, b = points = _points(XA, XB)
-    if _is_better_by_products(a, metric, options):
+    if _is_better_by_products(points, metric, options):
         return _by_products(a, b, metric)
     return _measured(a[:, None], b[None], metric, points, options)
 
@@ -134,7 +151,7 @@ def cdist(XA: Any, XB: Any, metric: Any = "euclidean", **options: Any) -> Array:
 def pdist(X: Any, metric: Any = "euclidean", **options: Any) -> Array:
     (x,) = points = _points(X)
     first, second = np.triu_indices(len(x), 1)
-    if _is_better_by_products(x, metric, options):
+    if _is_better_by_products(points, metric, options):
         return _by_products(x, x, metric)[first, second]
     return _measured(gather(x, first), gather(x, second), metric, points, options)
 
@@ -155,6 +172,17 @@ def squareform(X: Any, force: str = "no", checks: bool = True) -> Array:
 @replaces("scipy.spatial")
 def distance_matrix(x: Any, y: Any, p: Any = 2, threshold: int = 1_000_000) -> Array:
     return cdist(x, y, "minkowski", p=p)
+
+
+@replaces("scipy.spatial")
+def minkowski_distance(x: Any, y: Any, p: Any = 2) -> Array:
+    return _minkowski(double(x), double(y), p)[()]
+
+
+@replaces("scipy.spatial")
+def minkowski_distance_p(x: Any, y: Any, p: Any = 2) -> Array:
+    gaps = np.abs(double(x) - double(y))
+    return np.max(gaps, axis=-1) if p >= math.inf else np.sum(gaps**p, axis=-1)
 
 
 def _between(metric: Callable[..., Array], u: Any, v: Any, /, *args: Any, **options: Any) -> Array:

@@ -11,6 +11,7 @@ import scipy.special as sc
 
 from gradients import Op
 from gradients.arrays import Array, is_complex
+from gradients.kinks import nan_where
 from gradients.scipy import bessel, classical, gamma, incomplete, probability  # noqa: F401
 from gradients.scipy.definition import RESTRICTED
 from gradients.steps import stop_gradient
@@ -18,6 +19,7 @@ from gradients.steps import stop_gradient
 from ..dispatch.functions import constant, implements
 from ..dispatch.operands import array, operand
 from ..dispatch.ufuncs import apply
+from ..numpy.exponentials import below_top
 from .calls import double, inexact, replaces, require_constant, unsupported
 
 SPECIAL = "scipy.special"
@@ -70,12 +72,15 @@ constant(sc.gammasgn)
 @implements(sc.voigt_profile)
 def voigt_profile(x: Any, sigma: Any, gamma: Any) -> Array:
     x, sigma, gamma = map(operand, (x, sigma, gamma))
-    width = math.sqrt(2) * sigma
+    z, width = x + 1j * gamma, math.sqrt(2) * sigma
+    # A narrow Gaussian's share is a series, since the quotient's derivatives in it cancel.
+    is_narrow = (sigma == 0) | ((sigma > 0) & (gamma >= 0) & (100 * sigma < np.abs(z)))
     with np.errstate(all="ignore"):
-        voigt = np.real(sc.wofz((x + 1j * gamma) / width)) / (math.sqrt(math.pi) * width)
-        lorentz = gamma / (math.pi * (x * x + gamma * gamma))
-        curvature = 2 * lorentz * (3 * x * x - gamma * gamma) / (x * x + gamma * gamma) ** 2
-    return np.where(sigma == 0, lorentz + 0.5 * sigma * sigma * curvature, voigt)
+        voigt = np.real(sc.wofz(z / width)) / (math.sqrt(math.pi) * width)
+        ratio, series = np.square(sigma / z), 1
+        for k in range(11, 0, -2):
+            series = 1 + k * ratio * series
+        return np.where(is_narrow, -np.imag(series / z) / math.pi, voigt)
 
 
 def _shift(x: Array, axis: Any) -> Array:
@@ -84,42 +89,59 @@ def _shift(x: Array, axis: Any) -> Array:
     return np.where(np.isfinite(top), top, 0)
 
 
-@replaces(SPECIAL)
-def logsumexp(
-    a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
-) -> Any:
-    a = np.atleast_1d(inexact(a))
-    if b is not None:
-        a, b = np.broadcast_arrays(a, inexact(b))
+def _weighted_log_sum(a: Array, b: Array | None, axis: Any, is_signed: bool) -> tuple[Array, Array]:
+    """The logarithm and the sign of the sum of `b * exp(a)`."""
     if a.size == 0:
         top = np.sum(a, axis, keepdims=True)
     else:
         top = _shift(a if b is None else np.where(b == 0, -np.inf, a), axis)
-    with np.errstate(all="ignore"):
-        terms = np.exp(a - top)
-        if b is not None:
-            terms = np.where((b == 0) & ~np.isfinite(terms), 0, b * terms)
-        total = np.sum(terms, axis, keepdims=True)
-        # A sum of impossible events is a constant, so that it spoils no other derivative.
-        logs = np.log(np.abs(total) if return_sign else total)
-        result = np.where(total == 0, -np.inf, logs) + top
-    results = [result, np.sign(total)] if return_sign else [result]
-    results = [(y if keepdims else np.squeeze(y, axis))[()] for y in results]
-    return tuple(results) if return_sign else results[0]
+    terms = np.exp(a - top)
+    if b is not None:
+        terms = np.where((b == 0) & ~np.isfinite(terms), 0, b * terms)
+    total = np.sum(terms, axis, keepdims=True)
+    logs = np.log(np.abs(total) if is_signed else total)
+    return np.where(total == 0, -np.inf, logs) + top, np.sign(total)
+
+
+@replaces(SPECIAL)
+@np.errstate(all="ignore")
+def logsumexp(
+    a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
+) -> Any:
+    """A sum of impossible events is a constant, so that it spoils no other derivative."""
+    a = np.atleast_1d(inexact(a))
+    if b is not None:
+        a, b = np.broadcast_arrays(a, inexact(b))
+    if b is not None or return_sign or is_complex(a) or a.size == 0:
+        results = _weighted_log_sum(a, b, axis, return_sign)[: 1 + bool(return_sign)]
+    else:
+        top, _, _, rest = below_top(a, axis)
+        results = (np.where(top == -np.inf, -np.inf, top + np.log1p(rest)),)
+    results = tuple((y if keepdims else np.squeeze(y, axis))[()] for y in results)
+    return results if return_sign else results[0]
+
+
+def _relative(x: Any, axis: Any) -> tuple[Array, Array, Array]:
+    """`x` minus its maximum, the exponentials of that, and their sum minus 1."""
+    x = array(x)
+    if x.dtype.kind != "f":
+        weights = np.exp(gaps := x - _shift(x, axis))
+        return gaps, weights, np.sum(weights, axis, keepdims=True) - 1
+    top, gaps, weights, rest = below_top(x, axis)
+    is_infinite = np.isinf(top)  # SciPy subtracts it from itself
+    return nan_where(is_infinite & (gaps == 0), gaps), nan_where(is_infinite, weights), rest
 
 
 @replaces(SPECIAL)
 def softmax(x: Any, axis: Any = None) -> Array:
-    x = array(x)
-    weights = np.exp(x - _shift(x, axis))
-    return weights / np.sum(weights, axis, keepdims=True)
+    _, weights, rest = _relative(x, axis)
+    return weights / (1 + rest)
 
 
 @replaces(SPECIAL)
 def log_softmax(x: Any, axis: Any = None) -> Array:
-    x = array(x)
-    gaps = x - _shift(x, axis)
-    return gaps - np.log(np.sum(np.exp(gaps), axis, keepdims=True))
+    gaps, _, rest = _relative(x, axis)
+    return gaps - np.log1p(rest)
 
 
 @replaces(SPECIAL)

@@ -20,10 +20,39 @@ def student(df, t):
     return tail if t < 0 else -tail  # up to a constant
 
 
+def faddeeva(x, y=0):
+    z = mp.mpc(x, y)
+    return mp.exp(-z * z) * mp.erfc(-1j * z)
+
+
+def voigt(x, sigma, gamma):
+    width = mp.sqrt(2) * sigma
+    return faddeeva(x / width, gamma / width).real / width / mp.sqrt(mp.pi)
+
+
 POINTS = [
     (sc.expit, lambda x: 1 / (1 + mp.exp(-x)), [(50,), (-700,)]),
     (sc.log_ndtr, lambda x: mp.log(mp.ncdf(x)), [(-40,), (0,), (9,), (-300,)]),
     (sc.erfcx, lambda x: mp.exp(x * x) * mp.erfc(x), [(6.9,), (7.1,), (1e4,), (-5,)]),
+    (
+        sc.dawsn,
+        lambda x: mp.sqrt(mp.pi) / 2 * mp.exp(-x * x) * mp.erfi(x),
+        [(6.9,), (7.1,), (-300,), (1e9,)],
+    ),
+    (sc.i0e, lambda x: mp.besseli(0, x) * mp.exp(-abs(x)), [(99,), (101,), (-1e9,)]),
+    (sc.k1e, lambda x: mp.besselk(1, x) * mp.exp(x), [(1e4,), (1e9,)]),
+    (lambda x: sc.ive(7.5, x), lambda x: mp.besseli(7.5, x) * mp.exp(-x), [(330,), (1e8,)]),
+    (lambda x: sc.kve(2.5, x), lambda x: mp.besselk(2.5, x) * mp.exp(x), [(130,), (1e8,)]),
+    (lambda x: sc.wofz(x + 0j).imag, lambda x: faddeeva(x).imag, [(1e6,)]),
+    (lambda x: sc.wofz(x + 0j).real, lambda x: mp.exp(-x * x), [(9,)]),
+    (lambda x, y: sc.wofz(x + 1j * y).imag, lambda *z: faddeeva(*z).imag, [(1e4, -1), (3, -8)]),
+    (sc.voigt_profile, voigt, [(1, 1e-5, 0.5), (1, 0.011, 0.5), (1, 0.012, 0.5), (1e4, 1, 0.5)]),
+    (sc.wrightomega, lambda x: mp.lambertw(mp.exp(x)), [(1e9,), (-30,)]),
+    (sc.pseudo_huber, lambda d, r: d * (mp.hypot(d, r) - d), [(1.5, 1e9), (1e-9, 2)]),
+    (lambda x: sc.inv_boxcox1p(x, 0), mp.expm1, [(-50,)]),
+    (lambda x: sc.logsumexp([x, 0]), lambda x: mp.log(1 + mp.exp(x)), [(50,), (0,)]),
+    (lambda x: sc.softmax([x, 0])[0], lambda x: 1 / (1 + mp.exp(-x)), [(50,)]),
+    (lambda x: sc.log_softmax([x, 0])[0], lambda x: -mp.log(1 + mp.exp(-x)), [(50,), (0,)]),
     (sc.rgamma, mp.rgamma, [(0,), (-3,), (-2.5,), (20,)]),
     (sc.psi, mp.digamma, [(-2.5,), (1e-5,), (1e8,)]),
     (sc.gammaln, lambda x: mp.log(abs(mp.gamma(x))), [(-0.5,), (1e9,)]),
@@ -33,7 +62,7 @@ POINTS = [
     (sc.boxcox, lambda x, p: mp.log(x) * mp.hyp1f1(1, 2, p * mp.log(x)), [(3, 0), (0.2, 1e-9)]),
     (sc.j1, mp.j1, [(0,), (1e-8,), (0.26,)]),
     (sc.i1, lambda x: mp.besseli(1, x), [(0,), (0.2,)]),
-    (sc.i1e, lambda x: mp.besseli(1, x) * mp.exp(-abs(x)), [(-0.1,), (3,)]),
+    (sc.i1e, lambda x: mp.besseli(1, x) * mp.exp(-abs(x)), [(-0.1,), (3,), (1e7,)]),
     (sc.ellipk, mp.ellipk, [(0,), (-5,), (0.999,)]),
     (
         sc.gammainc,
@@ -189,3 +218,23 @@ def test_a_function_that_an_object_took_before_the_trace():
         f = ad.grad(lambda a, model=model: model.root(a * np.eye(2))[0, 0])
         assert f(4.0) == ad.jit(f, strict=True)(4.0) == 0.25
         assert model.root is linalg.cholesky
+
+
+@pytest.mark.parametrize("f", [sc.logsumexp, sc.softmax, sc.log_softmax])
+@pytest.mark.parametrize("x", [[0, -50], [np.inf, 0], [-np.inf, 0], [-np.inf] * 2, [np.nan, 1]])
+def test_the_softmax_family_has_scipys_values(f, x):
+    x = np.array(x, float)
+    with np.errstate(all="ignore"):
+        atol = 1e-16 * (f is sc.log_softmax)  # SciPy's rounds to 0
+        np.testing.assert_allclose(ad.vjp(lambda x: f(x), x)[0], f(x), 1e-15, atol)
+
+
+@pytest.mark.parametrize("columns", [2, 9])
+@pytest.mark.parametrize("metric", ["euclidean", "minkowski"])
+def test_a_distance_of_zero_hides_no_curvature(metric, columns):
+    points = np.random.default_rng(0).normal(size=(3, columns))
+    bell = lambda a, b: np.sum(np.exp(-(distance.cdist(a, b, metric) ** 2)))
+    assert np.isnan(ad.hessian(bell)(points[:1], points)).any()
+    squares = distance.cdist(points, points, "sqeuclidean")
+    got = ad.hessian(lambda s: bell(s * points, s * points))(1.0)
+    assert got == pytest.approx(np.sum((4 * squares**2 - 2 * squares) * np.exp(-squares)))
