@@ -1,12 +1,14 @@
 """The tape as users see it: the recorder, with the methods that need the layers above it."""
 
-from typing import Any
+from typing import Any, Self
 
 from . import showing
 from .core import trees
 from .core.entry import entry_point
 from .core.tape import ReverseTrace
 from .core.values import as_array
+from .cpython.callsite import user_frame
+from .frontend.standins.variables import serve_frame
 from .transforms.jacobians import Pullback, finished, recorded_jacobian
 
 
@@ -15,6 +17,11 @@ class Tape(ReverseTrace):
 
     A tape answers one question and frees its values as it does, unless it is `persistent`.
     """
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        serve_frame(user_frame())
+        return self
 
     @entry_point
     def jacobian(self, target: Any, sources: Any, holomorphic: bool = False) -> Any:

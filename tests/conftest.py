@@ -5,6 +5,10 @@ import functools
 import pytest
 from hypothesis import HealthCheck, settings
 
+from autodiff.codegen import program
+from autodiff.graph.nodes import Graph
+from autodiff.graph.verifier import verify
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -32,3 +36,16 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and why_no_gpu():
         pytest.skip(f"needs a GPU: {why_no_gpu()}")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def verified_graphs():
+    """Every graph that is compiled or run again goes through the verifier."""
+
+    def verifying(function):
+        return lambda graph, *args: verify(graph) or function(graph, *args)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(program, "translate", verifying(program.translate))
+        patch.setattr(Graph, "schedule", verifying(Graph.schedule))
+        yield

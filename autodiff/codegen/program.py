@@ -10,6 +10,7 @@ import numpy as np
 
 from gradients.arrays import HOST_TYPES, Array
 
+from ..cpython.forks import COMPILING
 from ..graph.nodes import Graph
 from .calls import Slots, call_step, reader, result_reader
 from .kernels import Launch, prepare, schedule
@@ -24,7 +25,8 @@ _MOST_KERNELS = 400
 
 def _backend_for(graph: Graph) -> Any:
     on_device = any(form.__module__.startswith("cupy") for form in {x.form for x in graph.nodes})
-    return importlib.import_module(f"{__package__}.{'cuda' if on_device else 'cpu'}.backend")
+    with COMPILING:
+        return importlib.import_module(f"{__package__}.{'cuda' if on_device else 'cpu'}.backend")
 
 
 class Program:

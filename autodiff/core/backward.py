@@ -24,6 +24,9 @@ from .rules import builtin_gradients, user_gradients
 from .tracer import is_batched, peek
 
 Parents = Sequence[Slot | None]
+Expansion = tuple[
+    list[ForwardOperation], list[Slot | None]
+]  # records, and the slots of the outputs
 
 # Its record stands for many, which its attr `expand` makes when the backward pass needs them.
 CHECKPOINT = placeholder("Checkpoint")
@@ -127,20 +130,22 @@ class BackwardPass:
             if port in self.sources and x is not None:
                 self.found[port] = x
         masks = [self.masks.pop(port, None) if port else None for port in record.slots]
-        attrs = record.attrs
-        if free and record.op is CHECKPOINT:
-            record.attrs = {}
-        if all(x is None for x in g) or not any(parents):
-            return
+        is_reached = any(x is not None for x in g) and any(parents)
         if record.op is not CHECKPOINT:
-            self._step_unmasked(record, parents, g)
+            if is_reached:
+                self._step_unmasked(record, parents, g)
             return
-        records, slots = attrs["expand"](parents, self.registry)
+        records, slots = self._expanded(record, parents) if is_reached else ([], [])
+        if free:
+            record.attrs = {}
         for slot, x, mask in zip(slots, g, masks):
             if slot is not None and x is not None:
                 self._add(slot, x, mask)
-        del g, x  # so that each gradient is freed once it has been used
+        g = x = ()  # so that each gradient is freed once it has been used
         self._walk(records, None, free=True)
+
+    def _expanded(self, record: ForwardOperation, parents: Parents) -> Expansion:
+        return record.attrs["expand"](parents, self.registry)
 
     def _step_unmasked(self, record: ForwardOperation, parents: Parents, g: Array) -> None:
         rule = self._user_rule(record)

@@ -1,10 +1,11 @@
 """What happens around every call from the user into the engine."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from numpy import ndarray
+from numpy._core._ufunc_config import _extobj_contextvar  # type: ignore[attr-defined]
 
 from gradients.arrays import device_of
 
@@ -12,6 +13,7 @@ from . import trees
 from .trace import state
 
 F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
 
 
 def on_device_of(values: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -20,9 +22,20 @@ def on_device_of(values: Any, function: Callable[..., Any], /, *args: Any, **kwa
     while type(first) in (tuple, list) and first:
         first = first[0]
     if type(first) is ndarray or state.open:
-        return function(*args, **kwargs)
+        return restoring(function, args, kwargs)
     with device_of(*(x for x in trees.flatten(values)[0] if hasattr(type(x), "flags"))):
+        return restoring(function, args, kwargs)
+
+
+def restoring(function: Callable[..., R], args: Sequence[Any], kwargs: dict[str, Any]) -> R:
+    """Call it. Ctrl-C may strike as a `with` block starts or ends, so then undo what those set."""
+    before = state.opaque, state.intercept, _extobj_contextvar.get()
+    try:
         return function(*args, **kwargs)
+    except KeyboardInterrupt:
+        state.opaque, state.intercept, errstate = before
+        _extobj_contextvar.set(errstate)
+        raise
 
 
 def entry_point(function: F) -> F:

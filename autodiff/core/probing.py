@@ -11,8 +11,9 @@ import numpy as np
 
 from gradients.arrays import Array, Spec, namespace, shape_of
 from gradients.selection import keep
+from gradients.transcendental import exp
 
-from .backward import BackwardPass
+from .backward import BackwardPass, Expansion, Parents
 from .record import ForwardOperation, Slot
 from .registry import GradientRegistry
 from .ties import Tie, least_slope, noise_level
@@ -36,12 +37,17 @@ class _Probe(BackwardPass):
                 self.gradients[record] = self.gradients[record] * float(factor)
             values = record.saved, record.result
             try:
-                if record.zeros and record in self.at_zero:
+                if record in self.at_zero and record.zeros and record.op is not exp:
                     self.at_zero.update(record.parents)
                     _lift(record)
                 super()._walk([record], useful, free)
             finally:
                 record.saved, record.result = ((), None) if free else values
+
+    def _expanded(self, record: ForwardOperation, parents: Parents) -> Expansion:
+        records, slots = super()._expanded(record, parents)
+        self.at_zero.update([x for x, port in zip(slots, record.slots) if port in self.at_zero])
+        return records, slots
 
 
 def _lift(record: ForwardOperation) -> None:

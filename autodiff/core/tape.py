@@ -75,6 +75,7 @@ class ReverseTrace(DifferentiatingTrace):
             raise TapeError("This tape is not recording.", "call watch inside `with tape:`.")
         leaves, structure = trees.flatten(value)
         arrays = differentiable(leaves, structure, "value")
+        self.follows_python_floats |= float in map(type, leaves)
         return structure.unflatten([self.follow(x) for x in arrays])
 
     def follow(self, x: Array) -> Tracer:
@@ -166,12 +167,12 @@ class ReverseTrace(DifferentiatingTrace):
     def diverted(self, diversion: Diversion) -> Iterator[None]:
         snapshots = self.snapshots
         try:
-            vars(self).update(process=diversion.process, diversion=diversion)
-            self.snapshots = NoSnapshots()
+            self.snapshots, self.diversion = NoSnapshots(), diversion
+            self.process = diversion.process  # type: ignore[method-assign]
             yield
         finally:
-            del vars(self)["process"], self.diversion
-            self.snapshots = snapshots
+            self.snapshots, self.diversion = snapshots, None
+            vars(self).pop("process", None)
 
     def note_tie(self, tie: Tie, line: str) -> None:
         self._ties.append((tie, line))
@@ -323,7 +324,8 @@ class ReverseTrace(DifferentiatingTrace):
     def target(self, y: Any, structure: trees.Structure, i: int) -> Tracer | None:
         """The recorded value behind `y`, or None if it is a constant made while recording."""
         layer = self.own_layer(y)
-        if layer is None and not (isinstance(y, Tracer) and y.owner is None):
+        is_buffer = isinstance(y, Tracer) and y.owner is None
+        if layer is None and not is_buffer and not any(y is x() for x in self.leftovers):
             raise TapeError(
                 f"This tape never recorded {trees.place(structure, i, 'target')}.",
                 "compute it inside `with tape:`, from the value that tape.watch returned.",

@@ -4,8 +4,8 @@
 test remembers its ties, and a branch on it tells the trace, which sees whether a move breaks them.
 """
 
-import os
 from collections.abc import Sequence
+from os.path import basename, dirname
 from sys import _getframe
 from types import FrameType
 from typing import Any, NamedTuple
@@ -28,8 +28,9 @@ EQUAL, UNEQUAL = OPS["Equal"], OPS["NotEqual"]
 _LOGICAL = {any_, all_, *(OPS[f"Logical{name}"] for name in ("And", "Or", "Xor", "Not"))}
 TESTS = frozenset([EQUAL, UNEQUAL, *_LOGICAL])
 
-_RULES = os.path.dirname(gradients.__file__)
+_RULES = dirname(gradients.__file__)
 _PASSING_ON = ("dispatch", "core", "standins")  # their frames ask on behalf of a caller
+_OP_CALL = Op.__call__.__code__
 
 
 class Tie(NamedTuple):
@@ -50,7 +51,7 @@ class Tied(NamedTuple):
 def _asker() -> FrameType:
     frame = _getframe(1)
     while frame.f_back is not None and is_internal[name := frame.f_code.co_filename]:
-        if os.path.basename(os.path.dirname(name)) not in _PASSING_ON:
+        if frame.f_code is not _OP_CALL and basename(dirname(name)) not in _PASSING_ON:
             break
         frame = frame.f_back
     return frame
@@ -94,7 +95,7 @@ class TieTrace(Trace):
 
 def _is_ours(frame: FrameType) -> bool:
     """NumPy's own Python takes shortcuts as a user's does. The engine's does not."""
-    return not frame.f_code.co_filename.startswith(os.path.dirname(np.__file__))
+    return not frame.f_code.co_filename.startswith(dirname(np.__file__))
 
 
 class DifferentiatingTrace(Trace):

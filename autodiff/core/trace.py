@@ -55,12 +55,15 @@ class Trace:
 
     differentiates = False
     batches = False
+    leftovers: tuple[Callable[[], object], ...] = ()  # weakly, its buffers that are arrays again
+    follows_python_floats = False  # which it holds as NumPy's
     refusals: tuple[AutodiffError, ...] = ()  # those raised while it was recording
 
     def __init__(self) -> None:
         self.level: float = 0
         self.active = False  # while False, its tracers act as the values that they wrap
         self.is_open = False
+        self.cleanups: list[Callable[[], object]] = []  # run on closing; each may be repeated
         self._unfinished: object = None
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
@@ -89,6 +92,9 @@ class Trace:
     def close(self, _: object = None) -> None:
         """It may be repeated, from any point at which it or `__enter__` was interrupted."""
         self.active = self.is_open = False
+        while self.cleanups:
+            self.cleanups[-1]()
+            self.cleanups.pop()
         if self in state.open:
             state.opaque = self._was_opaque
             state.open = tuple([trace for trace in state.open if trace is not self])

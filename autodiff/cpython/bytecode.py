@@ -43,6 +43,11 @@ def is_calling(frame: FrameType) -> bool:
     return "CALL" in running(frame).opname
 
 
+def is_loading(frame: FrameType, attribute: str) -> bool:
+    instruction = running(frame)
+    return instruction.opname in ATTRIBUTE_LOADS and instruction.argval == attribute
+
+
 def is_matching_class(frame: FrameType) -> bool:
     return running(frame).opname == "MATCH_CLASS"
 

@@ -19,8 +19,3 @@ def has_own_memory(a: ndarray) -> bool:
     if type(a.base) is not ndarray:
         return a.flags.owndata
     return a.base.flags.owndata and is_sole(a, "base")
-
-
-def counts(objects: list[object]) -> tuple[int, ...]:
-    """Numbers that change when something takes or drops a reference to one of the objects."""
-    return tuple(map(sys.getrefcount, objects))

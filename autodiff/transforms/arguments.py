@@ -9,6 +9,7 @@ from gradients.arrays import Array, zeros_for
 
 from ..core import trees
 from ..core.errors import ArgumentError
+from ..core.threads import state
 from ..core.tracer import Tracer, detached, holds_numbers
 from ..core.values import differentiable
 from ..frontend.standins import stand_in_for
@@ -83,7 +84,8 @@ class Chosen:
         args = list(self.args)
         for place, value in zip(self.places, self._each(flat)):
             args[place] = value
-        return stand_in_for(f)(*args, **kwargs)
+        state.open[-1].follows_python_floats = float in map(type, self.leaves)
+        return stand_in_for(f, self.args, kwargs)(*args, **kwargs)
 
 
 def snapshot(value: Any, copy: Callable[[Any], Any]) -> Any:

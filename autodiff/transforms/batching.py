@@ -130,7 +130,7 @@ def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) ->
             Tracer(trace, mapped[i]) if i in mapped else x for i, x in enumerate(leaves)
         ]
         args, kwargs = structure.unflatten(inputs)
-        result = stand_in_for(f)(*args, **kwargs)
+        result = stand_in_for(f, args, kwargs)(*args, **kwargs)
         trace.require_sound()
         outputs, structure = trees.flatten(result)
         out_axes = _axes(options.out_axes, result, "out_axes")

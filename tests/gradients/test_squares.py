@@ -47,3 +47,39 @@ def test_a_point_at_no_distance_from_itself(distances, transform):
 )
 def test_other_roots_of_zero_keep_their_infinite_slope(f):
     assert not np.isfinite(ad.grad(lambda x: np.sqrt(f(x)))(1.0))
+
+
+NORMS = [
+    lambda x: np.sqrt(np.sum(x**2)),
+    lambda x: np.sqrt(sum(v * v for v in x)),
+    lambda x: np.sqrt(x[0] * x[0] + x[1] * x[1]),
+    lambda x: np.sqrt(np.mean(ad.checkpoint(np.square)(x))),
+    lambda x: np.sum(np.abs(x) ** 3) ** (1 / 3),
+    lambda x: np.sqrt(np.sum(np.exp(x) * x**2 / (1 + x))),
+]
+
+
+@pytest.mark.parametrize("norm", NORMS)
+@pytest.mark.parametrize(
+    "transform",
+    [
+        ad.grad,
+        lambda f: ad.grad(ad.checkpoint(f)),
+        lambda f: ad.jacobian(f, mode="forward"),
+        lambda f: ad.jit(ad.grad(f), strict=True),
+        lambda f: lambda x: ad.vmap(ad.grad(f))(x[None])[0],
+        lambda f: ad.grad(lambda x: ad.vmap(f)(x[None])[0]),
+        lambda f: lambda x: ad.jvp(ad.grad(f), (x,), (x,))[0],
+    ],
+)
+def test_one_slope_at_zero_under_every_transform(norm, transform):
+    assert transform(norm)(np.zeros(3)).tolist() == [0, 0, 0]
+
+
+def test_at_any_length():
+    assert not ad.grad(NORMS[1])(np.zeros(2000)).any()
+
+
+@pytest.mark.parametrize("norm", NORMS)
+def test_the_hidden_curvature_is_nan(norm):
+    assert np.isnan(ad.hessian(lambda x: norm(x) ** 2)(np.zeros(3))).any()

@@ -1,7 +1,8 @@
 """How a kernel gets its arguments: from a row of the table that drives a run.
 
-A row holds the kernel's address, its number of chunks, the row's length, a (slot, offset) pair for
-each operand, and the numbers. A kernel is called once per chunk, on any thread.
+A row holds the kernel's address, a number of chunks, the row's length, the first of those chunks, a
+(slot, offset) pair for each operand, and the numbers. A kernel is called once per chunk, on any
+thread.
 """
 
 from collections.abc import Sequence
@@ -16,13 +17,15 @@ from .ir import Function, Integer, Vector
 PARAMETERS = "ptr %row, ptr %slots, i64 %chunk"
 MOST_CHUNKS = 64
 _WORD, _BYTE = np.dtype(np.int64), np.dtype(np.uint8)
-_HEADER = 3
+_HEADER = 4
 
 
-def row(code: int, chunks: int, operands: Sequence[Address], numbers: Sequence[Value]) -> list[int]:
+def row(
+    code: int, chunks: range, operands: Sequence[Address], numbers: Sequence[Value]
+) -> list[int]:
     words = [word for address in operands for word in address]
     words += [int.from_bytes(x.attr.ljust(8, b"\0"), "little", signed=True) for x in numbers]
-    return [code, chunks, _HEADER + len(words), *words]
+    return [code, len(chunks), _HEADER + len(words), chunks.start, *words]
 
 
 def operand(code: Function, position: int) -> str:

@@ -12,7 +12,7 @@ from ..passes.target import Target
 from ..values import Routine
 from . import emission, lapack, nests
 from .driver import KernelSequence
-from .machine import Code, compile_module
+from .machine import Code
 from .products import Tiling
 
 __all__ = ["TARGET", "Arenas", "KernelSequence", "compiled", "view", "xp"]
@@ -29,19 +29,20 @@ xp = np
 class Compiled(NamedTuple):
     code: Code
     chunks: int
+    work: int  # roughly, in instructions
     partials: dict[Store, tuple[int, int]]
 
 
 @functools.lru_cache(4096)
 def compiled(kernel: Kernel | Product | Routine) -> Compiled:
     if isinstance(kernel, Routine):
-        return Compiled(compile_module(lapack.source(kernel)), 1, {})
+        return Compiled(Code(lapack.source(kernel)), 1, lapack.work(kernel), {})
     if isinstance(kernel, Product):
         tiling = Tiling(kernel)
-        return Compiled(compile_module(tiling.source()), tiling.chunks, {})
+        return Compiled(Code(tiling.source()), tiling.chunks, tiling.work, {})
     nest = nests.plan(kernel)
     partials = {store: (nest.chunks, pitch) for store, pitch in nest.pitches.items()}
-    return Compiled(compile_module(emission.source(nest)), nest.chunks, partials)
+    return Compiled(Code(emission.source(nest)), nest.chunks, nest.work, partials)
 
 
 class Arenas:

@@ -5,16 +5,25 @@
 ; 16 the chunks done, and 32 + 16 c whether chunk c is still to be taken.
 ; A thread reads the job only after it has taken a chunk, so one that comes late does no harm.
 
-declare i32 @sched_yield()
+declare i32 @give_way()
 
 define internal void @wait(i64 %turn) {
   %low = and i64 %turn, 255
   %due = icmp eq i64 %low, 255
   br i1 %due, label %yield, label %spin
 yield:
-  call i32 @sched_yield()
+  call i32 @give_way()
   ret void
 spin:
+  ret void
+}
+
+define internal void @run_chunk(ptr %row, ptr %slots, i64 %chunk) {
+  %kernel = load ptr, ptr %row
+  %first_at = getelementptr i64, ptr %row, i64 3
+  %first = load i64, ptr %first_at
+  %number = add i64 %first, %chunk
+  call void %kernel(ptr %row, ptr %slots, i64 %number)
   ret void
 }
 
@@ -58,8 +67,7 @@ claim:
 work:
   %row = load ptr, ptr %row_at
   %slots = load ptr, ptr %slots_at
-  %kernel = load ptr, ptr %row
-  call void %kernel(ptr %row, ptr %slots, i64 %chunk)
+  call void @run_chunk(ptr %row, ptr %slots, i64 %chunk)
   %one_more = add i64 %taken, 1
   br label %next
 next:
@@ -118,7 +126,6 @@ head:
   %is_over = icmp eq ptr %row, %last
   br i1 %is_over, label %end, label %step
 step:
-  %kernel = load ptr, ptr %row
   %count_at = getelementptr i64, ptr %row, i64 1
   %count = load i64, ptr %count_at
   %is_large = icmp ugt i64 %count, 1
@@ -129,7 +136,7 @@ together:
   br label %next
 alone:
   %chunk = phi i64 [0, %step], [%following, %alone]
-  call void %kernel(ptr %row, ptr %slots, i64 %chunk)
+  call void @run_chunk(ptr %row, ptr %slots, i64 %chunk)
   %following = add i64 %chunk, 1
   %more = icmp ult i64 %following, %count
   br i1 %more, label %alone, label %next

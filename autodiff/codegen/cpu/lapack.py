@@ -15,6 +15,10 @@ AVAILABLE = hasattr(_LIBRARY, _NAME.format("getrf"))
 _DOUBLE = np.dtype(np.float64)
 
 
+def work(routine: Routine) -> int:
+    return routine.matrices * max(x for x in routine.arguments if type(x) is int) ** 3 // 8
+
+
 def source(routine: Routine) -> str:
     """Fortran takes everything by address, and then the length of each string."""
     code, fixed = Function(), {}

@@ -1,9 +1,17 @@
 """This processor, and compiling for it."""
 
 import functools
+import itertools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
+
+from ...cpython.forks import COMPILING, HELD_BY_FORKS
+
+_SYMBOLS = {"give_way": ("sched_yield", "SwitchToThread"), "hypotf": ("hypotf", "_hypotf")}
+_numbers = itertools.count()
+HELD_BY_FORKS.append(llvm.ffi.lib._lock._lock)  # it is also taken to free code, in any thread
 
 
 class Processor(NamedTuple):
@@ -23,16 +31,39 @@ def processor() -> Processor:
     return Processor(llvm.get_host_cpu_name(), features.flatten(), size, registers)
 
 
-class Code(NamedTuple):
-    address: int
-    owner: Any  # the code lives as long as this does
+def for_system(source: str, triple: str) -> str:
+    """The module, with the names that its outside functions have on that system."""
+    for name, (usual, on_windows) in _SYMBOLS.items():
+        source = source.replace(f"@{name}(", f"@{on_windows if 'windows' in triple else usual}(")
+    return source
 
 
-def compile_module(source: str) -> Code:
-    """The module's `main`. It is vectorised already, so only LLVM's back end has to run."""
+class _Tools(NamedTuple):
+    machine: llvm.TargetMachine
+    linker: Any
+
+
+@functools.cache
+def _tools() -> _Tools:
     name, features = processor()[:2]
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    machine = target.create_target_machine(cpu=name, features=features, opt=2, jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(source), machine)
-    engine.finalize_object()
-    return Code(engine.get_function_address("main"), engine)
+    machine = lambda: target.create_target_machine(cpu=name, features=features, opt=2, jit=True)
+    return _Tools(machine(), llvm.create_lljit_compiler(machine()))
+
+
+class Code:
+    """A compiled module, which stays loaded while this lives.
+
+    It is vectorised already, so only LLVM's back end has to run. Linking raises if the system
+    lacks a function that it calls.
+    """
+
+    def __init__(self, source: str, exports: Sequence[str] = ("main",)) -> None:
+        with COMPILING:
+            machine, linker = _tools()
+            module = llvm.parse_assembly(for_system(source, llvm.get_process_triple()))
+            library = llvm.JITLibraryBuilder().add_object_img(machine.emit_object(module))
+            for name in exports:
+                library.export_symbol(name)
+            self._library = library.add_current_process().link(linker, f"module{next(_numbers)}")
+        self.addresses = {name: self._library[name] for name in exports}

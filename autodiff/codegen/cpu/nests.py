@@ -21,13 +21,14 @@ class LoopNest(NamedTuple):
     segments: list[Segment]
     width: int
     chunks: int
+    work: int  # roughly, in instructions
     pitches: dict[Store, int]  # for reductions across chunks: each chunk's room for its result
 
 
 def plan(kernel: Kernel) -> LoopNest:
     loops = Loops(kernel)
     if not loops.extents:
-        return LoopNest(kernel, [], {}, [Segment(range(1), loops.results())], 1, 1, {})
+        return LoopNest(kernel, [], {}, [Segment(range(1), loops.results())], 1, 1, 1, {})
     lanes = processor().vector_bytes // max(4, *(x.dtype.itemsize for x in kernel.code))
     options = {axis: loops.segments(axis) for axis in reversed(loops.extents)}
     works = {axis: _work(loops, axis, segments, lanes) for axis, segments in options.items()}
@@ -42,7 +43,9 @@ def plan(kernel: Kernel) -> LoopNest:
     # The count does not depend on the number of threads, so neither does the order of a sum.
     chunks = 1 << max(most, 1).bit_length() - 1
     pitches = {s: -(-size // 32) * 32 for s, size in across.items() if chunks > 1}
-    return LoopNest(kernel, axes, loops.extents, options[inner], 2 * lanes, chunks, pitches)
+    return LoopNest(
+        kernel, axes, loops.extents, options[inner], 2 * lanes, chunks, works[inner], pitches
+    )
 
 
 def _result_size(kernel: Kernel, store: Store) -> int:

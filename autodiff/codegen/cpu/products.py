@@ -25,7 +25,7 @@ class Tiling:
         lanes = processor().vector_bytes // product.dtype.itemsize
         self.columns = lanes * processor().registers // 8
         self.panels = -(-self.n // self.columns)
-        work = math.prod(product.shape) * product.depth // lanes
+        self.work = work = math.prod(product.shape) * product.depth // lanes
         most = max(1, min(arguments.MOST_CHUNKS, work // _CHUNK))
         tiles, others = -(-self.m // _ROWS), math.prod(self.stack) * self.panels
         blocks = max(-(-tiles // _TILES), min(tiles // 4, min(most, 8) // others))

@@ -21,7 +21,7 @@ from ...core.tracer import (
     released,
     supply,
 )
-from ...cpython import bytecode
+from ...cpython import bytecode, parsing
 from ...cpython.callsite import user_frame
 from . import adoption
 from .operands import exposed, recordable
@@ -82,7 +82,7 @@ def _float(self: Tracer) -> float:
     """Two readers of a float make no number of it: `"%f" % x`, and tests like `math.isnan`."""
     frame = sys._getframe(1)
     if bytecode.operator(frame) == "%":
-        return float(_shown(self))
+        return float(shown(self))
     if bytecode.callee(frame) in ("isnan", "isinf", "isfinite"):
         return math.nan if np.isnan(self) else math.inf if np.isinf(self) else 0.0
     return float(_numbers(self, "float"))
@@ -107,16 +107,41 @@ def _round(self: Tracer, ndigits: int | None = None) -> Any:
     return _integer(np.rint)(self) if ndigits is None else np.round(self, ndigits)
 
 
-def _shown(self: Tracer) -> Array:
+class _Text(str):
+    """The text of a differentiated number, which `float` would otherwise turn into a constant."""
+
+    __slots__ = ()
+
+    def __float__(self) -> float:
+        raise _parsing_error()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (str.__str__(self),)
+
+
+def _parsing_error() -> TracingError:
+    return TracingError(
+        "A traced value is turned into text and read back, which would lose its derivative.",
+        f"use the value itself, with np.round to drop digits, or {_NO_DERIVATIVE}",
+    )
+
+
+def shown(x: Tracer) -> Array:
     """Text carries no derivative, so any trace but a recording for jit may ignore it."""
-    return self.concrete() if is_batched(self) else released(self, "text")
+    if is_differentiated(x) and parsing.is_parsed(user_frame()):
+        raise _parsing_error()
+    return x.concrete() if is_batched(x) else released(x, "text")
+
+
+def _text(x: Tracer, text: str) -> str:
+    return _Text(text) if not x.shape and is_differentiated(x) else text
 
 
 def _format(self: Tracer, spec: str) -> str:
-    numbers = _shown(self)
+    numbers = shown(self)
     if spec and is_batched(self) and not self.shape:  # one number for each example
         return f"[{' '.join(format(x, spec) for x in numbers.ravel().tolist())}]"
-    return format(numbers, spec)
+    return _text(self, format(numbers, spec))
 
 
 def _hash(self: Tracer) -> int:
@@ -155,8 +180,8 @@ for _name, _member in {
     "copy": _copy,
     "deepcopy": _copy,
     "reduce_ex": lambda self, protocol: exposed(self, "pickle").__reduce_ex__(protocol),
-    "str": lambda self: str(_shown(self)),
-    "repr": lambda self: repr(_shown(self)),
+    "str": lambda self: _text(self, str(shown(self))),
+    "repr": lambda self: _text(self, repr(shown(self))),
     "format": _format,
 }.items():
     supply(f"__{_name}__", _member)

@@ -10,7 +10,8 @@ import optree
 from gradients.arrays import Array, filled
 from gradients.steps import stop_gradient
 
-from ...core.tracer import Tracer, is_batched, released
+from ...core.tracer import Tracer
+from ..dispatch.conversions import shown
 from ..dispatch.functions import constant, implements, refuse
 from ..dispatch.operands import array, operand
 from .building_blocks import layout
@@ -50,14 +51,10 @@ def _blank(x: Tracer) -> Any:
     return filled(0, x.shape, x.dtype, x)
 
 
-def _shown(x: Tracer) -> Array:
-    return x.concrete() if is_batched(x) else released(x, "text")
-
-
 _on_stand_ins(_blank, np.shape, np.ndim, np.size, np.iscomplexobj, np.isrealobj)
 _on_stand_ins(_blank, np.result_type, np.can_cast, np.common_type)
 _on_stand_ins(_blank, np.diag_indices_from, np.tril_indices_from, np.triu_indices_from)
-_on_stand_ins(_shown, np.array2string, np.array_repr, np.array_str, np.min_scalar_type)
+_on_stand_ins(shown, np.array2string, np.array_repr, np.array_str, np.min_scalar_type)
 
 
 def _base(x: Any) -> Any:

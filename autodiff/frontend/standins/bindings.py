@@ -1,28 +1,16 @@
-"""Names that were bound to an original before the trace, as by `from numpy import zeros`.
+"""Names that modules bound to an original on import, as by `from numpy import zeros`."""
 
-Finding them takes milliseconds, so it is repeated only after an import, or when the reference
-count of an original shows that something new holds it.
-"""
-
-import gc
-import itertools
 import operator
 import sys
-import weakref
-from abc import ABCMeta
 from collections import deque
 from collections.abc import Collection
-from types import FunctionType, ModuleType
-from typing import Any
+from types import ModuleType
 
-from ...cpython.callsite import EXEMPT, LIBRARY, USER, roles
-from ...cpython.references import counts
-from .standin import STAND_INS, StandIn, original
+from ...cpython.callsite import EXEMPT, USER, roles
+from .reach import Namespace
+from .standin import STAND_INS, original
 from .table import MODULES
 
-Namespace = dict[str, Any]
-_REMEMBERED_COUNTS = 64
-_SKIPPED = {*sys.stdlib_module_names, "autodiff", "gradients", "numpy", "scipy", "numba", "torch"}
 _CONVERTERS = {"array", "asarray", "asanyarray", "asarray_chkfinite"}
 
 
@@ -53,24 +41,6 @@ def _role(namespace: Namespace) -> int:
     return roles[filename] if isinstance(filename, str) else USER
 
 
-def _may_hold(kind: type) -> bool:
-    """Whether it is a plain class of a program's own, or of a library other than SciPy."""
-    if type(kind) not in (type, ABCMeta) or not (kind.__dictoffset__ and kind.__weakrefoffset__):
-        return False
-    if issubclass(kind, type | ModuleType | StandIn):
-        return False
-    module = str(kind.__module__)
-    return module == "__main__" or module.partition(".")[0] not in _SKIPPED
-
-
-def _attributes(x: Any) -> Namespace:
-    try:
-        attributes = object.__getattribute__(x, "__dict__")
-    except Exception:  # a proxy may compute it
-        return {}
-    return attributes if type(attributes) is dict else {}
-
-
 class Batch:
     """Names in libraries, which no one else rebinds, so they are written without a look."""
 
@@ -99,23 +69,17 @@ def _inner_names(namespace: Namespace, names: Names) -> set[str]:
 class Bindings:
     def __init__(self) -> None:
         self._modules: dict[int, tuple[Namespace, Names]] = {}
-        self._loose: list[tuple[weakref.ref[FunctionType], Names]] = []
-        self._objects: list[tuple[weakref.ref[Any], Names]] = []
         self._users: list[tuple[Namespace, Names]] = []
         self._libraries, self._inner = Batch(), Batch()
         self._is_inner_rebound = False
         self._rebound: list[tuple[Namespace, Names]] = []
         self._table_size = 0
-        self._counted: list[Any] = []
-        self._searched_at: set[tuple[int, ...]] = set()
 
     def scan_modules(self) -> None:
         """Look at the modules that are new, and at the user's, which may have changed."""
         if self._table_size != len(STAND_INS):
             self._table_size = len(STAND_INS)
             self._modules.clear()
-            common = [s for s in STAND_INS.values() if LIBRARY in s.rebinds_for]
-            self._counted = [f for f in map(original, common) if not isinstance(f, type)]
         known, self._modules = self._modules, {}
         users, libraries, inner = [], Batch(), Batch()
         for module in list(sys.modules.values()):
@@ -136,61 +100,9 @@ class Bindings:
                 libraries.add(*entry, entry[1].during.keys() - later)
         self._users, self._libraries, self._inner = users, libraries, inner
 
-    def look_for_new_holders(self) -> None:
-        """Only while nothing is rebound, since rebinding changes the counts."""
-        if self._counts() in self._searched_at:
-            return
-        before = self._number_of_names()
-        self.scan_modules()
-        everything = gc.get_objects()
-        self._scan_functions(everything)
-        self._scan_objects(everything)
-        del everything
-        if before != self._number_of_names() or len(self._searched_at) > _REMEMBERED_COUNTS:
-            self._searched_at.clear()
-        self._searched_at.add(self._counts())
-
-    def _counts(self) -> tuple[int, ...]:
-        return counts(self._counted)
-
-    def _number_of_names(self) -> int:
-        return sum(len(names.during) for _, names in (*self._users, *self._loose, *self._objects))
-
-    def _scan_functions(self, everything: list[Any]) -> None:
-        """Find the globals that belong to no module: those of `exec` and `sympy.lambdify`."""
-        functions = {id(f.__globals__): f for f in everything if type(f) is FunctionType}
-        loose = []
-        for place, function in functions.items():
-            role = min(roles[function.__code__.co_filename], _role(function.__globals__))
-            if place not in self._modules and role == USER:
-                names = Names(function.__globals__, USER)
-                if names.during:
-                    loose.append((weakref.ref(function, self._forget_counts), names))
-        self._loose = loose
-
-    def _scan_objects(self, everything: list[Any]) -> None:
-        """Find the attributes that hold an original, as after `self.root = cholesky`."""
-        kinds, counted = list(map(type, everything)), set(map(id, self._counted))
-        wanted = {i for i, kind in dict(zip(map(id, kinds), kinds)).items() if _may_hold(kind)}
-        self._objects = []
-        for x in itertools.compress(everything, map(wanted.__contains__, map(id, kinds))):
-            if not counted.isdisjoint(map(id, _attributes(x).values())):
-                names = Names(_attributes(x), LIBRARY)
-                self._objects.append((weakref.ref(x, self._forget_counts), names))
-
-    def _forget_counts(self, _: object) -> None:
-        self._searched_at.clear()
-
-    def _user_namespaces(self) -> list[tuple[Namespace, Names]]:
-        alive = [(f.__globals__, names) for ref, names in self._loose if (f := ref())]
-        alive += [
-            (_attributes(x), names) for ref, names in self._objects if (x := ref()) is not None
-        ]
-        return self._users + alive
-
     def rebind(self) -> None:
         self._libraries.write(self._libraries.during)
-        self._rebound = self._user_namespaces()
+        self._rebound = list(self._users)
         for namespace, names in self._rebound:
             _swap(namespace, names.after, names.during)
 
@@ -204,5 +116,6 @@ class Bindings:
             self._inner.write(self._inner.after)
             self._is_inner_rebound = False
         while self._rebound:
-            namespace, names = self._rebound.pop()
+            namespace, names = self._rebound[-1]
             _swap(namespace, names.during, names.after)
+            self._rebound.pop()

@@ -1,16 +1,17 @@
 """Putting the stand-ins in place while any thread traces, and taking them away again."""
 
 import importlib
+import os
 import sys
 import threading
 from typing import Any
 
 from ...core import trace
-from ...cpython.callsite import user_frame
+from ...cpython.forks import PATCHING
 from . import table
 from .bindings import Bindings
 from .callers import thread
-from .variables import rebind_locals
+from .variables import release_other_threads
 
 # Every import of a new module passes through this function, whatever its spelling.
 _machinery: Any = importlib._bootstrap  # type: ignore[attr-defined]
@@ -19,34 +20,37 @@ _find_and_load = _machinery._find_and_load
 
 class _Installation:
     def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.threads = 0
+        self.threads: set[int] = set()  # those that are served
         self.bindings = Bindings()
+        self._is_installed = False  # in part, at least
         self._seen = (0, 0)
 
     def enter(self) -> None:
         self.notice_imports()
-        with self.lock:
-            self.threads += 1
-            if self.threads == 1:
-                self.bindings.look_for_new_holders()
+        with PATCHING:
+            self.threads.add(threading.get_ident())
+            if len(self.threads) == 1:
                 self._install()
-        rebind_locals(user_frame(4))  # the frames below that are always the engine's
         thread.put_off = self._rebind_inner
 
     def leave(self) -> None:
+        """It may be repeated, from any point at which it or `enter` was interrupted."""
         thread.put_off = None
-        while thread.undo:
-            thread.undo.pop()()
-        with self.lock:
-            self.threads -= 1
-            if self.threads == 0:
+        with PATCHING:
+            self.threads.discard(threading.get_ident())
+            if self._is_installed and not self.threads:
                 self._remove()
+
+    def forget_other_threads(self) -> None:
+        self.threads &= {threading.get_ident()}
+        release_other_threads()
+        if not thread.served:
+            self.leave()
 
     def notice_imports(self) -> None:
         if self._seen == (len(sys.modules), len(table.WAITING)):
             return
-        with self.lock, trace.opaque():
+        with PATCHING, trace.opaque():
             table.run_due_callbacks()
             self.bindings.scan_modules()
             self._seen = len(sys.modules), len(table.WAITING)
@@ -55,10 +59,11 @@ class _Installation:
                 self.bindings.rebind_inner()  # new modules may have copied stand-ins
 
     def _rebind_inner(self) -> None:
-        with self.lock:
+        with PATCHING:
             self.bindings.rebind_inner()
 
     def _install(self) -> None:
+        self._is_installed = True
         for module, _, serving in table.MODULES.values():
             module.__class__ = serving
         for owner, name, _, stand_in in table.MEMBERS:
@@ -76,9 +81,12 @@ class _Installation:
                 delattr(owner, name)
         for module, plain, _ in table.MODULES.values():
             module.__class__ = plain
+        self._is_installed = False
 
 
 _installation = _Installation()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_installation.forget_other_threads)
 
 
 def _import_undisturbed(*args: Any) -> Any:
@@ -92,12 +100,12 @@ def _import_undisturbed(*args: Any) -> Any:
 
 
 def _update() -> None:
-    served = bool(trace.state.open) and thread.wanted
-    if served and not thread.served:
-        _installation.enter()
-    elif thread.served and not served:
+    if not (trace.state.open and thread.wanted):
+        thread.served = False
         _installation.leave()
-    thread.served = served
+    elif not thread.served:
+        _installation.enter()
+        thread.served = True
 
 
 trace.listeners.append(_update)

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from ... import storage
+from ...core.errors import TracingError
+from ...core.threads import state
 from ...core.tracer import Tracer, is_batched, is_live, supply
 from ...cpython import bytecode, lookups
 from ...cpython.callsite import LIBRARY, USER, roles
@@ -24,7 +26,8 @@ _DISPATCHER = functools.singledispatch(abs).__code__  # type: ignore[attr-define
 def _may_know(frame: FrameType, x: Tracer) -> bool:
     """A library that took a buffer of constants for an ndarray would hand it to C."""
     role = roles[frame.f_code.co_filename]
-    return (role == USER or (role == LIBRARY and is_live(x))) and thread.served
+    is_served = thread.served or (x.owner is None and thread.wanted and not state.open)
+    return is_served and (role == USER or (role == LIBRARY and is_live(x)))
 
 
 def _asks(frame: FrameType, x: Tracer, *builtins: str) -> bool:
@@ -47,12 +50,58 @@ def _class(self: Tracer, frame: FrameType) -> type:
     if not _may_know(frame, self):
         return type(self)
     is_test = code is _DISPATCHER or bytecode.callee(frame) == "isinstance"
+    if bytecode.is_loading(frame, "__class__") and roles[code.co_filename] == USER:
+        return _exact_type(self, frame)
     if not is_test and not bytecode.is_matching_class(frame):
         return type(self)
     plain = plain_type(self)
     if abstract is not None and issubclass(Tracer, abstract) and not issubclass(plain, abstract):
         _deny_once(abstract)
     return plain
+
+
+def _exact_type(x: Tracer, frame: FrameType) -> type:
+    plain, names = plain_type(x), frame.f_code.co_names
+    asks_which = plain is np.float64 and "float" in names and "float64" not in names
+    if asks_which and any(trace.follows_python_floats for trace in x.traces()):
+        raise TracingError(
+            "The exact type of this traced number is not known: a float counts as an np.float64.",
+            "write isinstance(x, float), which holds for both.",
+        )
+    return plain
+
+
+class _AsType(type):
+    def __new__(mcs, name: str, bases: tuple[type, ...], members: dict[str, Any]) -> Any:
+        """A metaclass that derives from the stand-in derives from `type`."""
+        real = tuple(type if isinstance(base, _AsType) else base for base in bases)
+        return super().__new__(mcs if real == bases else type, name, real, members)
+
+    def __call__(cls, /, *args: Any, **kwargs: Any) -> Any:
+        frame = sys._getframe(1)
+        if len(args) == 3:  # a new class belongs to the module that calls `type`
+            args = *args[:2], {"__module__": frame.f_globals.get("__name__"), **args[2]}
+        elif len(args) == 1 and issubclass(type(args[0]), Tracer) and _may_know(frame, args[0]):
+            return _exact_type(args[0], frame)
+        return type(*args, **kwargs)
+
+    def __instancecheck__(cls, instance: object) -> bool:
+        return isinstance(instance, type)
+
+    def __subclasscheck__(cls, subclass: type) -> bool:
+        return issubclass(subclass, type)
+
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is type
+
+    def __getitem__(cls, item: Any) -> Any:
+        return type[item]
+
+    __hash__ = type.__hash__
+
+
+class TypeStandIn(type, metaclass=_AsType):
+    """Takes the place of `type`, which has no hook, in the modules of a traced function's code."""
 
 
 def _deny_once(abstract: Any) -> None:
@@ -80,7 +129,9 @@ def _alias_test(original: Any) -> Any:
 
 
 def compared_class(cls: type, frame: FrameType) -> type:
-    """What `np.ndarray` should be in `type(x) is np.ndarray`, for the test to hold as usual."""
+    """What `np.ndarray` should be in a library's `type(x) is np.ndarray`, for the test to hold."""
+    if frame.f_globals.get("type") is TypeStandIn:
+        return cls
     name = lookups.variable_in_type_call(frame.f_code, frame.f_lasti)
     x = frame.f_locals.get(name) if name else None
     return (

@@ -1,71 +1,139 @@
-"""Originals in a function's own variables, as after `from numpy import zeros` inside a function."""
+"""Stand-ins for the originals that a program's variables and attributes held before the trace.
+
+Such are `from numpy import zeros`, the globals of `exec`, and `self.root = scipy.linalg.cholesky`.
+"""
 
 import functools
-from types import CellType, FrameType, FunctionType
-from typing import Any
+from collections.abc import Callable, Sequence
+from types import CellType, FrameType
+from typing import Any, NamedTuple
 
-from ...cpython.callsite import USER, roles
+from ...core.threads import state
+from ...core.trace import Trace
+from ...cpython.callsite import LIBRARY, USER
+from ...cpython.forks import PATCHING
 from ...cpython.holders import assign
 from .callers import thread, uses_of
-from .standin import STAND_INS, StandIn
-
-_DEPTH = 3  # how far closures are followed into the functions that they hold
-
-
-def _stand_in(value: Any) -> StandIn | None:
-    stand_in = STAND_INS.get(id(value))
-    return stand_in if stand_in is not None and USER in stand_in.rebinds_for else None
+from .leftovers import make_plain
+from .reach import Namespace, Reach, contents
+from .standin import STAND_INS, StandIn, original
+from .type_tests import TypeStandIn
 
 
-def stand_in_for(function: Any) -> Any:
+class _Claim(NamedTuple):
+    """One rebound place. Traces of several threads may need it at once."""
+
+    restore: Callable[[], None]
+    traces: set[Trace]
+
+
+_claims: dict[tuple[int, str], _Claim] = {}
+
+
+def stand_in_for(function: Any, *arguments: Any) -> Any:
     """What to call, inside a trace, for a function that was made or looked up before it."""
     if not thread.served:
         return function
+    if id(getattr(function, "__code__", None)) not in thread.searched:
+        _serve(lambda: Reach().search((function, *arguments)))
+    return _direct(function)
+
+
+def _direct(function: Any) -> Any:
     if (
         type(function) is functools.partial
-        and (inner := stand_in_for(function.func)) is not function.func
+        and (inner := _direct(function.func)) is not function.func
     ):
         return functools.partial(inner, *function.args, **function.keywords)
-    _rebind_cells(function, _DEPTH)
-    return _stand_in(function) or function
+    return _stand_in(function, USER) or function
 
 
-def _rebind_cells(function: Any, depth: int) -> None:
-    if type(function) is not FunctionType or not function.__closure__ or not depth:
+def serve_frame(frame: FrameType) -> None:
+    """For the function that opens a tape."""
+    if not thread.served:
         return
-    if roles[function.__code__.co_filename] != USER:
-        return
-    for cell in function.__closure__:
-        value = _contents(cell)
-        if stand_in := _stand_in(value):
+
+    def search() -> Reach:
+        (reach := Reach()).read(frame.f_code, frame.f_globals)
+        return reach.search(() if frame.f_locals is frame.f_globals else frame.f_locals.values())
+
+    _serve(search)
+    if uses_of(frame.f_code).imports_names and frame.f_locals is not frame.f_globals:
+        for name, value in list(frame.f_locals.items()):
+            if stand_in := _stand_in(value, USER):
+                state.open[-1].cleanups.append(functools.partial(_restore_local, frame, name))
+                assign(frame, name, stand_in)
+
+
+def _serve(search: Callable[[], Reach]) -> None:
+    trace, reach = state.open[-1], search()
+    if len(state.open) == 1:
+        trace.cleanups.append(functools.partial(make_plain, trace, search))
+    # `jit` compares the two runs' paths, and its guards must not find a global called `type`.
+    tests_types = trace.differentiates or trace.batches
+    if tests_types:
+        searched = thread.searched
+        trace.cleanups.append(lambda: setattr(thread, "searched", searched))
+        thread.searched = searched | reach.codes
+    for namespace, names in reach.globals:
+        _rebind_names(trace, namespace, names, USER)
+        if tests_types and "type" in names and namespace.get("type", TypeStandIn) is TypeStandIn:
+            _claim(trace, namespace, "type", functools.partial(namespace.pop, "type", None))
+            namespace["type"] = TypeStandIn
+    for attributes in reach.attributes:
+        _rebind_names(trace, attributes, list(attributes), LIBRARY)
+    for cell in reach.cells:
+        if stand_in := _stand_in(contents(cell), USER):
+            _claim(trace, cell, "", functools.partial(_restore_cell, cell))
             cell.cell_contents = stand_in
-            thread.undo.append(functools.partial(_restore_cell, cell, stand_in))
-        else:
-            _rebind_cells(value, depth - 1)
 
 
-def _contents(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:  # not assigned yet
-        return None
+def _stand_in(value: Any, role: int) -> StandIn | None:
+    stand_in = STAND_INS.get(id(original(value)))
+    return stand_in if stand_in is not None and role in stand_in.rebinds_for else None
 
 
-def _restore_cell(cell: CellType, stand_in: StandIn) -> None:
-    if _contents(cell) is stand_in:
-        cell.cell_contents = stand_in.__wrapped__
+def _rebind_names(trace: Trace, namespace: Namespace, names: Sequence[str], role: int) -> None:
+    for name in names:
+        if name in namespace and (stand_in := _stand_in(namespace.get(name), role)):
+            _claim(trace, namespace, name, functools.partial(_restore, namespace, name))
+            namespace[name] = stand_in
 
 
-def rebind_locals(frame: FrameType) -> None:
-    """For the function that opens the trace, if it imports names itself."""
-    if not uses_of(frame.f_code).imports_names or frame.f_locals is frame.f_globals:
-        return
-    for name, value in list(frame.f_locals.items()):
-        if stand_in := _stand_in(value):
-            assign(frame, name, stand_in)
-            thread.undo.append(functools.partial(_restore_local, frame, name, stand_in))
+def _claim(trace: Trace, holder: object, name: str, restore: Callable[[], Any]) -> None:
+    """Note a place before it is rebound. It is restored once no trace needs it."""
+    key = id(holder), name
+    trace.cleanups.append(functools.partial(_release, key, trace))
+    with PATCHING:
+        _claims.setdefault(key, _Claim(restore, set())).traces.add(trace)
 
 
-def _restore_local(frame: FrameType, name: str, stand_in: StandIn) -> None:
-    if frame.f_locals.get(name) is stand_in:
-        assign(frame, name, stand_in.__wrapped__)
+def _release(key: tuple[int, str], trace: Trace) -> None:
+    with PATCHING:
+        if (claim := _claims.get(key)) is not None:
+            claim.traces.discard(trace)
+            if not claim.traces:
+                claim.restore()
+                del _claims[key]
+
+
+def release_other_threads() -> None:
+    """In the child of a fork, which has none."""
+    for key, claim in list(_claims.items()):
+        for trace in claim.traces - set(state.open):
+            _release(key, trace)
+
+
+def _restore(namespace: Namespace, name: str) -> None:
+    if isinstance(value := namespace.get(name), StandIn):
+        namespace[name] = original(value)
+
+
+def _restore_cell(cell: CellType) -> None:
+    if isinstance(value := contents(cell), StandIn):
+        cell.cell_contents = original(value)
+
+
+def _restore_local(frame: FrameType, name: str) -> None:
+    if isinstance(value := frame.f_locals.get(name), StandIn):
+        assign(frame, name, original(value))

@@ -12,7 +12,7 @@ import numpy as np
 from gradients import Op, donation
 from gradients.arrays import Array
 
-from ...core.backward import CHECKPOINT
+from ...core.backward import CHECKPOINT, Expansion
 from ...core.record import ForwardOperation, Slot
 from ...core.registry import GradientRegistry
 from ...core.snapshots import NoSnapshots, is_frozen, same_bits
@@ -178,7 +178,7 @@ class Recomputation(Diversion):
 
 def _expand(
     chain: Chain, number: int, parents: Sequence[Slot | None], registry: GradientRegistry
-) -> tuple[list[ForwardOperation], list[Slot | None]]:
+) -> Expansion:
     """The ordinary records of a step, which lead to `parents`, and the slots of its outputs."""
     tape, step, values = (
         ReverseTrace(registry=registry),

@@ -1,4 +1,7 @@
+import io
+import json
 import math
+from decimal import Decimal
 from math import sqrt
 
 import numpy as np
@@ -117,3 +120,42 @@ def test_a_scalar_under_vmap_is_formatted_for_each_example():
 
 def test_code_that_strips_units_finds_none():
     assert ad.grad(lambda x: x * getattr(x, "value", x))(3.0) == 6
+
+
+def by_variable(x):
+    text = "%.17g" % x  # noqa: UP031
+    return float(text.strip())
+
+
+def by_helper(x, show=lambda v: f"{v:.6f}", read=float):
+    return read(show(x))
+
+
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda x: float(f"{x:.17g}"),
+        lambda x: float(str(x)),
+        lambda x: float(Decimal(str(x))),
+        lambda x: json.loads(f"[{x}]")[0],
+        lambda x: np.loadtxt(io.StringIO(np.array2string(x)))[()],
+        lambda x: sum(float(word) for word in f"{x} {x}".split()),
+        lambda x: [float(word) for word in f"{x} {x}".split()][0],
+        lambda x: sum(map(float, f"{x} {x}".split())),
+        by_variable,
+        by_helper,
+    ],
+)
+def test_a_number_read_back_from_text_is_refused(f):
+    with pytest.raises(ad.AutodiffError, match="text and read back"):
+        ad.grad(lambda x: x * f(x))(2.0)
+
+
+def test_printing_beside_a_parser_is_free(capsys):
+    def f(x):
+        message = f"x is {x:.1f}"
+        print(message, x)
+        return x * float("3")
+
+    assert ad.grad(f)(2.0) == 3
+    assert capsys.readouterr().out == "x is 2.0 2.0\n"

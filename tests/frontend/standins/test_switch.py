@@ -1,3 +1,4 @@
+import builtins
 import functools
 import pickle
 import subprocess
@@ -63,7 +64,7 @@ def test_the_switch():
     with ad.Tape():
         with ad.standing_in(False):
             assert type(zeros(2)) is np.ndarray
-        assert type(zeros(2)) is not np.ndarray
+        assert builtins.type(zeros(2)) is not np.ndarray
 
 
 def test_a_kept_stand_in_acts_as_the_original():

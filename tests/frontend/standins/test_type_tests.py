@@ -48,3 +48,27 @@ def test_as_for_the_plain_value(test):
         found = answers(tape.watch(X))
     assert found == answers(X)
     assert not any("__subclasscheck__" in vars(cls) for cls in ABSTRACT)
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        lambda p: type(p["a"]) is np.ndarray,
+        lambda p: type(p["a"][0]) == np.float64,  # noqa: E721
+        lambda p: type(p["a"] * 2).__name__ == "ndarray",
+        lambda p: p["a"].__class__ is np.ndarray,
+        lambda p: type(p["a"]) is not type(p["a"][0]),
+        lambda p: {np.ndarray: True}.get(type(p["a"])),
+        lambda p: issubclass(type(p["a"][0]), float),
+        lambda p: isinstance(dict, type) and type("New", (), {}).__module__ == __name__,
+    ],
+)
+def test_type_gives_the_plain_values_class(test):
+    f = lambda p: np.sum(p["a"]) * (2 if test(p) else 3)
+    assert ad.grad(f)({"a": np.ones(2)})["a"].tolist() == [2, 2]
+    assert "type" not in globals()
+
+
+def test_a_float_that_may_be_numpys_is_refused():
+    with pytest.raises(ad.AutodiffError, match="isinstance"):
+        ad.grad(lambda x: x if type(x) is float else 2 * x)(1.0)
