@@ -1,14 +1,29 @@
 """Linear systems, inverses and log-determinants of stacks of square matrices."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .arrays import Array, is_complex
+from .arrays import Array, is_complex, namespace
 from .batching import broadcasting
 from .kinks import nan_where
 from .matrices import identity_where
 from .op import Op, general
+
+
+def for_stacks(solver: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
+    """Broadcast the stacks for a solver that does not, as CuPy's. One matrix is factorised once."""
+    if a.ndim == 2 and b.ndim > 2:
+        columns = np.moveaxis(b, -2, 0)
+        solved = solver(a, columns.reshape(len(columns), math.prod(columns.shape[1:])))
+        return np.moveaxis(solved.reshape(columns.shape), 0, -2)
+    stack = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    return solver(*(np.broadcast_to(x, stack + x.shape[-2:]) for x in (a, b)))
+
+
+def solve_stacks(a: Array, b: Array) -> Array:
+    return np.linalg.solve(a, b) if namespace(a, b) is np else for_stacks(np.linalg.solve, a, b)
 
 
 def _solve_vjp(g: Array, a: Array, y: Array, wanted: Sequence[bool]) -> tuple[Array, Array]:
@@ -47,7 +62,7 @@ def _slogdet_jvp(
 # `b` is a stack of matrices here, never a vector.
 solve: Op = general(
     "Solve",
-    lambda a, b: np.linalg.solve(a, b),
+    solve_stacks,
     joint=_solve_vjp,
     jvp=_solve_jvp,
     batch=broadcasting(2, 2),

@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 
-from .arrays import Array, namespace
+from .arrays import Array, namespace, shape_of
 from .batching import broadcasting
 from .op import Op, linear
 
@@ -21,6 +21,11 @@ move: Op = linear(
     batch=broadcasting(),
     moves=True,
 )
+
+
+def is_host_scalar(x: Array) -> bool:
+    """CuPy takes one beside a device array, but its derivative must then change sides."""
+    return not shape_of(x) and namespace(x) is np
 
 
 def moved(x: Array, library: str) -> Array:

@@ -1,12 +1,15 @@
 """Triangular systems, and the Cholesky and QR factorisations of stacks of matrices."""
 
+import functools
 from collections.abc import Sequence
+from importlib import import_module
 
 import numpy as np
 
 from .arrays import Array, is_inexact, namespace
 from .batching import broadcasting
 from .kinks import is_never, nan_where
+from .linalg import for_stacks, solve_stacks
 from .matrices import (
     adjoint,
     conj,
@@ -27,7 +30,7 @@ def _solve_block(a: Array, b: Array, lower: bool) -> Array:
     """On an upper triangle LU has nothing to eliminate, so it is back substitution."""
     if lower:
         return _solve_block(a[..., ::-1, ::-1], b[..., ::-1, :], False)[..., ::-1, :].copy()
-    return np.linalg.solve(np.triu(a), b)
+    return solve_stacks(np.triu(a), b)
 
 
 def _solve_by_halves(a: Array, x: Array, lower: bool) -> None:
@@ -46,6 +49,9 @@ def _solve_by_halves(a: Array, x: Array, lower: bool) -> None:
 
 def _substitute(a: Array, b: Array, lower: bool) -> Array:
     n = a.shape[-1]
+    if namespace(a).__name__ == "cupy" and a.shape == (n, n) and b.size and b.shape[-2] == n:
+        trsm = import_module("cupyx.scipy.linalg").solve_triangular
+        return for_stacks(functools.partial(trsm, lower=lower), a, b)
     if n <= _BLOCK or a.shape[-2] != n or b.shape[-2] != n:  # NumPy reports shapes that differ
         return _solve_block(a, b, lower)
     dtype = np.result_type(*(x.dtype if is_inexact(x) else float for x in (a, b)))

@@ -9,7 +9,14 @@ from .scans import part
 
 
 def _windows(x: Array, axis: int, size: int) -> Array:
-    return namespace(x).lib.stride_tricks.sliding_window_view(x, size, axis)
+    if (xp := namespace(x)) is np:
+        return np.lib.stride_tricks.sliding_window_view(x, size, axis)
+    if not 0 <= size <= x.shape[axis]:
+        raise ValueError("window shape cannot be larger than input array shape")
+    shape = [*x.shape, size]
+    shape[axis % x.ndim] -= size - 1
+    # CuPy's sliding_window_view would wait for the device, to check the size there.
+    return xp.lib.stride_tricks.as_strided(x, tuple(shape), (*x.strides, x.strides[axis]))
 
 
 def _overlap_add(x: Array, axis: int) -> Array:

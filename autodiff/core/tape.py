@@ -1,5 +1,6 @@
 """The tape: records operations on watched values, and answers with gradients."""
 
+import copy
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -7,12 +8,13 @@ from sys import _getframe
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
-from numpy import ndarray  # by name, since `np.ndarray` is a property while a trace is open
+from numpy import generic, ndarray  # by name: `np.ndarray` is a property while a trace is open
 
 from gradients import Op, donation, squares
-from gradients.arrays import Array, Spec, filled, is_complex, is_inexact
+from gradients.arrays import Array, Spec, filled, is_complex, is_inexact, namespace
 from gradients.op import EVERYTHING, OUTPUT
 from gradients.squares import FLAT, PRODUCTS, SOURCES, UNKNOWN
+from gradients.transfers import is_host_scalar, move
 
 from ..cpython.callsite import is_internal, user_frame
 from . import trees
@@ -152,6 +154,8 @@ class ReverseTrace(DifferentiatingTrace):
                 return self._record_several(record, y)
             if type(y) is complex:  # as from 1j * np.float64(2)
                 y = np.complex128(y)
+            elif not isinstance(y, generic) and namespace(y) is not np:
+                self._send_gradients_home(record, args, namespace(y).__name__)
         record.shape, record.ports = y.shape, None
         record.dtype = dtype = y.dtype
         if dtype.kind not in "fc":
@@ -206,6 +210,20 @@ class ReverseTrace(DifferentiatingTrace):
             elif not is_read:
                 values[i] = parent
         return y, tuple(parents), tuple(values), needed, hazard
+
+    def _send_gradients_home(
+        self, record: ForwardOperation, args: Sequence[Any], library: str
+    ) -> None:
+        """Put a Move between a device op and each host scalar that it has read."""
+        for i, parent in enumerate(record.parents):
+            if parent is not None and is_host_scalar(args[i]) and record.op is not move:
+                bridge = copy.copy(record)
+                bridge.op, bridge.attrs = move, {"source": "numpy", "target": library}
+                bridge.parents = bridge.saved = (parent,)
+                bridge.result = bridge.ports = None
+                bridge.shape, bridge.dtype, bridge.hazard = (), parent.dtype, parent.hazard
+                self.operations.append(bridge)
+                record.parents = (*record.parents[:i], bridge, *record.parents[i + 1 :])
 
     def _constant(self, x: Any, is_read: int) -> Any:
         if not hasattr(x, "shape"):

@@ -9,9 +9,10 @@ import numpy as np
 import optree
 
 from gradients import Op
-from gradients.arrays import Array, shape_of
+from gradients.arrays import Array, namespace, shape_of
 from gradients.batching import with_batch
 from gradients.shapes import concatenate
+from gradients.transfers import is_host_scalar, moved
 
 from ..core import trees
 from ..core.errors import ArgumentError, TracingError
@@ -42,6 +43,9 @@ class BatchTrace(Trace):
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         batched = [self.owns(x) for x in args]
         values = [x.held if b else x for x, b in zip(args, batched)]
+        if len(args) > 1 and (xp := namespace(*values)) is not np:  # host scalars became an array
+            pairs = zip(args, values, batched)
+            values = [moved(v, xp.__name__) if b and is_host_scalar(x) else v for x, v, b in pairs]
         if op.batch is None:
             y = self._loop(op, values, batched, attrs)
         else:

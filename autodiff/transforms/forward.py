@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from gradients import Op
-from gradients.arrays import Array, is_inexact, zeros_for
+from gradients.arrays import Array, is_inexact, namespace, zeros_for
+from gradients.transfers import is_host_scalar, move, moved
 
 from ..core import trees
 from ..core.entry import entry_point
@@ -41,6 +43,8 @@ class ForwardTrace(DifferentiatingTrace):
             return y
         if type(y) is complex:  # as from 1j * np.float64(2)
             y = np.complex128(y)
+        if type(y) is not ndarray and (xp := namespace(y)) is not np and op is not move:
+            links = [_on_side(link, xp.__name__) for link in links]
         with np.errstate(all="ignore"):  # entries that are discarded later are computed too
             if is_users or op.kind == "opaque" or (op.kind == "general" and op.jvp is None):
                 tangents = [None if x is None else x.held for x in links]
@@ -72,6 +76,14 @@ class ForwardTrace(DifferentiatingTrace):
             return y
         link.held = fit_tangent(live(link.held), y)
         return Tracer(self, y, link)
+
+
+def _on_side(link: Tangent | None, library: str) -> Tangent | None:
+    """CuPy takes a host scalar beside a device array, and its tangent must follow."""
+    if link is None or not is_host_scalar(link.held):
+        return link
+    mask = None if link.mask is None else moved(np.bool_(True) & link.mask.held, library)
+    return Tangent(moved(link.held, library), mask)
 
 
 def push_forward(

@@ -10,7 +10,7 @@ import types
 import numpy
 
 from . import cuda
-from .core import function, is_a, ndarray, np, ufunc, uploaded, wrap
+from .core import function, is_a, ndarray, np, type, ufunc, uploaded, wrap
 
 _MISSING = {
     "": "vecdot matvec vecmat spacing isnat block insert unstack geomspace nanquantile "
@@ -20,7 +20,7 @@ _MISSING = {
     ".lib.stride_tricks": "",
 }
 _ALLOCATORS = ("zeros", "ones", "empty", "full", "eye", "identity", "tri", "arange")
-_ALLOCATORS += ("triu_indices", "tril_indices", "indices")
+_ALLOCATORS += ("triu_indices", "tril_indices", "indices", "as_strided")
 
 
 def array(obj, dtype=None, copy=True, order="K", subok=False, ndmin=0, *, blocking=False):

@@ -9,12 +9,14 @@ import numpy
 from . import cuda
 
 # As compiled code does, this package sees NumPy without the stand-ins.
-np = types.SimpleNamespace(**vars(numpy))
+np, type = types.ModuleType("numpy"), type
+vars(np).update(vars(numpy))
 
 _NUMBERS = (bool, int, float, complex, np.generic)
 _NO_SUCH_KEYWORDS = {"where", "initial", "subok", "device", "stable", "hermitian", "upper", "like"}
 _VIEWS = ("reshape", "transpose", "swapaxes", "squeeze", "diagonal", "view")
 _WAITING = ("nonzero", "flatnonzero", "argwhere", "unique", "compress", "extract", "bincount")
+_WAITING += ("sliding_window_view",)
 _ATTRIBUTES = "shape ndim size dtype strides itemsize nbytes T mT real imag"
 _METHODS = (
     "all any argmax argmin argsort astype clip conj conjugate copy cumprod cumsum dot fill flatten "
@@ -71,7 +73,11 @@ def _run(host, args, kwargs):
         raise ValueError("The device where the array resides is different from the current device")
     if name in _WAITING:
         cuda.waits.append(name)
+    if name == "solve" and args[1].ndim > 1 and args[0].shape[:-2] != args[1].shape[:-2]:
+        raise ValueError("a must have (..., M, M) shape and b must have (..., M, K)")
     with np.errstate(all="ignore"):
+        if name in ("convolve", "correlate"):  # by FFT, in which one NaN spoils every entry
+            return wrap(host(*args, **kwargs) + 0 * (args[0].sum() + args[1].sum()), inputs)
         try:
             return wrap(host(*args, **kwargs), inputs)
         except np.linalg.LinAlgError:
@@ -209,6 +215,9 @@ class ndarray:
         own = getattr(sys.modules[__package__], host.__name__, None)
         if own is None and hasattr(np, host.__name__):
             return NotImplemented
+        if host.__name__.startswith(("less", "greater", "equal", "not_equal")):
+            # NumPy's scalars arrive here as 0-d arrays, which CuPy turns back.
+            inputs = [x[()] if is_a(x, np.ndarray) and not x.ndim else x for x in inputs]
         own = own or ufunc.of(host)  # one of SciPy's
         return getattr(own, method)(*inputs, *out, **kwargs)
 

@@ -14,9 +14,10 @@ from ..kernels import Kernel, Launch, Product, Store
 from ..memory import Memory
 from ..passes.checks import OffPath
 from ..passes.target import Target
-from .emission import NAME, OPTIONS, THREADS, TILED_PRODUCTS, emit
+from .emission import FILLED, FILLER, NAME, OPTIONS, THREADS, TILED_PRODUCTS, emit
 
 _WORTH_CAPTURING = 4  # launches
+_WORDS = np.dtype([("words", np.uint64, FILLED)])
 xp = cupy
 
 
@@ -39,6 +40,25 @@ def compiled(kernel: Kernel | Product) -> Compiled:
     return Compiled(raw, partials)
 
 
+class _Replay(NamedTuple):
+    table: Array
+    graph: Any  # a CUDA graph, if there are enough launches
+    addresses: list[int]  # what the table holds
+
+
+@functools.cache
+def _filler() -> Any:
+    return cupy.RawKernel(FILLER, NAME)
+
+
+def _fill(table: Array, addresses: Sequence[int]) -> None:
+    """The addresses travel as a kernel's argument, so that nothing waits for a copy."""
+    for start in range(0, len(addresses), FILLED):
+        part, words = addresses[start : start + FILLED], np.zeros(1, _WORDS)
+        words["words"][0, : len(part)] = part
+        _filler()((1,), (len(part),), (np.uint64(table.data.ptr + 8 * start), words))
+
+
 class KernelSequence:
     """Calling it with a run's slots launches its kernels."""
 
@@ -51,24 +71,33 @@ class KernelSequence:
                 args += [np.int64(self.slots.setdefault(slot, len(self.slots))), np.int64(offset)]
             args += [x.uniform() for x in numbers]
             self.launches += [(function, grid, args) for function, grid in kernel.functions]
-        self.replays: dict[tuple[int, int], tuple[Array, Any]] = {}  # by device and stream
-        self.lock = threading.Lock()
+        self._captured_tables: list[Array] = []
+        self._replays = threading.local()  # threads may share a stream's pointer, but not its order
 
     def __call__(self, slots: list[Any]) -> None:
         device, stream = cupy.cuda.runtime.getDevice(), cupy.cuda.get_current_stream()
         pointers = [slots[slot].data for slot in self.slots]
         if any(pointer.device_id != device for pointer in pointers):
             raise OffPath  # CuPy knows what to do about another device's arrays
-        with self.lock:
-            if (device, stream.ptr) not in self.replays:
-                table = cupy.empty(len(pointers), np.uint64)
-                self.replays[device, stream.ptr] = table, self._captured(table)
-            table, graph = self.replays[device, stream.ptr]
-            table.set(np.array([pointer.ptr for pointer in pointers], np.uint64), stream)
-            if graph is None:
-                self._launch(table)
-            else:
-                graph.launch(stream)
+        addresses = [pointer.ptr for pointer in pointers]
+        if stream.is_capturing():  # the caller's graph gets these launches, and a table of its own
+            self._captured_tables.append(table := cupy.empty(len(addresses), np.uint64))
+            _fill(table, addresses)
+            self._launch(table)
+            return
+        replays, key = vars(self._replays), f"{device} {stream.ptr}"
+        if key not in replays:
+            table = cupy.empty(len(addresses), np.uint64)
+            replays[key] = _Replay(table, self._captured(table), [])
+        table, graph, held = replays[key]
+        if held != addresses:
+            held.clear()
+            _fill(table, addresses)
+            held += addresses
+        if graph is None:
+            self._launch(table)
+        else:
+            graph.launch(stream)
 
     def _launch(self, table: Array) -> None:
         for function, grid, args in self.launches:

@@ -17,10 +17,16 @@ from .statements import c_type, formula, offset, statements
 NAME = "generated"
 OPTIONS = ("--fmad=false",)  # so that products and sums round as they do eagerly
 THREADS = 256
-TILED_PRODUCTS = range(2**12, 2**26)  # multiplications
+TILED_PRODUCTS = range(2**12, 2**20)  # multiplications
 _BLOCKS = 2048  # enough to fill a large card
 _TURNS = 16  # of each thread, at least, before a reduction is divided among blocks
 _TILE = 32
+
+FILLED = 64  # addresses per launch of the kernel that fills a table
+FILLER = f"""struct Words {{ unsigned long long words[{FILLED}]; }};
+extern "C" __global__ void {NAME}(unsigned long long* table, Words given) {{
+table[threadIdx.x] = given.words[threadIdx.x];
+}}"""
 
 
 class DeviceFunction(NamedTuple):

@@ -34,8 +34,9 @@ def stand_in_for(function: Any, *arguments: Any) -> Any:
     """What to call, inside a trace, for a function that was made or looked up before it."""
     if not thread.served:
         return function
-    if id(getattr(function, "__code__", None)) not in thread.searched:
-        _serve(lambda: Reach().search((function, *arguments)))
+    key = id(getattr(function, "__code__", function))
+    if key not in thread.searched and id(function) not in STAND_INS:
+        _serve(lambda: Reach().search((function, *arguments)), key)
     return _direct(function)
 
 
@@ -57,7 +58,7 @@ def serve_frame(frame: FrameType) -> None:
         (reach := Reach()).read(frame.f_code, frame.f_globals)
         return reach.search(() if frame.f_locals is frame.f_globals else frame.f_locals.values())
 
-    _serve(search)
+    _serve(search, id(frame.f_code))
     if uses_of(frame.f_code).imports_names and frame.f_locals is not frame.f_globals:
         for name, value in list(frame.f_locals.items()):
             if stand_in := _stand_in(value, USER):
@@ -65,16 +66,16 @@ def serve_frame(frame: FrameType) -> None:
                 assign(frame, name, stand_in)
 
 
-def _serve(search: Callable[[], Reach]) -> None:
+def _serve(search: Callable[[], Reach], key: int) -> None:
     trace, reach = state.open[-1], search()
-    if len(state.open) == 1:
+    if len(state.open) == 1 and not trace.cleanups:
         trace.cleanups.append(functools.partial(make_plain, trace, search))
     # `jit` compares the two runs' paths, and its guards must not find a global called `type`.
     tests_types = trace.differentiates or trace.batches
     if tests_types:
         searched = thread.searched
         trace.cleanups.append(lambda: setattr(thread, "searched", searched))
-        thread.searched = searched | reach.codes
+        thread.searched = searched.union(reach.codes, [key])
     for namespace, names in reach.globals:
         _rebind_names(trace, namespace, names, USER)
         if tests_types and "type" in names and namespace.get("type", TypeStandIn) is TypeStandIn:
