@@ -6,10 +6,12 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 from ..core.registry import default_registry
+from .purity.aliases import equals_only_itself
 from .purity.coverage import Coverage
 from .purity.guards import Ref, is_data
 from .purity.instances import entries
 from .purity.objects import inspect
+from .purity.settings import guard_settings
 from .purity.survey import Survey
 from .recorder import is_dynamic
 
@@ -39,23 +41,27 @@ class SurveyedCall:
         kwargs: dict[str, Any],
         coverage: Coverage | None = None,
         pinned: Collection[int] = (),
+        called: Collection[str] = (),
     ) -> None:
-        self.survey = survey = Survey(inspect, coverage)
+        self.survey = survey = Survey(inspect, coverage, called)
         self.inputs: list[Ref] = []
         self.numbers: list[int] = []  # of the inputs
+        self.nests: list[Container] = []  # within the arguments
+        self._objects: dict[int, Container] = {}  # those that equal only themselves, by id
         self._pinned, self._count = pinned, 0
         self._args = Ref(args, "args", "args", None)
         self._kwargs = Ref(kwargs, "kwargs", "kwargs", None)
         positional = survey.guards.unpack(self._args, range(len(args)), list(args), "{0}")
         if not kwargs:
             survey.guards.require(self._kwargs, "not {0}")
-        self._nests = [
+        self._roots = [
             self._nest(self._args, positional, ()),
             self._nest(self._kwargs, entries(survey, self._kwargs) if kwargs else {}, ()),
         ]
         survey.visit(survey.guards.fixed(function, getattr(function, "__name__", "f"), None))
         survey.visit(survey.guards.fixed(default_registry, "ad.default_registry", None))
         survey.finish()
+        guard_settings(survey)
 
     def _nest(self, ref: Ref, parts: dict[Any, Ref], outer: tuple[int, ...]) -> Container:
         found = {key: self._part(part, (*outer, id(ref.value))) for key, part in parts.items()}
@@ -69,8 +75,19 @@ class SurveyedCall:
                 self.inputs.append(ref)
                 self.numbers.append(self._count - 1)
                 return len(self.inputs) - 1
+        elif id(ref.value) in self._objects:
+            nest = self._objects[id(ref.value)]
+            self.survey.guards.require(ref, "{0} is {1}", nest.ref)
+            return nest
         elif self._is_nest(ref.value, outer):
-            return self._nest(ref, entries(self.survey, ref), outer)
+            nest = self._nest(ref, entries(self.survey, ref), outer)
+            if equals_only_itself(ref.value):
+                if not _inputs_of(nest):  # it needs no copy, which would not be equal to it
+                    self.survey.visit(ref)
+                    return None
+                self._objects[id(ref.value)] = nest
+            self.nests.append(nest)
+            return nest
         self.survey.visit(ref)
         return None
 
@@ -80,19 +97,31 @@ class SurveyedCall:
         is_table = len(contents(x)) > _MAX_NUMBERS and is_data(x)
         return not is_table and _holds_dynamic(x, _MAX_DEPTH - len(outer))
 
+    def numbers_in_shared_objects(self) -> set[int]:
+        """Of the inputs in objects that the code also reaches, and could tell from their copies."""
+        shared = (nest for number, nest in self._objects.items() if number in self.survey.seen)
+        return {self.numbers[i] for nest in shared for i in _inputs_of(nest)}
+
     def with_inputs(self, inputs: Sequence[Any]) -> tuple[list[Any], list[tuple[Any, Container]]]:
         """`[args, kwargs]` around these inputs, and each container that was copied to hold them."""
-        copies: list[tuple[Any, Container]] = []
+        copies: dict[int, tuple[Any, Container]] = {}
 
         def build(nest: Container) -> Any:
+            if id(nest) in copies:
+                return copies[id(nest)][0]
             parts = {
                 k: build(p) if isinstance(p, Container) else inputs[p]
                 for k, p in nest.parts.items()
             }
-            copies.append((_replaced(nest.ref.value, parts), nest))
-            return copies[-1][0]
+            copies[id(nest)] = _replaced(nest.ref.value, parts), nest
+            return copies[id(nest)][0]
 
-        return [build(nest) for nest in self._nests], copies
+        return [build(nest) for nest in self._roots], list(copies.values())
+
+
+def _inputs_of(nest: Container) -> list[int]:
+    parts = nest.parts.values()
+    return [i for part in parts for i in ([part] if isinstance(part, int) else _inputs_of(part))]
 
 
 def contents(x: Any) -> list[Any]:

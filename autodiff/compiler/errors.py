@@ -12,6 +12,7 @@ from ..core.errors import AutodiffError
 class Reason(NamedTuple):
     why: str
     line: str
+    is_passing: bool = False  # it lies in this call's numbers, as an error would: nothing to mend
 
     def __str__(self) -> str:
         return f"{self.why}\n  at {self.line}"
@@ -36,9 +37,19 @@ class Unfollowable(Exception):
     """A traced run differs from the plain one. With fewer dynamic inputs it may not."""
 
 
+def float_settings() -> frozenset[tuple[str, str]]:
+    """What `np.errstate` asks for. `np.geterr` alone takes too long."""
+    return _float_settings(_extobj_contextvar.get())
+
+
 def raises_on_float_errors() -> bool:
-    """Whether `np.errstate` asks for more than a warning. `np.geterr` alone takes too long."""
+    """Whether `np.errstate` asks for more than a warning."""
     return _asks_for_errors(_extobj_contextvar.get())
+
+
+@functools.lru_cache(maxsize=8)
+def _float_settings(_: Any) -> frozenset[tuple[str, str]]:
+    return frozenset((kind, str(action)) for kind, action in np.geterr().items())
 
 
 @functools.lru_cache(maxsize=8)

@@ -41,6 +41,7 @@ class Jitted(Transformed, Generic[P, R]):
         self._recordings: tuple[Recording, ...] = ()  # the latest to match comes first
         self._fallbacks: collections.Counter[Reason] = collections.Counter()
         self._refusal: Reason | None = None  # of the last attempt
+        self._called: frozenset[str] = frozenset()  # methods that libraries call by name
         self._attempts = 0
         self._calls = 0
         self._next_attempt = 0  # counted in calls
@@ -95,7 +96,9 @@ class Jitted(Transformed, Generic[P, R]):
             with ledger.new_pass() if ledger.outcomes else nullcontext():
                 return self.function(*args, **kwargs)
         start = time.perf_counter()
-        rehearsal = Rehearsal(self.function, args, kwargs, ledger, insists=self.strict)
+        rehearsal = Rehearsal(self.function, args, kwargs, ledger, self.strict, self._called)
+        if rehearsal.coverage is not None:
+            self._called |= rehearsal.coverage.called
         self._attempts += 1 if rehearsal.call.survey.overflow is None else FREE_ATTEMPTS // 2
         reason = None
         try:
@@ -113,16 +116,18 @@ class Jitted(Transformed, Generic[P, R]):
         return result
 
     def _what_changes(self, args: Any, kwargs: Any) -> Reason:
+        if not self._recordings:
+            return Reason("each call reaches something new", first_line(self.function))
         latest = self._recordings[0]
         found = latest.guard(args, kwargs)
         what = f"`{latest.subjects[found]}`" if type(found) is int else "a branch or a shape in it"
         return Reason(f"{what} changes too often to compile each case", first_line(self.function))
 
     def _report(self, reason: Reason) -> None:
-        is_first = not self._fallbacks
+        is_first = all(earlier.is_passing for earlier in self._fallbacks)
         if reason in self._fallbacks or len(self._fallbacks) < _MAX_FALLBACKS:
             self._fallbacks[reason] += 1
-        if not (self.strict or is_first):
+        if reason.is_passing or not (self.strict or is_first):
             return
         name = getattr(self.function, "__name__", "the function")
         if self.strict:

@@ -69,11 +69,12 @@ def _is_same_input(x: Any, y: Any) -> bool:
     return bool(np.allclose(x, y, np.finfo(dtype_of(x)).eps ** 0.75, 0, equal_nan=True))
 
 
-def through_ledger(op: Op) -> Op:
+def through_ledger(op: Op, float_settings: dict[str, Any]) -> Op:
     """The primitive `op` as a replay calls it."""
 
     def impl(*inputs: Any, **attrs: Any) -> Any:
         assert state.intercept is not None
-        return state.intercept(op, inputs, attrs)
+        with np.errstate(**float_settings):
+            return state.intercept(op, inputs, attrs)
 
     return Op(op.name, impl, op.kind)

@@ -1,9 +1,5 @@
 """Primitives in a recording. Their bodies are not read, and a replay calls them anew."""
 
-import functools
-import gc
-import types
-import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,15 +9,11 @@ import optree
 from gradients import Op
 
 from ..core.tracer import Tracer, detached, layers, live
-from ..transforms.wrapping import Transformed
 from .errors import Unfollowable
 from .ledger import through_ledger
-from .purity.instances import CONTAINERS, is_users_class
+from .purity.marks import Marks
 from .purity.survey import Survey
 from .recorder import Recorder
-
-_HOLDERS = (*CONTAINERS, types.CellType, types.MethodType, types.SimpleNamespace)
-_WRAPPERS = (functools.partial, Transformed)
 
 
 class Primitives:
@@ -33,7 +25,7 @@ class Primitives:
 
     def __init__(self, recorder: Recorder, survey: Survey, results: Sequence[Any]) -> None:
         self._recorder, self._survey, self._results = recorder, survey, iter(results)
-        self._calls: list[tuple[Op, list[Any], list[Any]]] = []
+        self._calls: list[tuple[Op, list[Any], Marks]] = []
         self._pinned: set[int] = set()
 
     def __call__(self, op: Op, inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
@@ -41,38 +33,37 @@ class Primitives:
         if y is None or isinstance(y, Exception):
             raise Unfollowable(f"it goes on after the primitive {op.name} raised an error")
         roots = [op.impl, attrs, *(x for x in inputs if not hasattr(x, "dtype"))]
-        self._calls.append((op, roots, self._local_state(roots)))
+        self._calls.append((op, roots, Marks(roots, self._is_local)))
         nodes = tuple(self._recorder.node_of(live(x)) for x in inputs)
-        return self._recorder.follow(optree.tree_map(detached, y), through_ledger(op), nodes, attrs)
+        replayed = through_ledger(op, self._float_settings(op))
+        return self._recorder.follow(optree.tree_map(detached, y), replayed, nodes, attrs)
+
+    def _float_settings(self, op: Op) -> dict[str, Any]:
+        """Those for a replay's body, which runs outside the function's own warning filters."""
+        recorder = self._recorder
+        recorder.reads_float_settings = True
+        if not recorder.has_own_filters():
+            return dict(np.geterr())
+        if recorder.heeds_warnings():
+            raise Unfollowable(f"it acts on the warnings of the primitive {op.name}")
+        return {}
 
     def require_unchanged(self) -> None:
         for op, roots, before in self._calls:
-            if [mark for _, mark in self._local_state(roots)] != [mark for _, mark in before]:
+            if not Marks(roots, self._is_local).matches(before):
                 raise Unfollowable(f"it changes a variable that the primitive {op.name} has read")
 
-    def _local_state(self, roots: list[Any]) -> list[tuple[Any, Any]]:
-        """Each object that the function has made and a body can reach, with a mark of its state."""
-        state, pending, seen = [], list(roots), set()
-        while pending:
-            x = pending.pop()
-            state.append((x, id(x)))
-            if id(x) in seen or id(x) in self._survey.primitive_bodies:
-                continue
-            seen.add(id(x))
-            if id(x) in self._survey.seen:
-                self._pin(x)
-            elif isinstance(x, Tracer):
-                for layer in layers(x):
-                    if layer.owner is self._recorder:
-                        self._recorder.release(layer, "value in a primitive's closure")
-                pending.append(x.concrete())
-            elif isinstance(x, np.ndarray):
-                state.append((x, zlib.crc32(x.tobytes())))
-            elif isinstance(x, types.FunctionType):
-                pending += [x.__closure__, x.__defaults__, x.__kwdefaults__]
-            elif isinstance(x, _HOLDERS + _WRAPPERS) or is_users_class(type(x)):
-                pending += [part for part in gc.get_referents(x) if not isinstance(part, type)]
-        return state
+    def _is_local(self, x: Any) -> bool:
+        """Whether the function has made `x`, which a body can reach. Else a guard covers it."""
+        if id(x) in self._survey.primitive_bodies:
+            return False
+        if id(x) in self._survey.seen:
+            self._pin(x)
+            return False
+        for layer in layers(x) if isinstance(x, Tracer) else ():
+            if layer.owner is self._recorder:
+                self._recorder.release(layer, "value in a primitive's closure")
+        return True
 
     def _pin(self, x: Any) -> None:
         """A replay's body reads this very object, so an equal one will not do."""

@@ -16,10 +16,12 @@ from ..core import trees
 from ..core.snapshots import Snapshots
 from ..core.trace import Trace, state
 from ..core.tracer import NO_ATTRS, Tracer, bind, live
+from ..cpython import alerts
 from ..cpython.callsite import user_line
 from ..frontend.standins import stand_in_for
 from ..graph.nodes import CONSTANT, INPUT, PICK, Graph, Node
-from .errors import Reason, raises_on_float_errors
+from . import hazards
+from .errors import Reason, float_settings, raises_on_float_errors
 
 NUMBERS = (bool, int, float, complex)
 
@@ -65,8 +67,10 @@ _follow_python("__round__", round)
 class Recorder(Trace):
     """Never stops the run. It notes what a replay could not repeat, in `escapes` and `problem`."""
 
-    def __init__(self) -> None:
+    def __init__(self, listener: alerts.Listener | None = None) -> None:
         super().__init__()
+        self.reads_float_settings = False  # whether other ones could give another graph
+        self._listener, self._is_checking = listener, False
         self.graph = Graph()
         self.escapes: dict[Node, Reason] = {}  # values whose numbers plain code has read
         self.problem: Reason | None = None
@@ -117,7 +121,40 @@ class Recorder(Trace):
         except Exception:
             self.refuse(f"it goes on after {op.name} raised an error")
             raise
-        return self.follow(y, op, nodes, attrs)
+        result = self.follow(y, op, nodes, attrs)
+        if not self._is_checking and (op.name == "CastToExact" or self.heeds_warnings()):
+            self._check_hazards(op, args, attrs, result)
+        return result
+
+    def has_own_filters(self) -> bool:
+        return self._listener is not None and self._listener.has_own_filters()
+
+    def heeds_warnings(self) -> bool:
+        """Whether a RuntimeWarning would now raise, be shown each time, or reach the function."""
+        listener = self._listener
+        return bool(listener and (alerts.loudness().covers_runtime or listener.has_own_recipient()))
+
+    def _check_hazards(self, op: Op, args: Sequence[Any], attrs: dict[str, Any], y: Any) -> None:
+        """Makes a replay stop, so that the Python runs, wherever NumPy would raise or warn."""
+        self._is_checking = True
+        try:
+            fits = hazards.fits(op, args, attrs)
+            if fits is not None:
+                bool(fits)
+            if not self.heeds_warnings():
+                return
+            self.reads_float_settings = True
+            warned = {kind for kind, action in float_settings() if action == "warn"}
+            if "under" in warned:
+                self.refuse("np.errstate asks for warnings of underflow, which kernels do not give")
+            elif warned:
+                with np.errstate(all="ignore"):
+                    is_silent = hazards.is_silent(op, args, y) if fits is None else fits
+                if is_silent is not None and not is_silent:
+                    why = f"{op.name} may give a RuntimeWarning here, and the filters ask for those"
+                    self.problem = self.problem or Reason(why, user_line(), is_passing=True)
+        finally:
+            self._is_checking = False
 
     def follow(self, y: Any, op: Op, args: tuple[Node, ...], attrs: dict[str, Any]) -> Any:
         """`y`, which `op` has computed from `args`, as traced values."""

@@ -1,28 +1,29 @@
 """A recording: a guard, a program, and the way from its outputs to the function's result."""
 
-import itertools
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from gradients.arrays import Array
-
 from ..codegen.program import Program
+from ..cpython import alerts
 from ..cpython.callsite import describe
 from ..frontend.standins import stand_in_for
 from ..graph.nodes import Graph
 from ..transforms.wrapping import Transformed
 from .arguments import SurveyedCall, contents
-from .errors import Reason, Refusal, Unfollowable
+from .errors import Reason, Refusal, Unfollowable, float_settings
 from .ledger import intercepting
 from .primitives import Primitives
-from .purity.guards import Guard, Ref
+from .purity import caches
+from .purity.aliases import guard_aliases
+from .purity.coverage import Coverage
+from .purity.guards import Guard, Guards, Ref
 from .recorder import Recorder
-from .rehearsal import Rehearsal, first_line
-from .results import Finish, Results, overlap
+from .rehearsal import Rehearsal, first_line, watched
+from .results import Finish, Results
 
 
 @dataclass(slots=True, eq=False)
@@ -67,8 +68,9 @@ class _Escape(Exception):
 def record(rehearsal: Rehearsal) -> Recording | None:
     """Record the rehearsed call, with as many dynamic inputs as can be followed.
 
-    It gives None if the call imported a module, since nothing watched what it did there. It may
-    leave the arguments as they were before the rehearsal or after it.
+    It gives None if the call reached something for the first time, such as a module, and nothing
+    watched what it did there. It may leave the arguments as they were before the rehearsal or
+    after it.
     """
     if rehearsal.objection is not None:
         raise Refusal(rehearsal.objection)
@@ -79,12 +81,17 @@ def record(rehearsal: Rehearsal) -> Recording | None:
     reason = None
     while True:
         rehearsal.undo_writes()
-        call = SurveyedCall(function, rehearsal.args, rehearsal.kwargs, rehearsal.coverage, pinned)
+        args, kwargs, coverage = rehearsal.args, rehearsal.kwargs, rehearsal.coverage
+        call = SurveyedCall(function, args, kwargs, coverage, pinned, rehearsal.called)
         if call.survey.refusals:
             raise Refusal(call.survey.refusals[0])
-        if not call.survey.modules <= rehearsal.call.survey.modules:
+        if not pinned and _went_unwatched(rehearsal, call):
             return None
         try:
+            # A transform hands the function a new object in place of one that it differentiates.
+            if shared := call.numbers_in_shared_objects() - differentiated:
+                why = "one of its arguments is an object that it also reaches in another way"
+                raise _Escape(shared, Reason(why, first_line(function)))
             return _record_with(rehearsal, call)
         except Refusal:
             raise
@@ -96,6 +103,15 @@ def record(rehearsal: Rehearsal) -> Recording | None:
         # Pinning what changes with each call would turn compiling into remembering results.
         if not more or more & differentiated or (has_arrays and len(pinned) == len(everything)):
             raise Refusal(reason)
+
+
+def _went_unwatched(rehearsal: Rehearsal, call: SurveyedCall) -> bool:
+    before, coverage = rehearsal.call.survey, rehearsal.coverage
+    return (
+        not call.survey.modules <= before.modules
+        or caches.may_have_edited_new_results(before, coverage)
+        or bool(coverage and coverage.called - rehearsal.called)
+    )
 
 
 def _argnums(function: Any) -> Any:
@@ -129,17 +145,17 @@ def _why(error: Exception, rehearsal: Rehearsal) -> Reason:
 
 
 def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
-    coverage = rehearsal.coverage and rehearsal.new_coverage()
-    with Recorder() as recorder:
+    coverage = rehearsal.coverage and Coverage(rehearsal.call.survey)
+    listener = alerts.Listener(drops=True)  # the rehearsal has given the warnings
+    with Recorder(listener) as recorder:
         tracers = [recorder.input(ref.value) for ref in call.inputs]
         (args, kwargs), copies = call.with_inputs(tracers)
         before = [contents(container) for container, _ in copies]
         function = stand_in_for(rehearsal.function)
         primitives = Primitives(recorder, call.survey, rehearsal.ledger.outcomes)
         try:
-            # The rehearsal has given the warnings.
-            with intercepting(primitives), np.errstate(all="ignore"), coverage or nullcontext():
-                result = function(*args, **kwargs)
+            with intercepting(primitives):
+                result = watched(function, args, kwargs, listener, coverage)
         finally:
             _refuse_side_effects(rehearsal)
         for (container, nest), items in zip(copies, before):
@@ -148,6 +164,8 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
                 raise Refusal(Reason(why, first_line(rehearsal.function)))
         _refuse_escapes(recorder, call)
         primitives.require_unchanged()
+        for cache, _ in caches.new_results(call.survey):
+            raise Refusal(call.survey.reason(cache, f"it changes what `{cache.path}` holds"))
         if coverage and rehearsal.coverage and not coverage.matches(rehearsal.coverage):
             raise Unfollowable("it takes another path when its arguments are traced")
         results = Results(call, recorder, tracers, {id(x): nest.ref for x, nest in copies})
@@ -156,8 +174,10 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
     if not all(any(x is ref.value for ref in written) for x, _, _ in rehearsal.writes):
         why = "it writes to an argument that shares memory with another, or in compiled code"
         raise Refusal(Reason(why, first_line(rehearsal.function)))
-    _guard_aliases(call, written)
     guards = call.survey.guards
+    guard_aliases(call.survey, call.inputs, [nest.ref for nest in call.nests], written)
+    caches.guard_entries(call.survey)
+    _guard_warnings(guards, recorder, rehearsal.alerts)
     guard = guards.compile(call.inputs, results.held)
     if type(guard(rehearsal.args, rehearsal.kwargs)) is int:
         why = "it writes to or compares arguments that share memory"
@@ -187,32 +207,23 @@ def _refuse_escapes(recorder: Recorder, call: SurveyedCall) -> None:
         raise _Escape({numbers[node] for node in sources}, next(iter(sources.values())))
 
 
-def _guard_aliases(call: SurveyedCall, written: list[Ref]) -> None:
-    """Each input has its own tracer, which is wrong if the function can see that two are one."""
-    survey = call.survey
-    arrays = [ref for ref in (*call.inputs, *survey.arrays) if hasattr(ref.value, "flags")]
-    for ref in written:
-        others = [other for other in arrays if other is not ref]
-        survey.guards.hold_together([ref, *others], _can_be_written)
-    if survey.compares_identity:
-        objects = [ref for ref in survey.seen.values() if not callable(ref.value)]
-        distinct = [ref for ref in call.inputs if hasattr(ref.value, "flags")] + objects
-        survey.guards.hold_together(distinct, _are_distinct)
+def _guard_warnings(guards: Guards, recorder: Recorder, heard: list[alerts.Alert]) -> None:
+    """Under other filters, a warning that came to nothing may raise, or be wanted on each call."""
+    ref, loudness = guards.fixed(alerts.loudness, "warnings.filters", None), alerts.loudness()
+    guards.require(ref, "{0}() is {1} or {2}({0}(), {1})", loudness, _is_no_louder)
+    if heard := list({alert for alert in heard if alert.category is not RuntimeWarning}):
+        guards.require(ref, "{1}({2})", _are_ignored, heard)
+    if recorder.reads_float_settings or loudness.covers_runtime:
+        ref = guards.fixed(float_settings, "np.geterr()", None)
+        guards.require(ref, "{0}() == {1}", float_settings())
 
 
-def _can_be_written(x: Array, *others: Array) -> bool:
-    if not getattr(x.flags, "writeable", True):
-        return False
-    if not (x.flags.c_contiguous or x.flags.f_contiguous):
-        steps = sorted((abs(stride), n) for stride, n in zip(x.strides, x.shape) if n > 1)
-        pairs = itertools.pairwise([(x.itemsize, 1), *steps])
-        if any(stride < inner * (n - 1) + x.itemsize for (inner, n), (stride, _) in pairs):
-            return False  # its own entries may overlap
-    return not any(overlap(x, other) for other in others)
+def _is_no_louder(now: alerts.Loudness, then: alerts.Loudness) -> bool:
+    return now.covers_runtime == then.covers_runtime and now.filters <= then.filters
 
 
-def _are_distinct(*objects: Any) -> bool:
-    return len(set(map(id, objects))) == len(objects)
+def _are_ignored(heard: list[alerts.Alert]) -> bool:
+    return all(alert.action() == "ignore" for alert in heard)
 
 
 def _summary(graph: Graph) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gradients.arrays import Array
 
+from ..cpython import alerts
 from ..cpython.callsite import describe
 from ..cpython.stepping import is_debugged
 from ..transforms.wrapping import Transformed
@@ -18,7 +19,7 @@ from .ledger import Ledger
 from .purity import libraries
 from .purity.coverage import Coverage
 from .purity.guards import equal_bits
-from .purity.libraries import Verdict
+from .purity.known import Verdict
 
 
 def first_line(function: Any) -> str:
@@ -29,6 +30,23 @@ def first_line(function: Any) -> str:
     return repr(function) if code is None else describe(code, 2 * len(code.co_cellvars) + 2)
 
 
+def watched(
+    function: Callable[..., Any],
+    args: Any,
+    kwargs: Any,
+    listener: alerts.Listener,
+    coverage: Coverage | None,
+) -> Any:
+    """The result of a call. Both watchers end twice, since an interrupt may cut one end short."""
+    try:
+        with listener, coverage or nullcontext():
+            return function(*args, **kwargs)
+    finally:
+        listener.stop()
+        if coverage is not None:
+            coverage.stop()
+
+
 class Rehearsal:
     """Calls the function on the real arguments, so that it returns, raises and writes as it does.
 
@@ -37,32 +55,46 @@ class Rehearsal:
     """
 
     def __init__(
-        self, function: Callable[..., Any], args: Any, kwargs: Any, ledger: Ledger, insists: bool
+        self,
+        function: Callable[..., Any],
+        args: Any,
+        kwargs: Any,
+        ledger: Ledger,
+        insists: bool,
+        called: frozenset[str],
     ) -> None:
         self.function, self.args, self.kwargs, self.ledger = function, args, kwargs, ledger
-        self.call = call = SurveyedCall(function, args, kwargs)
+        self.call = call = SurveyedCall(function, args, kwargs, called=called)
+        self.called = called  # the methods that libraries call by name
         self.coverage = None
+        listener = alerts.Listener(drops=False)
         # Watching a run hides it from a debugger.
         if not call.survey.is_plain and (insists or not is_debugged()):
-            self.coverage = self.new_coverage()
+            self.coverage = Coverage(call.survey, listener)
         self._guard = call.survey.guards.compile(call.inputs)
         self._ambient = libraries.Ambient() if Verdict.WATCHED in call.survey.verdicts else None
         arrays = [ref.value for ref in call.inputs if _is_mutable(ref.value)]
         before = [x.copy() for x in arrays]
         start = time.perf_counter()
-        with ledger.new_pass(), self.coverage or nullcontext():
-            self.result = function(*args, **kwargs)
+        with ledger.new_pass():
+            self.result = watched(function, args, kwargs, listener, self.coverage)
         self.seconds = time.perf_counter() - start
-        self.objection = self.side_effect() or self._doubt()
+        self.alerts = listener.alerts
+        self.objection = self.side_effect() or self._doubt() or self.objection_to(self.alerts)
         self.writes = [
             (x, old, x.copy())
             for x, old in zip(arrays, before)
             if self.objection is None and not equal_bits(x, old)
         ]
 
-    def new_coverage(self) -> Coverage:
-        survey = self.call.survey
-        return Coverage(survey.codes, survey.type_testers, survey.memoised)
+    def objection_to(self, heard: list[alerts.Alert]) -> Reason | None:
+        """A replay gives no warning. By default, NumPy's about numbers appear once for a line."""
+        for alert in heard:
+            action, is_numeric = alert.action(), alert.category is RuntimeWarning
+            if action in ("error", "always") or (action != "ignore" and not is_numeric):
+                why = f"it gives the {alert.category.__name__} {alert.text!r}"
+                return Reason(why, first_line(self.function), is_passing=is_numeric)
+        return None
 
     def side_effect(self) -> Reason | None:
         """What has changed since before the call."""

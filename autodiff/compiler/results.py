@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from gradients.arrays import Array, dtype_of, has_memory, namespace, shape_of
+from gradients.arrays import Array, dtype_of, shape_of
 
 from ..core.tracer import Tracer, current, live, released
 from ..storage import ViewStep
 from .arguments import SurveyedCall
 from .errors import Unfollowable
+from .purity.aliases import overlap
 from .purity.guards import ATOMS, Ref
-from .purity.instances import is_python_class, is_users_class
+from .purity.libraries import is_python_class, is_users_class
 from .recorder import Recorder, is_dynamic
 from .source import Source
 
@@ -129,11 +130,6 @@ class Results:
 
     def _call_of(self, function: Callable[..., Any], *arguments: str) -> str:
         return f"{self._source.constant(function)}({', '.join(arguments)})"
-
-
-def overlap(a: Any, b: Any) -> bool:
-    is_pair = type(a) is type(b) and has_memory(a) and not isinstance(a, np.generic)
-    return is_pair and bool(namespace(a).may_share_memory(a, b))
 
 
 def _is_numeric(x: Any) -> bool:

@@ -8,8 +8,9 @@ from types import CodeType, FrameType
 from typing import Literal, NamedTuple
 
 Kind = Literal[
-    "global", "cell", "attribute", "store", "probe", "import", "identity", "match", "catch"
-]
+    "global", "cell", "attribute", "store", "probe", "import",
+    "identity", "equality", "text", "match", "catch",
+]  # fmt: skip
 
 _VARIABLES: dict[str, Kind] = {
     **dict.fromkeys(("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"), "global"),
@@ -22,6 +23,7 @@ _OTHERS: dict[str, Kind] = {
     **dict.fromkeys(("STORE_ATTR", "DELETE_ATTR"), "store"),
     "MATCH_CLASS": "match",
     "POP_EXCEPT": "catch",
+    **dict.fromkeys(("FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC"), "text"),
 }
 _PLAIN_LOADS = ("LOAD_CONST", "LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
 
@@ -76,8 +78,15 @@ def uses_in(code: CodeType) -> tuple[Use, ...]:
             uses.append(Use("import", "." * level + name, line, names or ()))
         elif opname == "IS_OP" and instructions[i - 1].opname != "LOAD_CONST":
             uses.append(Use("identity", "", line))
+        elif _is_equality(instructions[i]) and instructions[i - 1].opname != "LOAD_CONST":
+            uses.append(Use("equality", "", line))
         i = end
     return tuple(dict.fromkeys(uses))
+
+
+def _is_equality(instruction: dis.Instruction) -> bool:
+    is_comparison = instruction.opname == "COMPARE_OP" and instruction.argval in ("==", "!=")
+    return is_comparison or instruction.opname == "CONTAINS_OP"
 
 
 def _end_of_chain(instructions: list[dis.Instruction], i: int) -> int:

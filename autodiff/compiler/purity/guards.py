@@ -106,8 +106,9 @@ class Guards:
         x = ref.value
         self.same_form(ref)
         if isinstance(x, np.generic):
-            self.require(ref, "{0} is {1} or {0}.dtype == {1}.dtype and {0}.tobytes() == {2}",
-                         x, x.tobytes())  # fmt: skip
+            shortcut = "" if isinstance(x, np.void) else "{0} is {1} or "  # a record is a view
+            template = shortcut + "{0}.dtype == {1}.dtype and {0}.tobytes() == {2}"
+            self.require(ref, template, x, x.tobytes())
         elif is_frozen(x):
             self.same_object(ref)
         elif isinstance(x, np.ndarray) and x.nbytes <= _SMALL:

@@ -12,33 +12,14 @@ from typing import Any
 from ...cpython.mentions import Site
 from ..recorder import is_dynamic
 from . import libraries
-from .guards import Ref
+from .guards import Ref, is_data
+from .libraries import CONTAINERS, MAPPINGS, SEQUENCES, is_python_class, is_users_class
 from .survey import Survey
 
-_SEQUENCES = (list, tuple, set, frozenset, collections.deque)
-_MAPPINGS = (collections.OrderedDict, dict, types.MappingProxyType)
-CONTAINERS = (*_SEQUENCES, *_MAPPINGS)
 _TRANSPARENT_BASES = {
     *(object, int, float, str, types.SimpleNamespace, typing.Generic, *CONTAINERS),
     *(collections.defaultdict, type(sys.float_info)),
 }
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
-
-
-def is_python_class(cls: type) -> bool:
-    is_compiled = isinstance(vars(cls).get("__new__"), types.BuiltinFunctionType)
-    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE and not is_compiled
-
-
-def is_users_class(cls: type) -> bool:
-    """Classes made by `exec` or `make_dataclass` claim a standard module, which lacks them."""
-    module = str(cls.__module__)
-    if module in sys.stdlib_module_names and is_python_class(cls):
-        return (
-            libraries.is_read(module)
-            or getattr(sys.modules.get(module), cls.__name__, 0) is not cls
-        )
-    return libraries.is_read(module)
 
 
 def guard_class(survey: Survey, ref: Ref) -> None:
@@ -51,7 +32,7 @@ def _members(survey: Survey, cls: type, user: Ref) -> None:
     for base in (*cls.__mro__, *(type(cls).__mro__[:-2])):
         if not is_users_class(base):
             if base is not object and not issubclass(base, BaseException | tuple):
-                survey.apply(user, libraries.verdict_on(base.__module__, base.__name__))
+                survey.apply(user, libraries.verdict_on_class(base), base.__module__)
         elif not is_python_class(base):
             survey.refuse(user, "is compiled code that may keep state")
         elif survey.is_first_look(base):
@@ -69,8 +50,8 @@ def _class_members(survey: Survey, cls: type, everything: bool, site: Site | Non
     holder = guards.fixed(members, cls.__name__, site)
     survey.is_plain = False
     # Copying and pickling add `__slotnames__`.
-    size = len(members) - ("__slotnames__" in members)
-    guards.require(holder, "len({0}) - ('__slotnames__' in {0}) == {1}", size)
+    names = [name for name in members if name != "__slotnames__"]
+    guards.require(holder, "[*{0}] in {1}", (names, [*names, "__slotnames__"], [*members]))
 
     def read(name: str, site: Site | None) -> None:
         parent = holder._replace(site=site or holder.site)
@@ -78,14 +59,19 @@ def _class_members(survey: Survey, cls: type, everything: bool, site: Site | Non
             guards.fetch(parent, members[name], f"{cls.__name__}.{name}", "{0}[{1}]", name)
         )
 
-    named = []
+    named, special = [], []
     for name, member in members.items():
         function = getattr(member, "__func__", member)
         if not name.startswith("__") or not name.endswith("__"):
             named.append(name)
-        elif callable(function) and survey.may_run(function):
+            if type(method := getattr(function, "fget", function)) is types.FunctionType:
+                survey.methods[id(method.__code__)] = name
+        elif not callable(function):
+            special += [name] if is_data(member) else []
+        elif survey.may_run(function):
             read(name, None)  # Python calls it without naming it
     named = [name for name in named if name != "_abc_impl"]
+    survey.expose(lambda: special, read, whole=False)
     if everything:
         for name in named:
             read(name, None)
@@ -100,17 +86,19 @@ def entries(survey: Survey, ref: Ref) -> dict[Any, Ref]:
     found: dict[Any, Ref] = {}
     if kind not in CONTAINERS or kind is collections.OrderedDict:
         found = _instance(survey, ref)
-    if isinstance(x, _MAPPINGS):
-        mapping: Any = next(base for base in _MAPPINGS if isinstance(x, base))
+    if isinstance(x, MAPPINGS):
+        mapping: Any = next(base for base in MAPPINGS if isinstance(x, base))
         keys = guards.fetch(ref, tuple(mapping.keys(x)), ref.path, "tuple({1}({0}))", mapping.keys)
         survey.visit(keys)
         items = list(mapping.values(x))
         found |= guards.unpack(ref, keys.value, items, "{1}({0})", mapping.values)
         if isinstance(x, collections.defaultdict):
             survey.visit(guards.attribute(ref, "default_factory"))
-    elif isinstance(x, _SEQUENCES):
-        base: Any = next(base for base in _SEQUENCES if isinstance(x, base))
+    elif isinstance(x, SEQUENCES):
+        base: Any = next(base for base in SEQUENCES if isinstance(x, base))
         items = list(base.__iter__(x))
+        if base is collections.deque:
+            guards.same_data(guards.attribute(ref, "maxlen"))
         template = "{0}" if kind is base else "{1}({0})"
         found |= guards.unpack(ref, range(len(items)), items, template, base.__iter__)
     return found
@@ -160,14 +148,25 @@ def _own_attributes(survey: Survey, ref: Ref, skipped: frozenset[str] = frozense
     read = functools.partial(read_attribute, survey, ref)
     # A library's objects may add attributes, as caches.
     if kind.__dictoffset__ and (is_users_class(kind) or not _is_driven_by_library(kind)):
-        survey.guards.require(ref, "{0}.__dict__.keys() == {1}", set(_dictionary(x)))
+        survey.guards.require(ref, "[*{0}.__dict__] == {1}", [*_dictionary(x)])
     if not _is_driven_by_library(kind):
         survey.expose(lambda: own, read)
+        if isinstance(x, types.SimpleNamespace):
+            survey.namespaces.append(x)
+            survey.expose(lambda: own if _may_be_compared(survey, x) else (), read, named=False)
         return
     shared = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
     for name in own:  # draws from NumPy's global generator show in a watched run
         if shared is None or _dictionary(x).get(name) is not shared:
             read(name, None)
+
+
+def _may_be_compared(survey: Survey, x: types.SimpleNamespace) -> bool:
+    """`==` reads all the attributes of two namespaces, if they have the same names."""
+    if not survey.compares_values:
+        return False
+    twins = (other for other in survey.namespaces if vars(other).keys() == vars(x).keys())
+    return id(types.SimpleNamespace) in survey.seen or any(other is not x for other in twins)
 
 
 def _dictionary(x: Any) -> dict[str, Any]:

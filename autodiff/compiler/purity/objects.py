@@ -3,7 +3,6 @@
 import collections
 import fractions
 import functools
-import gc
 import logging
 import re
 import sys
@@ -16,18 +15,20 @@ from gradients import OPS, Op
 
 from ...core.registry import GradientRegistry
 from ...core.tracer import Tracer, live
+from ...cpython.caches import CACHE_TYPE
 from ...cpython.mentions import Site
 from ...transforms.primitives import call_primitive
 from ...transforms.wrapping import Transformed
 from ..recorder import is_dynamic
-from . import libraries
+from . import libraries, tables
+from .caches import guard_cache
 from .guards import Ref, is_data
-from .instances import entries, guard_class, is_python_class, read_attribute
-from .libraries import Verdict
+from .instances import entries, guard_class, read_attribute
+from .known import Verdict
+from .libraries import is_python_class
 from .survey import Survey
 
 _VALUES = (
-    range,
     np.dtype,
     np.finfo,
     np.iinfo,
@@ -42,7 +43,6 @@ _DESCRIPTORS = (
 _ROUTINES = ("ufunc", "_ArrayFunctionDispatcher", "cython_function_or_method")
 _SCIPY_ROUTINES = {"fortran": "scipy.linalg", "_Function": "scipy.fft"}  # these name no module
 _SINGLE_DISPATCH = functools.singledispatch(abs).__code__  # type: ignore[attr-defined]
-_LRU_CACHE = type(functools.cache(abs))
 # Objects that are no more than these attributes.
 _PARTS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
@@ -53,6 +53,7 @@ _PARTS: dict[type, tuple[str, ...]] = {
     types.GenericAlias: ("__origin__",),
     types.UnionType: ("__args__",),
     slice: ("start", "stop", "step"),
+    range: ("start", "stop", "step"),
     functools.partial: ("func", "args", "keywords"),
     functools.partialmethod: ("func", "args", "keywords"),
     functools.cached_property: ("func",),
@@ -105,14 +106,13 @@ def inspect(survey: Survey, ref: Ref) -> None:
     elif kind is logging.Logger:
         survey.apply(ref, Verdict.WATCHED)
         guards.require(ref, "{0} is {1} and {2}({0}) == {3}", x, _threshold, _threshold(x))
-    elif kind is _LRU_CACHE:
-        _cached_function(survey, ref)
+    elif kind is CACHE_TYPE:
+        guard_cache(survey, ref)
     elif kind.__module__.startswith("numba.") and hasattr(x, "py_func"):
         guards.same_object(ref)  # it has frozen its globals, but it may print or draw
         survey.visit_unwatched(guards.attribute(ref, "py_func"))
-    elif kind.__module__.startswith("pandas") and hasattr(x, "to_numpy"):
-        survey.apply(ref, Verdict.WATCHED)
-        guards.same_pickle(ref, _table_contents)
+    elif tables.is_pandas(x):
+        tables.guard_pandas(survey, ref)
     else:
         for part in entries(survey, ref).values():
             survey.visit(part)
@@ -144,16 +144,12 @@ def _is_library_routine(x: Any) -> bool:
 
 def _library_routine(survey: Survey, ref: Ref) -> None:
     x, owner = ref.value, _owner(ref.value)
-    if isinstance(getattr(x, "__self__", None), type):  # such as `dict.fromkeys`
-        owner = x.__self__.__module__
     # A closure that is not one of the library's public names may hold the user's objects.
     is_made = type(x) is types.FunctionType and (
         "<locals>" in x.__qualname__ or libraries.is_read(str(x.__module__))
     )
-    public = str(x.__module__) if type(x) is types.FunctionType and not is_made else owner
-    if type(x) in (types.GetSetDescriptorType, types.MemberDescriptorType):
-        public = "builtins" if is_python_class(x.__objclass__) else owner
-    survey.apply(ref, libraries.verdict_on(public, getattr(x, "__name__", "")))
+    survey.apply(ref, _verdict_on_routine(x, owner, is_made), owner)
+    survey.makes_text |= getattr(x, "__name__", "").endswith(("repr", "str", "string", "format"))
     if x is np.seterr:  # pure if it leaves the settings as it found them
         survey.guards.require(
             ref._replace(path="np.geterr()"), "{1}() == {2}", np.geterr, np.geterr()
@@ -162,6 +158,22 @@ def _library_routine(survey: Survey, ref: Ref) -> None:
         for i, cell in enumerate(x.__closure__ or ()):
             template = f"{{0}}.__closure__[{i}].cell_contents"
             survey.visit(survey.guards.fetch(ref, cell.cell_contents, ref.path, template))
+
+
+def _verdict_on_routine(x: Any, owner: str, is_made: bool) -> Verdict:
+    name, holder = getattr(x, "__name__", ""), getattr(x, "__self__", None)
+    cls = holder if isinstance(holder, type) else getattr(x, "__objclass__", None)
+    if type(x) is types.FunctionType:
+        if is_made:  # by a decorator, whose closure holds what it wraps
+            return libraries.verdict_on(owner, x.__code__.co_qualname.partition(".")[0])
+        return libraries.verdict_on(str(x.__module__), x.__qualname__.partition(".")[0])
+    if isinstance(x, np.ufunc) and owner == "numpy":
+        return Verdict.PURE
+    if cls is None:
+        return libraries.verdict_on(owner, name)
+    if type(x) in (types.GetSetDescriptorType, types.MemberDescriptorType) and is_python_class(cls):
+        return Verdict.PURE
+    return libraries.verdict_on_class(cls)  # such as `dict.fromkeys`
 
 
 def _function(survey: Survey, ref: Ref) -> None:
@@ -179,6 +191,8 @@ def _function(survey: Survey, ref: Ref) -> None:
             survey.visit(guards.attribute(defaults, "__kwdefaults__"))
         survey.read_code(ref)
     survey.expose(lambda: list(vars(f)), functools.partial(read_attribute, survey, ref))
+    labels = ("__name__", "__qualname__", "__doc__")
+    survey.expose(lambda: labels, functools.partial(read_attribute, survey, ref), whole=False)
     _guard_new_attributes(survey, ref)
 
 
@@ -186,19 +200,8 @@ def _guard_new_attributes(survey: Survey, ref: Ref) -> None:
     """Of a function or a module. They matter only to code that sets or asks after attributes."""
     survey.expose(
         lambda: list(survey.optional)[:1] or ["<any>"],
-        lambda *_: survey.guards.require(ref, "len({0}.__dict__) == {1}", len(vars(ref.value))),
+        lambda *_: survey.guards.require(ref, "[*{0}.__dict__] == {1}", [*vars(ref.value)]),
     )
-
-
-def _cached_function(survey: Survey, ref: Ref) -> None:
-    survey.guards.same_object(ref)
-    body = survey.guards.attribute(ref, "__wrapped__")
-    survey.visit_unwatched(body)
-    survey.memoised.add(id(getattr(body.value, "__code__", None)))
-    for held in gc.get_referents(ref.value):  # its results, which a caller may write to
-        for x in held.values() if type(held) is dict else [held]:
-            if isinstance(x, np.ndarray | Tracer | list | tuple):
-                survey.visit(survey.guards.fixed(x, f"a result of {ref.path}", ref.site))
 
 
 def _module(survey: Survey, ref: Ref) -> None:
@@ -239,11 +242,6 @@ def _kept_array(survey: Survey, ref: Ref) -> None:
         survey.refuse(ref, "another thread is tracing")
     else:
         survey.visit(ref)
-
-
-def _table_contents(x: Any) -> Any:
-    axes = [(axis.to_numpy(), axis.names) for axis in getattr(x, "axes", ())]
-    return x.to_numpy(), axes, x.dtypes.tolist() if x.ndim == 2 else (x.dtype, x.name)
 
 
 def _masked_contents(x: Any) -> Any:

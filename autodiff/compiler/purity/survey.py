@@ -2,6 +2,7 @@
 
 import builtins
 import importlib.util
+import re
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -12,14 +13,15 @@ from ...cpython.callsite import user_line
 from ...cpython.mentions import Site, Use, uses_in
 from ...frontend.standins import original
 from ..errors import Reason
-from . import libraries
+from . import known, libraries
 from .coverage import Coverage
 from .guards import Guards, Ref
-from .libraries import Verdict
+from .known import Verdict
 
 _MAX_GUARDS = 50_000
 _MAX_PACKAGE_GUARDS = 4_000
 _LITERAL_DEPTH = 3
+_FIELD = re.compile(r"\{\w*(\.[\w.]+)")  # as in "{settings.rate}".format
 
 Reader = Callable[[str, Site | None], None]
 
@@ -31,7 +33,13 @@ class Survey:
     reads is looked up on each reached object. With `coverage`, only the lines that ran count.
     """
 
-    def __init__(self, inspect: Callable[["Survey", Ref], None], coverage: Coverage | None) -> None:
+    def __init__(
+        self,
+        inspect: Callable[["Survey", Ref], None],
+        coverage: Coverage | None,
+        called: Iterable[str] = (),
+    ) -> None:
+        """`called` are methods that a library has been seen to call by name."""
         self.guards = Guards()
         self.refusals: list[Reason] = []
         self.overflow: Reason | None = None  # why the survey stopped short
@@ -43,8 +51,13 @@ class Survey:
         self.codes: dict[int, CodeType] = {}
         self.type_testers: set[int] = set()  # ids of code objects
         self.memoised: set[int] = set()  # likewise
+        self.methods: dict[int, str] = {}  # of the classes reached, by the id of their code
+        self.caches: list[Ref] = []
+        self.cached: dict[int, Any] = {}  # their mutable results, by id
+        self.namespaces: list[Any] = []
         self.verdicts: dict[Verdict, Ref] = {}
-        self.compares_identity = False
+        self.libraries: dict[str, Ref] = {}  # a use of each
+        self.compares_identity = self.compares_values = self.makes_text = False
         self.is_plain = True  # whether watching a run would tell nothing more
         self.strings: set[str] = set()
         self.optional: dict[str, Site] = {}  # attributes that code sets, or asks after
@@ -55,8 +68,8 @@ class Survey:
         self._postponed: list[Ref] = []
         self._home: str | None = None  # the package of the first function
         self._constants: set[str] = set()
-        self._names: dict[str, Site | None] = {}
-        self._namespaces: list[tuple[Callable[[], Iterable[str]], Reader, set[str], bool]] = []
+        self.names: dict[str, Site | None] = dict.fromkeys(called)  # attributes that code reads
+        self._exposed: list[tuple[Callable[[], Iterable[str]], Reader, set[str], bool, bool]] = []
         self._fetched: dict[tuple[Any, str], Ref | None] = {}
 
     def visit(self, ref: Ref) -> None:
@@ -83,9 +96,16 @@ class Survey:
             self.guards.same_object(ref)
         return self.seen.setdefault(id(ref.value), ref) is ref
 
-    def apply(self, ref: Ref, verdict: Verdict | None) -> None:
+    def is_constant(self, ref: Ref) -> bool:
+        return ref.variable in self._constants
+
+    def apply(self, ref: Ref, verdict: Verdict, module: str = "") -> None:
         """Take note of a library's callable."""
-        if verdict is None or verdict is Verdict.IMPURE:
+        self.libraries.setdefault(module.partition(".")[0], ref)
+        if module.startswith("scipy") and ref.site is not None:
+            self.optional.setdefault(known.READ_BY_SCIPY[0], ref.site)
+            self._note_attributes(known.READ_BY_SCIPY, ref.site)
+        if verdict is Verdict.IMPURE:
             self.refuse(ref, "is not known to be free of side effects and hidden state")
         elif verdict is not Verdict.PURE:
             self.verdicts.setdefault(verdict, ref)
@@ -93,12 +113,19 @@ class Survey:
             if verdict in (Verdict.TESTS_TYPES, Verdict.REFLECTS) and ref.site is not None:
                 self.type_testers.add(id(ref.site.code))
 
-    def expose(self, names: Callable[[], Iterable[str]], read: Reader, whole: bool = True) -> None:
+    def expose(
+        self,
+        names: Callable[[], Iterable[str]],
+        read: Reader,
+        whole: bool = True,
+        named: bool = True,
+    ) -> None:
         """Call `read` once for each of these attributes that any reached code may read.
 
         Code that computes names may read any if `whole`, and else those that it has as text.
+        Unless they must be `named`, all are read.
         """
-        self._namespaces.append((names, read, set(), whole))
+        self._exposed.append((names, read, set(), whole, named))
 
     def has_run(self, code: CodeType) -> bool:
         return self._coverage is None or bool(self._coverage.lines.get(id(code), True))
@@ -132,7 +159,7 @@ class Survey:
         self._spread()
         if is_own_code_read:
             self.packaged = {id(function.value.__code__) for function in self._postponed}
-        self._namespaces.clear()  # they refer to the survey, which holds the arguments
+        self._exposed.clear()  # they refer to the survey, which holds the arguments
 
     def is_enough_for(self, coverage: Coverage | None) -> bool:
         """Whether all that this run could reach is guarded."""
@@ -157,12 +184,12 @@ class Survey:
 
     def _read_attributes(self) -> bool:
         reflects = Verdict.REFLECTS in self.verdicts
-        for names, read, done, whole in self._namespaces:
+        for names, read, done, whole, named in self._exposed:
             for name in names():
                 is_computed = reflects and (whole or name in self.strings)
-                if name not in done and (name in self._names or is_computed):
+                if name not in done and (name in self.names or is_computed or not named):
                     done.add(name)
-                    read(name, self._names.get(name))
+                    read(name, self.names.get(name))
         return bool(self._queue)
 
     def read_code(self, function: Ref) -> None:
@@ -195,6 +222,8 @@ class Survey:
     def note_strings(self, data: Any, depth: int = _LITERAL_DEPTH) -> None:
         if type(data) is str:
             self.strings.add(data)
+            for field in _FIELD.findall(data):
+                self.names = dict.fromkeys(field.split(".")) | self.names
         elif type(data) in (tuple, list, frozenset, dict) and depth:
             for item in data.items() if type(data) is dict else data:
                 self.note_strings(item, depth - 1)
@@ -209,6 +238,10 @@ class Survey:
             self._import(function, use)
         elif use.kind == "identity":
             self.compares_identity = True
+        elif use.kind == "equality":
+            self.compares_values = True
+        elif use.kind == "text":
+            self.makes_text = True
         elif use.kind == "catch":
             self.apply(Ref(None, "", "except", site), Verdict.CATCHES)
         elif use.kind == "match":
@@ -237,11 +270,13 @@ class Survey:
 
     def _note_attributes(self, names: Iterable[str], site: Site) -> None:
         for name in names:
-            self._names.setdefault(name, site)
-            if name in libraries.IMPURE_ATTRIBUTES:
+            self.names.setdefault(name, site)
+            if name in known.IMPURE_ATTRIBUTES:
                 self.apply(Ref(None, "", "." + name, site), Verdict.IMPURE)
-            elif name in libraries.REFLECTING_ATTRIBUTES:
+            elif name in known.REFLECTING_ATTRIBUTES:
                 self.apply(Ref(None, "", "." + name, site), Verdict.REFLECTS)
+            elif name in ("index", "count", "remove"):
+                self.compares_values = True
             elif name == "__class__":
                 self.apply(Ref(None, "", "." + name, site), Verdict.TESTS_TYPES)
 
@@ -296,7 +331,7 @@ class Survey:
             name = importlib.util.resolve_name(
                 use.name, function.value.__globals__.get("__package__")
             )
-            if libraries.verdict_on(name) not in (None, Verdict.IMPURE):
+            if libraries.may_import(name):
                 importlib.import_module(name)
         except (ImportError, ValueError):
             return

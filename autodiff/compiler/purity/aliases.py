@@ -1,0 +1,67 @@
+"""Guards on which objects are one and the same, and on which arrays share memory."""
+
+import collections
+import enum
+import itertools
+import types
+from typing import Any
+
+import numpy as np
+
+from gradients.arrays import Array, has_memory, namespace
+
+from ...core.tracer import holds_numbers
+from .guards import Ref
+from .libraries import CONTAINERS
+from .survey import Survey
+
+
+def guard_aliases(survey: Survey, inputs: list[Ref], nests: list[Ref], written: list[Ref]) -> None:
+    """Each input has its own tracer and each nest its own copy, and objects are guarded by their
+    contents. All of that is wrong if the function can see that two are one."""
+    arrays = [ref for ref in (*inputs, *survey.arrays) if hasattr(ref.value, "flags")]
+    for ref in written:
+        others = [other for other in arrays if other is not ref]
+        survey.guards.hold_together([ref, *others], _can_be_written)
+    objects = [ref for ref in survey.seen.values() if not survey.is_constant(ref)]
+    if survey.compares_identity:
+        groups = [[ref for ref in inputs if hasattr(ref.value, "flags")] + nests + objects]
+    else:
+        groups = _lookalikes(objects + [ref for ref in nests if equals_only_itself(ref.value)])
+    for group in groups:
+        if len(group) > 1:
+            survey.guards.hold_together(group, _are_distinct)
+
+
+def equals_only_itself(x: Any) -> bool:
+    return type(x).__eq__ is object.__eq__  # type: ignore[comparison-overlap]
+
+
+def _lookalikes(refs: list[Ref]) -> list[list[Ref]]:
+    """Objects that could pass each other's guards, but which `in`, `==` and sets tell apart."""
+    groups = collections.defaultdict(list)
+    for ref in refs:
+        x = ref.value
+        if type(x) not in CONTAINERS and not holds_numbers(x) and not isinstance(x, enum.Enum):
+            groups[id(x.__code__ if type(x) is types.FunctionType else type(x))].append(ref)
+    return list(groups.values())
+
+
+def _are_distinct(*objects: Any) -> bool:
+    return len(set(map(id, objects))) == len(objects)
+
+
+def overlap(a: Any, b: Any) -> bool:
+    is_pair = type(a) is type(b) and has_memory(a) and not isinstance(a, np.generic)
+    return is_pair and bool(namespace(a).may_share_memory(a, b))
+
+
+def _can_be_written(x: Array, *others: Array) -> bool:
+    if not getattr(x.flags, "writeable", True):
+        return False
+    if not (x.flags.c_contiguous or x.flags.f_contiguous):
+        steps = sorted((abs(stride), n) for stride, n in zip(x.strides, x.shape) if n > 1)
+        pairs = itertools.pairwise([(x.itemsize, 1), *steps])
+        if any(stride < inner * (n - 1) + x.itemsize for (inner, n), (stride, _) in pairs):
+            return False  # its own entries may overlap
+    return not any(overlap(x, other) for other in others)

@@ -1,0 +1,21 @@
+"""Guards on the settings of libraries, which no code names, and on their way to the clock."""
+
+import numpy as np
+
+from . import known, tables
+from .survey import Survey
+
+
+def guard_settings(survey: Survey) -> None:
+    """For a survey that has reached everything."""
+    if survey.makes_text or id(str) in survey.seen or "format" in survey.names:
+        ref = survey.guards.fixed(np.get_printoptions, "np.get_printoptions()", None)
+        survey.guards.require(ref, "{0}() == {1}", np.get_printoptions())
+    user = survey.libraries.get("pandas")
+    if user is not None:
+        tables.guard_options(survey, user)
+    elif any(text.startswith(("datetime64", "M8", "<M8")) for text in survey.strings):
+        user = survey.libraries.get("numpy")
+    words = survey.strings.union(survey.names) & known.CLOCK_WORDS
+    if user is not None and words:
+        survey.refuse(user, f"may read the clock for `{min(words)}`")
