@@ -163,6 +163,8 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
                 why = f"it changes `{nest.ref.path}`"
                 raise Refusal(Reason(why, first_line(rehearsal.function)))
         _refuse_escapes(recorder, call)
+        if (objection := rehearsal.objection_to(listener.alerts)) is not None:
+            raise Refusal(objection)
         primitives.require_unchanged()
         for cache, _ in caches.new_results(call.survey):
             raise Refusal(call.survey.reason(cache, f"it changes what `{cache.path}` holds"))
@@ -177,7 +179,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
     guards = call.survey.guards
     guard_aliases(call.survey, call.inputs, [nest.ref for nest in call.nests], written)
     caches.guard_entries(call.survey)
-    _guard_warnings(guards, recorder, rehearsal.alerts)
+    _guard_warnings(guards, recorder, rehearsal.alerts + listener.alerts)
     guard = guards.compile(call.inputs, results.held)
     if type(guard(rehearsal.args, rehearsal.kwargs)) is int:
         why = "it writes to or compares arguments that share memory"

@@ -1,6 +1,7 @@
 """The real call that comes before a recording, and shows whether there may be one."""
 
 import time
+import traceback
 from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 
 from gradients.arrays import Array
 
+from ..core.trace import state
 from ..cpython import alerts
 from ..cpython.callsite import describe
 from ..cpython.stepping import is_debugged
@@ -47,6 +49,16 @@ def watched(
             coverage.stop()
 
 
+def _is_beside_the_recording() -> bool:
+    """In a primitive, which a replay runs too, or in an import or a compilation, which run once."""
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_code is watched.__code__:
+            break
+        if str(frame.f_globals.get("__name__")).startswith(("importlib", "numba.")):
+            return True
+    return state.opaque
+
+
 class Rehearsal:
     """Calls the function on the real arguments, so that it returns, raises and writes as it does.
 
@@ -67,7 +79,7 @@ class Rehearsal:
         self.call = call = SurveyedCall(function, args, kwargs, called=called)
         self.called = called  # the methods that libraries call by name
         self.coverage = None
-        listener = alerts.Listener(drops=False)
+        listener = alerts.Listener(drops=False, is_deaf=_is_beside_the_recording)
         # Watching a run hides it from a debugger.
         if not call.survey.is_plain and (insists or not is_debugged()):
             self.coverage = Coverage(call.survey, listener)

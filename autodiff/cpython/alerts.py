@@ -3,6 +3,7 @@
 import threading
 import types
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 Filter = tuple[str, Any, type[Warning], Any, int]
@@ -99,13 +100,13 @@ class Listener:
     It does not hear those that the block's own filters take, nor a repetition that Python skips.
     """
 
-    def __init__(self, drops: bool) -> None:
+    def __init__(self, drops: bool, is_deaf: Callable[[], bool] = lambda: False) -> None:
         self.alerts: list[Alert] = []
-        self._drops = drops
+        self._drops, self._is_deaf = drops, is_deaf
         self._thread: int | None = None
         self._fields: dict[str, Any] = {}
         self._filters: list[Any] = []
-        self._filter = ("ignore", *(_Field(self, name) for name in Alert._fields), 0)
+        self._filter: Any = ("ignore", *(_Field(self, name) for name in Alert._fields), 0)
 
     def __enter__(self) -> Self:
         self._filters, self._thread = filters(), threading.get_ident()
@@ -134,10 +135,11 @@ class Listener:
         return recipient() is not self._recipient
 
     def hear(self, name: str, value: Any) -> bool:
-        if threading.get_ident() != self._thread:
+        if threading.get_ident() != self._thread or self._is_deaf():
             return False
         self._fields[name] = value
         if len(self._fields) == len(Alert._fields):
-            self.alerts.append(Alert(**self._fields))
-            self._fields = {}
+            alert, self._fields = Alert(**self._fields), {}
+            if alert.category is not ResourceWarning:  # the garbage collector's, at any moment
+                self.alerts.append(alert)
         return self._drops or name != "module"

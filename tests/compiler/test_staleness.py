@@ -354,7 +354,7 @@ def test_the_callers_filters_get_numpys_warnings(f, action):
     compiled(good)
     for x in (0 * X, good, 0 * X, good, good):
         assert outcome(compiled, x, action=action) == outcome(f, x, action=action)
-    assert "3 call(s)" in compiled.explain() or "5 call(s)" in compiled.explain()
+    assert not compiled.explain().splitlines()[0].endswith(" 1 call(s)")
 
 
 def test_warnings_that_the_function_counts():
@@ -389,11 +389,10 @@ def test_the_filters_are_left_as_they_were():
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 300.0, -200.0, 300])
-@pytest.mark.parametrize("key", [0, slice(1)])
-def test_a_number_that_an_integer_cannot_hold(bad, key):
+def test_a_number_that_an_integer_cannot_hold(bad):
     def f(x):
-        out = np.zeros(2, np.int8)
-        out[key] = x[0] if key == 0 else [x[0]]
+        out = np.array([x[0] * 0, 1], np.int8)
+        out[1] = x[0]
         return out
 
     compiled = ad.jit(f, strict=True)

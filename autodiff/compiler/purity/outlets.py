@@ -14,7 +14,7 @@ WATCHED_PACKAGES = ("scipy.", "pandas.")
 _SELF_CONTAINED = (
     *("scipy.", "pandas.core.", "pandas._libs", "pandas._config", "pandas.api", "pandas.arrays"),
     *("pandas.compat", "pandas.errors", "pandas.tseries", "pandas.util"),
-    "pandas.io.formats.printing",  # makes names into text
+    *(f"pandas.io.formats.{name}" for name in ("format", "printing", "string")),  # they make text
     "pandas.io.json._normalize",
 )
 _TIMES_ITSELF = "scipy.optimize._trustregion_constr"  # for one field of its result

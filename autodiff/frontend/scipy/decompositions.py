@@ -8,9 +8,17 @@ from gradients.arrays import Array, is_complex
 from gradients.matrices import adjoint, hermitian
 from gradients.scipy import linalg as ops
 
+from ...core.tracer import peek
 from ..dispatch.operands import array
 from .calls import replaces, unsupported
 from .linalg import LINALG, checked, matrices, single, solve_triangular
+from .validation import require_option, require_square
+
+
+def _for_svd(a: Array, check_finite: bool) -> Array:
+    """LAPACK never returns on an infinity, and compiled code reads its checks only at the end."""
+    a = checked(a, check_finite)
+    return np.where(np.isfinite(a), a, 0) if check_finite and peek(a) is None else a
 
 
 def _standard_problem(a: Array, b: Any, lower: bool) -> tuple[Array, Array | None]:
@@ -20,6 +28,17 @@ def _standard_problem(a: Array, b: Any, lower: bool) -> tuple[Array, Array | Non
     factor = np.linalg.cholesky(hermitian(b, lower))
     half = solve_triangular(factor, hermitian(a, lower), lower=True, check_finite=False)
     return solve_triangular(factor, adjoint(half), lower=True, check_finite=False), factor
+
+
+def _require_subset(n: int, by_index: Any, by_value: Any, driver: str | None) -> None:
+    if by_index is not None and by_value is not None:
+        raise ValueError("Either index or value subset can be requested.")
+    if by_index is not None and not 0 <= int(by_index[0]) <= int(by_index[1]) < n:
+        raise ValueError(f"Requested eigenvalue indices are not valid: {by_index} of {n}")
+    if by_value is not None and not by_value[0] < by_value[1]:
+        raise ValueError("Requested eigenvalue bounds are not valid. Valid range is (-inf, inf)")
+    whole = ("ev", "evd", "gv", "gvd") if by_index is None and by_value is None else ()
+    require_option("driver", driver, None, "evr", "evx", "gvx", *whole)
 
 
 def _chosen(values: Array, by_index: Any, by_value: Any) -> slice:
@@ -42,7 +61,8 @@ def eigh(
     subset_by_value: Any = None,
     driver: str | None = None,
 ) -> Any:
-    pair = [single(x, check_finite, "eigh") for x in (a, b) if x is not None]
+    pair = [require_square(single(x, check_finite, "eigh")) for x in (a, b) if x is not None]
+    _require_subset(len(pair[0]), subset_by_index, subset_by_value, driver)
     standard, factor = _standard_problem(pair[0], None if b is None else pair[1], lower)
     if eigvals_only:
         values = np.linalg.eigvalsh(standard, "L" if lower else "U")
@@ -69,13 +89,13 @@ def eigvalsh(a: Any, b: Any = None, **options: Any) -> Array:
 
 @replaces(LINALG)
 def eig(a: Any, *, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, Array]:
-    values, vectors = np.linalg.eig(checked(a, check_finite))
+    values, vectors = np.linalg.eig(require_square(checked(a, check_finite)))
     return values + 0j, vectors
 
 
 @replaces(LINALG)
 def eigvals(a: Any, *, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    return np.linalg.eigvals(checked(a, check_finite)) + 0j
+    return np.linalg.eigvals(require_square(checked(a, check_finite))) + 0j
 
 
 @replaces(LINALG)
@@ -87,9 +107,10 @@ def svd(
     check_finite: bool = True,
     lapack_driver: str = "gesdd",
 ) -> Any:
+    require_option("lapack_driver", lapack_driver, "gesdd", "gesvd")
     if lapack_driver != "gesdd" and compute_uv:  # its vectors have other signs
         unsupported(f"{LINALG}.svd", "`lapack_driver=`")
-    result = np.linalg.svd(checked(a, check_finite), full_matrices, compute_uv)
+    result = np.linalg.svd(_for_svd(a, check_finite), full_matrices, compute_uv)
     return tuple(result) if compute_uv else result
 
 
@@ -118,7 +139,8 @@ def qr(
 
 @replaces(LINALG)
 def polar(a: Any, side: str = "right") -> tuple[Array, Array]:
-    u, s, vh = np.linalg.svd(single(a, True, "polar"), full_matrices=False)
+    require_option("side", side, "right", "left")
+    u, s, vh = np.linalg.svd(_for_svd(single(a, False, "polar"), True), full_matrices=False)
     basis = {"right": adjoint(vh), "left": u}[side]
     return u @ vh, basis * s @ adjoint(basis)
 
@@ -140,7 +162,8 @@ def lstsq(
     check_finite: bool = True,
     lapack_driver: str | None = None,
 ) -> tuple[Any, ...]:
-    a, b = single(a, check_finite, "lstsq"), checked(b, check_finite)
+    require_option("lapack_driver", lapack_driver, None, "gelsd", "gelsy", "gelss")
+    a, b = _for_svd(single(a, False, "lstsq"), check_finite), checked(b, check_finite)
     x, squares, rank, s = np.linalg.lstsq(a, b, np.finfo(a.dtype).eps if cond is None else cond)
     if lapack_driver == "gelsy":
         return x, squares[:0], rank, None
@@ -149,7 +172,9 @@ def lstsq(
 
 @replaces(LINALG)
 def pinv(a: Any, *, rtol: float | None = None, check_finite: bool = True) -> Array:
-    a = checked(a, check_finite)
+    if rtol is not None and rtol < 0:
+        raise ValueError("atol and rtol values must be positive.")
+    a = _for_svd(a, check_finite)
     return np.linalg.pinv(a, max(a.shape[-2:]) * np.finfo(a.dtype).eps if rtol is None else rtol)
 
 
@@ -157,7 +182,9 @@ def pinv(a: Any, *, rtol: float | None = None, check_finite: bool = True) -> Arr
 def pinvh(
     a: Any, *, rtol: float | None = None, lower: bool = True, check_finite: bool = True
 ) -> Array:
-    return pinv(hermitian(checked(a, check_finite), lower), rtol=rtol, check_finite=False)
+    return pinv(
+        hermitian(require_square(_for_svd(a, check_finite)), lower), rtol=rtol, check_finite=False
+    )
 
 
 @replaces(LINALG)
@@ -172,7 +199,7 @@ def sqrtm(A: Any) -> Array:
 
 @replaces(LINALG)
 def logm(A: Any) -> Array:
-    return ops.logm(single(A, False, "logm"))
+    return ops.logm(single(A, True, "logm"))
 
 
 @replaces(LINALG)

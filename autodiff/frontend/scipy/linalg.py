@@ -2,20 +2,22 @@
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy
+import scipy.linalg
 
 from gradients import triangular
 from gradients.arrays import Array, is_complex
 from gradients.matrices import adjoint, conj, diagonal_mask, hermitian, triangle
 from gradients.scipy import control
 from gradients.scipy import linalg as ops
+from gradients.steps import stop_gradient
 
-from ...core.tracer import peek
 from ..numpy.building_blocks import gather
 from .calls import inexact, replaces, unsupported
+from .validation import checked_by, require_finite, require_square, warn_if
 
 LINALG = "scipy.linalg"
 _CHO_FACTOR_CLEARS = np.lib.NumpyVersion(scipy.__version__) >= "1.18.0.dev0"  # its other triangle
@@ -23,10 +25,9 @@ _TRANSPOSES = {0: "N", 1: "T", 2: "C", "N": "N", "T": "T", "C": "C"}
 
 
 def checked(a: Any, check_finite: bool) -> Array:
-    """SciPy's check for NaN and infinity, except under vmap and jit, where they propagate."""
     a = inexact(a)
-    if check_finite and (numbers := peek(a)) is not None and not np.isfinite(numbers).all():
-        raise ValueError("array must not contain infs or NaNs")
+    if check_finite:
+        require_finite(a)
     return a
 
 
@@ -42,6 +43,17 @@ def single(a: Any, check_finite: bool, function: str) -> Array:
     return a
 
 
+def _warn_if_ill_conditioned(a: Array, completed: Callable[[Array], Array] = lambda a: a) -> None:
+    def is_ill_conditioned() -> Array:
+        plain = completed(stop_gradient(a))
+        sizes = [
+            np.max(np.sum(np.abs(x), -2), -1, initial=0) for x in (plain, np.linalg.inv(plain))
+        ]
+        return sizes[0] * sizes[1] * np.finfo(a.dtype).eps > 1
+
+    warn_if(is_ill_conditioned, "An ill-conditioned matrix detected.", scipy.linalg.LinAlgWarning)
+
+
 def _structured(a: Array, assume_a: str | None, lower: bool) -> Array:
     """The matrix that SciPy takes `a` for. Entries that it does not read have no derivative."""
     match assume_a:
@@ -49,7 +61,10 @@ def _structured(a: Array, assume_a: str | None, lower: bool) -> Array:
             return a
         case "sym" | "symmetric":
             return np.where(diagonal_mask(a), a, triangle(a, lower) + triangle(a, lower).mT)
-        case "her" | "hermitian" | "pos" | "positive definite":
+        case "her" | "hermitian":
+            return hermitian(a, lower)
+        case "pos" | "positive definite":
+            np.linalg.cholesky(stop_gradient(a), upper=not lower)  # raises if it is not
             return hermitian(a, lower)
         case "diagonal":
             return np.where(diagonal_mask(a), a, 0)
@@ -71,10 +86,13 @@ def solve(
     assume_a: str | None = None,
     transposed: bool = False,
 ) -> Array:
-    a, b = matrices(a, check_finite), np.atleast_1d(checked(b, check_finite))
+    a, b = require_square(matrices(a, check_finite)), np.atleast_1d(checked(b, check_finite))
     if assume_a in ("pos", "positive definite") and not transposed:
-        return cho_solve((cholesky(a, lower, False, False), lower), b, False, False)
+        x = cho_solve((cholesky(a, lower, False, False), lower), b, False, False)
+        _warn_if_ill_conditioned(a, functools.partial(hermitian, lower=lower))
+        return x
     a = _structured(a, assume_a, lower)
+    _warn_if_ill_conditioned(a)
     return np.linalg.solve(a.mT if transposed else a, b)
 
 
@@ -87,12 +105,14 @@ def inv(
     assume_a: str | None = None,
     lower: bool = False,
 ) -> Array:
-    return np.linalg.inv(_structured(checked(a, check_finite), assume_a, lower))
+    a = _structured(require_square(checked(a, check_finite)), assume_a, lower)
+    _warn_if_ill_conditioned(a)
+    return np.linalg.inv(a)
 
 
 @replaces(LINALG)
 def det(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> Array:
-    a = checked(a, check_finite)
+    a = require_square(checked(a, check_finite))
     return np.linalg.det(a).astype(np.promote_types(a.dtype, np.float64))
 
 
@@ -106,7 +126,7 @@ def solve_triangular(
     overwrite_b: bool = False,
     check_finite: bool = True,
 ) -> Array:
-    a, b = matrices(a, check_finite), checked(b, check_finite)
+    a, b = require_square(matrices(a, check_finite)), checked(b, check_finite)
     if unit_diagonal:
         a = np.where(diagonal_mask(a), 1, a)
     if _TRANSPOSES[trans] != "N":
@@ -120,7 +140,7 @@ def solve_triangular(
 def cholesky(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> Array:
-    return np.linalg.cholesky(matrices(a, check_finite), upper=not lower)
+    return np.linalg.cholesky(require_square(matrices(a, check_finite)), upper=not lower)
 
 
 @replaces(LINALG)
@@ -140,7 +160,7 @@ def cho_solve(
     c_and_lower: Any, b: Any, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
     factor, lower = c_and_lower
-    b = checked(b, check_finite)
+    factor, b = checked(factor, check_finite), checked(b, check_finite)
     x = b[:, None] if b.ndim == 1 else b
     for trans in "NC" if lower else "CN":
         x = solve_triangular(factor, x, trans, bool(lower), check_finite=False)
@@ -149,7 +169,10 @@ def cho_solve(
 
 @replaces(LINALG)
 def lu_factor(a: Any, overwrite_a: bool = False, check_finite: bool = True) -> tuple[Array, Array]:
-    return ops.lu(single(a, check_finite, "lu_factor"))[:2]
+    packed, pivots, _ = ops.lu(single(a, check_finite, "lu_factor"))
+    is_singular = lambda: np.abs(np.diagonal(stop_gradient(packed))) <= 0
+    warn_if(is_singular, "A diagonal number is exactly zero.", scipy.linalg.LinAlgWarning)
+    return packed, pivots
 
 
 @replaces(LINALG)
@@ -175,6 +198,8 @@ def lu_solve(
     lu_and_piv: Any, b: Any, trans: int = 0, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
     packed, b = single(lu_and_piv[0], False, "lu_solve"), checked(b, check_finite)
+    if b.shape[max(b.ndim - 2, 0)] != len(packed):
+        raise ValueError(f"Shapes of lu {packed.shape} and b {b.shape} are incompatible")
     order = ops.row_order(lu_and_piv[1])
     x = b if trans else gather(b, order, max(b.ndim - 2, 0))
     for lower in (False, True) if trans else (True, False):
@@ -208,11 +233,12 @@ def solveh_banded(
     check_finite: bool = True,
 ) -> Array:
     ab = single(ab, check_finite, "solveh_banded")
+    checked_by(functools.partial(scipy.linalg.cholesky_banded, lower=lower, check_finite=False), ab)
     width = len(ab) - 1
     mirrored = conj(ops.transposed_bands(ab, 0 if lower else width))
     above, below = (mirrored, ab) if lower else (ab, mirrored)
     bands = np.concatenate([above[:-1], np.real(below[:1]), below[1:]])
-    return solve_banded((width, width), bands, b, check_finite=check_finite)
+    return solve_banded((width, width), bands, checked(b, check_finite), check_finite=False)
 
 
 @replaces(LINALG)

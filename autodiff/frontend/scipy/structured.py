@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from gradients.arrays import Array
 from gradients.matrices import conj
@@ -10,6 +11,7 @@ from gradients.matrices import conj
 from ..dispatch.operands import array
 from .calls import replaces, unsupported
 from .linalg import LINALG, solve
+from .validation import checked_by
 
 
 def _vector(x: Any, function: str) -> Array:
@@ -54,11 +56,17 @@ def hankel(c: Any, r: Any = None) -> Array:
 
 @replaces(LINALG)
 def khatri_rao(a: Any, b: Any) -> Array:
-    products = array(a)[..., :, None, :] * array(b)[..., None, :, :]
+    a, b = array(a), array(b)
+    if min(a.ndim, b.ndim) < 2 or a.shape[-1] != b.shape[-1]:
+        raise ValueError("The number of columns for both matrices should be equal.")
+    products = a[..., :, None, :] * b[..., None, :, :]
     return products.reshape(*products.shape[:-3], -1, products.shape[-1])
 
 
 @replaces(LINALG)
 def solve_toeplitz(c_or_cr: Any, b: Any, check_finite: bool = True) -> Array:
     matrix = toeplitz(*c_or_cr) if isinstance(c_or_cr, tuple) else toeplitz(c_or_cr)
+    # SciPy's recursion fails on a singular leading block, even if the matrix has an inverse.
+    recursion = lambda c, r: scipy.linalg.solve_toeplitz((c, r), c, check_finite=False)
+    checked_by(recursion, matrix[:, 0], matrix[0])
     return solve(matrix, b, check_finite=check_finite)
