@@ -25,6 +25,8 @@ _OTHERS: dict[str, Kind] = {
     "POP_EXCEPT": "catch",
     **dict.fromkeys(("FORMAT_VALUE", "FORMAT_SIMPLE", "FORMAT_WITH_SPEC"), "text"),
 }
+# What libraries ask the interpreter, to place a warning or to spare a copy.
+INTROSPECTION = ("sys._getframe", "sys.getrefcount", "sys.getsizeof")
 _PLAIN_LOADS = ("LOAD_CONST", "LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
 
 

@@ -4,6 +4,8 @@ import enum
 
 import numpy as np
 
+from ...cpython.mentions import INTROSPECTION
+
 
 class Verdict(enum.Enum):
     PURE = enum.auto()
@@ -132,7 +134,7 @@ HARMLESS_IN_LIBRARIES = {
     *("logging", "math", "numbers", "operator", "re", "string", "struct", "textwrap", "threading"),
     *("thread", "token", "tokenize", "types", "typing", "unicodedata", "warnings", "weakref"),
     *("zoneinfo", "io.StringIO", "io.BytesIO", "os.cpu_count", "os.path", "os.PathLike"),
-    *("sys._getframe", "sys.getrefcount", "sys.getsizeof", "sys.exc_info", "sys.modules"),
+    *(*INTROSPECTION, "sys.exc_info", "sys.modules"),
     *("sys.byteorder", "sys.flags", "sys.float_info", "sys.maxsize", "sys.platform"),
     *("sys.version_info", "sys.implementation", "platform"),
 }
