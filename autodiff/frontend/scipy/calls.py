@@ -1,10 +1,8 @@
 """Registering a composite in place of one of SciPy's functions, and refusing what it cannot do."""
 
-import functools
 import inspect
 import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -48,28 +46,14 @@ def replaces(module: str, *names: str, reads: tuple[str, ...] = ()) -> Callable[
     return register
 
 
-def refuses(module: str, names: str, reason: str, fix: str, calls_back: bool = False) -> None:
-    """Say why these functions take no traced values, where SciPy's own error would not.
-
-    With `calls_back`, the function that is their first argument may return none either.
-    """
-
-    def numbers(name: str, values: Any) -> Any:
-        if any(map(is_differentiated, optree.tree_leaves(values))):
-            raise NoGradientError(f"{module}.{name} cannot be differentiated: {reason}.", fix)
-        return optree.tree_map(exposed, values)
-
-    def checked(name: str, f: Any) -> Any:
-        if not isinstance(f, FunctionType | MethodType | functools.partial):
-            return f
-        return functools.wraps(f)(lambda *args, **kwargs: numbers(name, f(*args, **kwargs)))
+def refuses(module: str, names: str, reason: str, fix: str) -> None:
+    """Say why these functions take no traced values, where SciPy's own error would not."""
 
     def replacement(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = numbers(original.__name__, (args, kwargs))
-        if calls_back:
-            check = functools.partial(checked, original.__name__)
-            args = (*map(check, args[:1]), *args[1:])
-            kwargs |= {key: check(kwargs[key]) for key in ("f", "fun", "func") if key in kwargs}
+        if any(map(is_differentiated, optree.tree_leaves((args, kwargs)))):
+            name = f"{module}.{original.__name__}"
+            raise NoGradientError(f"{name} cannot be differentiated: {reason}.", fix)
+        args, kwargs = optree.tree_map(exposed, (args, kwargs))
         return original(*args, **kwargs)
 
     def register() -> None:
@@ -78,7 +62,7 @@ def refuses(module: str, names: str, reason: str, fix: str, calls_back: bool = F
 
     when_imported(module, register)
     for name in names.split():
-        intercept(module, name, replacement, when=(lambda *_: True) if calls_back else None)
+        intercept(module, name, replacement)
 
 
 def unsupported(function: str, what: str, fix: str = "leave it out.") -> NoReturn:

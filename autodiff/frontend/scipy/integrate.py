@@ -1,4 +1,4 @@
-"""`scipy.integrate`: the rules for sampled values. Adaptive solvers are refused."""
+"""`scipy.integrate`: the rules for sampled values. Its solvers are in `autodiff.solvers`."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ import numpy as np
 from gradients.arrays import Array
 
 from ..dispatch.operands import array, operand
-from .calls import inexact, refuses, replaces
+from .calls import inexact, replaces
 
 INTEGRATE = "scipy.integrate"
 
@@ -73,12 +73,3 @@ def simpson(y: Any, x: Any = None, *, dx: Any = 1.0, axis: int = -1) -> Array:
         + y[..., -2] * _over(right + 3 * left, left)
         - y[..., -3] * _over(right * right, left * (left + right))
     )
-
-
-refuses(
-    INTEGRATE,
-    "quad dblquad tplquad nquad odeint",
-    "its steps are taken in compiled code",
-    "use fixed steps written with NumPy, such as simpson or a Runge-Kutta loop.",
-    calls_back=True,
-)

@@ -6,7 +6,7 @@ import sys
 import mpmath as mp
 import numpy as np
 import pytest
-from scipy import integrate, linalg, ndimage, optimize, sparse, stats
+from scipy import linalg, ndimage, optimize, sparse, stats
 from scipy import special as sc
 from scipy.spatial import distance
 
@@ -168,13 +168,6 @@ def test_a_sparse_matrix_changed_after_use():
         (lambda x: ndimage.map_coordinates(np.ones(3), [[x]]), "order=3"),
         (lambda x: x * sparse.eye_array(2).tocsr(), "cannot hold traced entries"),
         (lambda x: sparse.diags([x, x]), "cannot hold traced entries"),
-        (lambda x: integrate.quad(np.exp, 0, x), "compiled code"),
-        (lambda x: integrate.quad(lambda t: t * x, 0, 1), "fixed steps"),
-        (lambda x: integrate.odeint(lambda y, t: -x * y, 1.0, [0, 1]), "fixed steps"),
-        (lambda x: optimize.brentq(lambda z: z - x, 0, 3), "ad.implicit_root"),
-        (lambda x: optimize.bisect(np.subtract, 0, 3, args=(x,)), "ad.implicit_root"),
-        (lambda x: optimize.fsolve(func=lambda z: z - x, x0=0.0), "ad.implicit_root"),
-        (lambda x: optimize.fmin(lambda z: (z[0] - x) ** 2, [0.0]), "ad.implicit_root"),
         (lambda x: FACTORS.solve(x * np.ones(2)), "splu and factorized inside"),
         (lambda x: ndimage.median_filter(x * np.ones((3, 3)), 3), "docs/scipy.md"),
     ],

@@ -1,0 +1,203 @@
+"""`solve_ivp` and `odeint`."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gradients import Op
+from gradients.arrays import Array, is_complex
+
+from ...codegen.passes.checks import OffPath
+from ...core.tracer import bind, detached, is_differentiated
+from ...cpython.callsite import user_line
+from ...frontend.dispatch.operands import array
+from ...frontend.scipy.calls import double
+from ...transforms.callbacks.recording import unbatched
+from ...transforms.callbacks.surroundings import differentiators
+from ...transforms.reverse import stop_gradient
+from ..calls import Arguments, Bound, Routine, bind_callbacks, setting, solved, solves
+from .solutions import Solution
+from .trajectories import Latest, Settings, dense_output, sampled
+
+INTEGRATE = "scipy.integrate"
+_DEFAULTS = {"method": "RK45", "rtol": 1e-3, "atol": 1e-6, "max_step": np.inf, "jac_sparsity": None}
+_ODEINT_TOLERANCE = 1.49012e-8
+
+
+def _settings(
+    routine: str, start: Array, method: Any, rtol: Any, atol: Any, max_step: Any, coupling: Any
+) -> Settings:
+    each = lambda x: np.tile(np.broadcast_to(setting(x), start.shape), 1 + is_complex(start))
+    tolerances = np.maximum(each(rtol), 100 * np.finfo(float).eps), each(atol).astype(float)
+    takes_coupling = getattr(method, "__name__", method) in ("BDF", "Radau") and not is_complex(
+        start
+    )
+    pattern = (
+        sparse.csc_array(setting(coupling)) if takes_coupling and coupling is not None else None
+    )
+    return Settings(routine, user_line(), method, *tolerances, setting(max_step), pattern)
+
+
+class DenseOutput:
+    """In place of SciPy's `OdeSolution`: the solution at any times, with its derivatives."""
+
+    def __init__(
+        self, solves: Latest, number: Array, span: Array, solution: Solution | None
+    ) -> None:
+        self._solves, self._number, self._solution = solves, number, solution
+        self.t_min, self.t_max = np.minimum(*span), np.maximum(*span)
+        self._op = Op("DenseOutput", functools.partial(_interpolated, solves), "constant")
+
+    def __call__(self, t: Any) -> Array:
+        t = unbatched(array(t))
+        if t.ndim > 1:
+            raise ValueError("`t` must be a float or a 1-D array.")
+        y = bind(self._op, [self._number, stop_gradient(t)])
+        if self._solution is None:
+            return y
+        rows = self._solution.at_moving(double(t).reshape(-1), y.T if t.ndim else y[None])
+        return detached(self._solution.native(rows if t.ndim else rows[0]).T)
+
+
+def _interpolated(solves: Latest, number: Array, t: Array) -> Array:
+    trajectory = solves.find(int(number))
+    if trajectory is None or trajectory.scipys is None:
+        raise OffPath  # another thread has solved meanwhile
+    return trajectory.scipys(t)
+
+
+def _marked(event: Routine, marks: Arguments) -> Routine:
+    marked = functools.partial(event)
+    vars(marked).update(marks)
+    return marked
+
+
+@solves(INTEGRATE, "solve_ivp")
+def _solve_ivp(routine: Routine, given: Arguments) -> Any:
+    args = given.pop("args", None)
+    args = () if args is None else tuple(args)
+    rate, events = bind_callbacks(given, "fun", "jac", args), given.get("events")
+    events = [] if events is None else [events] if callable(events) else list(events)
+    marks = [{n: getattr(e, n) for n in ("terminal", "direction") if hasattr(e, n)} for e in events]
+    if given.get("events") is not None:
+        given["events"] = [Bound(event, args) for event in events]
+    is_followed, wants_dense, latest = bool(differentiators()), given.get("dense_output"), Latest()
+
+    def run(marks: Sequence[Arguments], **plain: Any) -> Any:
+        if marks:
+            plain["events"] = list(map(_marked, plain["events"], marks))
+        result = routine(**plain | {"dense_output": wants_dense or is_followed})
+        found, result.sol = result.sol, None
+        span = np.zeros(2) if found is None else found.ts[[0, -1]].astype(float)
+        return result, latest.keep(found and dense_output(found)), span
+
+    result, number, span = solved(run, given | {"marks": marks})
+    solution = None
+    if is_followed:
+        solution, span = _follow(result, given, rate, marks, latest, array(number), span)
+    if wants_dense and (solution or not is_followed):
+        result.sol = DenseOutput(latest, array(number), span, solution)
+    return result
+
+
+def _follow(
+    result: Any,
+    given: Arguments,
+    rate: Bound,
+    marks: Sequence[Arguments],
+    latest: Latest,
+    number: Array,
+    span: Array,
+) -> tuple[Solution | None, Array]:
+    """Give the arrays in `result` their derivatives. It returns the span with its own."""
+    start, (first, last) = double(given["y0"]), map(double, given["t_span"])
+    options = [given.get(*pair) for pair in _DEFAULTS.items()]
+    is_vectorised = given.get("vectorized")
+    single = (lambda t, y: rate(t, y[:, None])) if is_vectorised else rate
+    settings = _settings("solve_ivp", start, *options)
+    with contextlib.closing(Solution(single, start, settings)) as solution:
+        solution.require_stateless([x for x in rate.samples if x[0][1].size == start.size])
+        if not result.success:
+            parts = {name: result[name] for name in ("t", "y", "t_events", "y_events")}
+            result.update(solution.unfinished(parts, [first, last], result.message))
+            return None, span
+        solution.follow(first, latest, number, span)
+        for i, event in enumerate(given.get("events") or ()):
+            times = result.t_events[i]
+            if len(times):
+                rows = solution.at(times, result.y_events[i])
+                moving = [solution.event_time(event, t, row) for t, row in zip(times, rows)]
+                result.t_events[i] = np.stack(moving)
+                result.y_events[i] = solution.native(np.stack([*map(solution.moved, moving, rows)]))
+                if result.status == 1 and marks[i].get("terminal") and times[-1] == span[1]:
+                    last = moving[-1]
+        _follow_states(result, solution, given.get("t_eval"), first, last)
+    return solution, np.stack([first, last])
+
+
+def _follow_states(result: Any, solution: Solution, asked: Any, first: Array, last: Array) -> None:
+    """The times that the solver chose stand still."""
+    if not len(result.t):
+        return
+    if asked is not None:
+        asked = array(asked)
+        result.t = detached(asked[: len(result.t)]) if is_differentiated(asked) else result.t
+        rows = solution.at_moving(double(result.t), result.y.T)
+    else:
+        rows = solution.at(result.t, result.y.T)
+        if is_differentiated(first) or is_differentiated(last):
+            result.t = np.concatenate([first[None], result.t[1:-1], last[None]])
+            head, tail = solution.moved(first, rows[0]), solution.moved(last, rows[-1])
+            rows = np.concatenate([head[None], rows[1:-1], tail[None]])
+    result.y = detached(solution.native(rows).T)
+
+
+def _odeint_with_trajectory(routine: Routine, latest: Latest, func: Routine, **plain: Any) -> Any:
+    """It has no dense output. So it runs again, with the same steps, for points within them."""
+    seen: list[float] = []
+    place, times = 0 if plain.get("tfirst") else 1, np.asarray(plain["t"], float)
+
+    def noting(*args: Any) -> Any:
+        seen.append(args[place])
+        return func(*args)
+
+    y, report = routine(noting, **plain | {"full_output": True})
+    (first, last), trajectory = times[[0, -1]], None
+    if first != last and _has_succeeded(report):
+        inner = np.unique([t for t in seen if min(first, last) < t < max(first, last)])
+        steps = np.concatenate([[first], inner if first < last else inner[::-1], [last]])
+        again = {"h0": next(t - first for t in seen if t != first), "full_output": False}
+        again |= {"printmessg": False, "ixpr": False}
+        trajectory = sampled(steps, lambda t: routine(func, **plain | again | {"t": t}))
+    return y, report, latest.keep(trajectory)
+
+
+def _has_succeeded(report: dict[str, Any]) -> bool:
+    return report["message"].startswith(("Integration successful", "Nothing was done"))
+
+
+@solves(INTEGRATE, "odeint")
+def _odeint(routine: Routine, given: Arguments) -> Any:
+    func, latest = bind_callbacks(given, "func", "Dfun", given.pop("args", ())), Latest()
+    if not differentiators():
+        return solved(routine, given)
+    y, report, number = solved(functools.partial(_odeint_with_trajectory, routine, latest), given)
+    start, times = double(given["y0"]).reshape(-1), double(given["t"])
+    turned = (lambda *pair: pair) if given.get("tfirst") else lambda *pair: pair[::-1]
+    rtol, atol = (_ODEINT_TOLERANCE if given.get(n) is None else given[n] for n in ("rtol", "atol"))
+    settings = _settings("odeint", start, "LSODA", rtol, atol, given.get("hmax") or np.inf, None)
+    with contextlib.closing(
+        Solution(lambda t, y: func(*turned(t, y)), start, settings)
+    ) as solution:
+        solution.require_stateless([(turned(*args), result) for args, result in func.samples])
+        if _has_succeeded(report):
+            span = stop_gradient(np.stack([times[0], times[-1]]))
+            solution.follow(times[0], latest, array(number), span)
+            y = solution.at_moving(times, y)
+        else:
+            y = solution.unfinished(y, [times], report["message"])
+    return (y, report) if given.get("full_output") else y

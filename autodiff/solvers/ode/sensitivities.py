@@ -1,0 +1,159 @@
+"""The first derivative of one solution, by collocation if the system is small and else by SciPy."""
+
+import itertools
+from typing import Protocol
+
+import numpy as np
+from scipy import integrate, sparse
+
+from gradients.arrays import Array
+
+from .collocation import Collocation, Unresolved
+from .equation import Equation, Fixed
+from .trajectories import Settings, Trajectory
+
+_MOST_STATES = 48  # the cost of collocation grows as their cube
+_MOST_PROBES = 12
+_LEAST_INTERVALS = 16  # a solution at rest takes a few huge steps
+
+
+class Sensitivity(Protocol):
+    def push(self, times: Array, direction: Array) -> Array: ...
+
+    def pull(self, times: Array, g: Array) -> Array: ...
+
+
+def _probes(x: Array) -> Array:
+    """Directions in which the error is controlled: all of them, or else a few that mix them."""
+    if x.size <= _MOST_PROBES:
+        return np.diag(np.maximum(np.abs(x), 1))
+    sizes = [np.ones(x.size), np.abs(x), x == 0]  # the solve has seen nothing of the last
+    signs = np.cos(np.arange(1, x.size + 1) ** 2)
+    return np.array([size * (signs + np.sign(signs) / 2) for size in sizes if size.any()])
+
+
+def _first_mesh(steps: Array, method: object) -> Array:
+    """The solver's steps show where the solution changes fast. Those here can be longer."""
+    stride = 1 if method in ("DOP853", integrate.DOP853) else 2
+    points = np.append(steps[:-1:stride], steps[-1])
+    even = np.linspace(steps[0], steps[-1], _LEAST_INTERVALS + 1)
+    sign, most = np.sign(steps[-1] - steps[0]), abs(even[1] - even[0])
+    places = np.clip(np.searchsorted(sign * points, sign * even), 1, len(points) - 1)
+    gaps = np.minimum(np.abs(points[places] - even), np.abs(points[places - 1] - even))
+    return sign * np.unique(sign * np.concatenate([points, even[gaps > most / 2]]))
+
+
+class _Collocated:
+    def __init__(
+        self, equation: Equation, x: Array, fixed: Fixed, path: Trajectory, settings: Settings
+    ) -> None:
+        self.equation, self.x, self.fixed = equation, x, fixed
+        probes = _probes(x)
+
+        def linearised(times: Array) -> tuple[Array, Array, Array]:
+            states = path(times)
+            return states, *equation.slopes(times, states, x, fixed, probes, by_state=True)
+
+        points, starts = (
+            _first_mesh(path.steps, settings.method),
+            equation.pushed_start(x, fixed, probes),
+        )
+        self.mesh = Collocation(linearised, points, starts, settings.rtol, settings.atol)
+        self.whole = self.mesh.probes / np.diag(probes) if x.size <= _MOST_PROBES else None
+
+    def push(self, times: Array, direction: Array) -> Array:
+        if self.whole is not None:
+            return np.where(direction == 0, 0, self.mesh.at(times, self.whole)) @ direction
+        mesh, point = self.mesh, (self.x, self.fixed, direction[None])
+        _, forcing = self.equation.slopes(mesh.times, mesh.states, *point, by_state=False)
+        return mesh.push(times, self.equation.pushed_start(*point)[:, 0], forcing)
+
+    def pull(self, times: Array, g: Array) -> Array:
+        if self.whole is not None:
+            return g[g != 0] @ self.mesh.at(times, self.whole)[g != 0]
+        mesh, (start, weights) = self.mesh, self.mesh.pull(times, g)
+        along = self.equation.gradient(mesh.times, mesh.states, self.x, self.fixed, weights)
+        return along + self.equation.pulled_start(self.x, self.fixed, start)
+
+
+def tangent_settings(settings: Settings, share: float) -> Settings:
+    """For a state followed by a derivative that is `share` times as large."""
+    coupling = settings.coupling
+    return settings._replace(
+        rtol=np.tile(settings.rtol, 2),
+        atol=np.concatenate([settings.atol, share * settings.atol]),
+        coupling=None if coupling is None else sparse.kron([[1, 0], [1, 1]], coupling, "csc"),
+    )
+
+
+def tangent_solution(
+    equation: Equation, both: Array, fixed: Fixed, span: Array, settings: Settings
+) -> tuple[Trajectory, Settings]:
+    """Of `equation.tangent`. A derivative too small for its tolerance is solved again."""
+    x, direction = np.split(both, 2)
+    rate = equation.tangent.rate.given(equation.tangent.values(both, fixed))
+    share = np.max(np.abs(direction) / np.maximum(np.abs(x), 1)) or 1.0
+    for _ in range(3):
+        own = tangent_settings(settings, share)
+        path = own.solve(rate, span, equation.tangent.start(both, fixed))
+        states, slopes = (np.max(np.abs(part)) for part in np.split(path(path.steps), 2, axis=1))
+        fitting = slopes / max(states, np.max(settings.atol / settings.rtol), 1e-300)
+        if not share > 30 * fitting > 1e-13 * share:
+            break
+        share = fitting
+    return path, own
+
+
+class _Stepped:
+    """The tangent equation forward in time, and the adjoint equation backward."""
+
+    def __init__(
+        self, equation: Equation, x: Array, fixed: Fixed, path: Trajectory, settings: Settings
+    ) -> None:
+        self.equation, self.x, self.fixed = equation, x, fixed
+        self.path, self.settings = path, settings
+
+    def push(self, times: Array, direction: Array) -> Array:
+        both, span = np.concatenate([self.x, direction]), self.path.steps[[0, -1]]
+        found, _ = tangent_solution(self.equation, both, self.fixed, span, self.settings)
+        return np.split(found(times), 2, axis=1)[1]
+
+    def pull(self, times: Array, g: Array) -> Array:
+        first, values = self.path.steps[0], [self.x, *self.fixed]
+        used, scale = np.any(g != 0, axis=1), np.max(np.abs(g))
+        stops = sorted({first, *times[used]}, key=lambda t: -abs(t - first))
+        rate = self.equation.adjoint_rate.given(values)
+        adjoint, total = np.zeros(g.shape[1]), np.zeros(self.x.shape)
+        settings = self._adjoint_settings()
+        for late, early in itertools.pairwise(stops):
+            adjoint = adjoint + g[times == late].sum(axis=0) / scale
+            back = settings.solve(lambda t, a: -rate(t, self.path(t), a), (late, early), adjoint)
+            total -= self._integrated(back)
+            adjoint = back(early)
+        adjoint = adjoint + g[times == first].sum(axis=0) / scale
+        return scale * (total + self.equation.pulled_start(self.x, self.fixed, adjoint))
+
+    def _adjoint_settings(self) -> Settings:
+        settings, size = self.settings, np.max(np.abs(self.path(self.path.steps)))
+        rtol, coupling = np.min(settings.rtol), settings.coupling
+        atol = max(min(np.min(settings.atol) / size if size else np.inf, rtol / 100), 1e-30)
+        return settings._replace(
+            rtol=rtol, atol=atol, coupling=None if coupling is None else coupling.T
+        )
+
+    def _integrated(self, adjoint: Trajectory) -> Array:
+        rate, steps = self.equation.gradient_rate.given([self.x, *self.fixed]), adjoint.steps
+        at = lambda t: rate(t, self.path(t), adjoint(t))
+        options = {"epsrel": np.min(self.settings.rtol), "points": steps[8:-1:8], "norm": "max"}
+        return integrate.quad_vec(at, steps[0], steps[-1], limit=50 + 4 * len(steps), **options)[0]
+
+
+def sensitivity(
+    equation: Equation, x: Array, fixed: Fixed, path: Trajectory, settings: Settings
+) -> Sensitivity:
+    if settings.atol.size <= _MOST_STATES:
+        try:
+            return _Collocated(equation, x, fixed, path, settings)
+        except (Unresolved, np.linalg.LinAlgError):
+            pass
+    return _Stepped(equation, x, fixed, path, settings)
