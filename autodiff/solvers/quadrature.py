@@ -17,8 +17,10 @@ def integrated(
     integrand: Callable[[float], Array], size: int, a: float, b: float, options: dict[str, Any]
 ) -> tuple[Array, Array, bool]:
     """The integral, the points that it took in order, and whether it has converged."""
-    seen: dict[float, Array] = {}
-    at = lambda t: seen[t] if t in seen else seen.setdefault(t, integrand(t))
+    seen: dict[float, Any] = {}
+    at: Callable[[float], Any] = lambda t: (
+        seen[t] if t in seen else seen.setdefault(t, integrand(t))
+    )
     options = options | {"limit": 4 * options.get("limit", 50), "full_output": True}
     if size <= _MOST_APART or "weight" in options:
         entry = lambda i, t: at(t)[i]
