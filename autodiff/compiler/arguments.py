@@ -100,7 +100,11 @@ class SurveyedCall:
     def numbers_in_shared_objects(self) -> set[int]:
         """Of the inputs in objects that the code also reaches, and could tell from their copies."""
         shared = (nest for number, nest in self._objects.items() if number in self.survey.seen)
-        return {self.numbers[i] for nest in shared for i in _inputs_of(nest)}
+        places = {i for nest in shared for i in _inputs_of(nest)}
+        if self.survey.compares_identity or self.survey.compares_values:
+            sentinels = {id(ref.value) for ref in self.survey.sentinels}
+            places |= {i for i, ref in enumerate(self.inputs) if id(ref.value) in sentinels}
+        return {self.numbers[i] for i in places}
 
     def with_inputs(self, inputs: Sequence[Any]) -> tuple[list[Any], list[tuple[Any, Container]]]:
         """`[args, kwargs]` around these inputs, and each container that was copied to hold them."""

@@ -71,6 +71,8 @@ class Results:
             and id(x.held) in self._known
         ):
             x = x.held
+        if type(x) is str and "namespace(" in x and self._call.survey.namespaces:
+            raise Unfollowable("it returns the text of a namespace, which shows all its attributes")
         if isinstance(x, _IMMUTABLE) and type(x) is type(expected):
             return self._source.constant(x)
         if id(x) in self._names:

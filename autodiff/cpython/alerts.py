@@ -1,5 +1,6 @@
 """What the warning filters do with a warning, and overhearing those that a thread gives."""
 
+import re
 import threading
 import types
 import warnings
@@ -69,7 +70,7 @@ class Alert(NamedTuple):
 
     def action(self) -> str:
         """A filter for one line is taken to apply only if it is loud."""
-        for action, text, category, module, line in filters():
+        for action, text, category, module, line in lasting_filters():
             applies = _matches(text, self.text) and _matches(module, self.module)
             if applies and issubclass(self.category, category) and (not line or action in _LOUD):
                 return "always" if action == "all" else action
@@ -80,18 +81,44 @@ def _matches(pattern: Any, text: str) -> bool:
     return pattern is None or bool(pattern == text if type(pattern) is str else pattern.match(text))
 
 
-class _Field:
-    """Stands in a filter for a pattern or a category, and is told what it is compared with."""
+class _Pattern:
+    """Stands in a filter, and is told what it is compared with. A copy of it matches nothing."""
 
-    pattern = "(?!)"  # for code that copies filters
+    pattern = "(?!)"
 
-    def __init__(self, listener: "Listener", name: str) -> None:
-        self._listener, self._name = listener, name
+    def __init__(self, match: Callable[[str], bool]) -> None:
+        self.match = match
 
-    def match(self, value: Any) -> bool:
-        return self._listener.hear(self._name, value)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return re.compile, (self.pattern,)
 
-    __subclasscheck__ = match
+
+class _Asked(threading.local):
+    """Python compares a warning's text with a filter, then its module, and then its category."""
+
+    listener: "Listener | None" = None
+    text = module = ""
+
+
+_asked = _Asked()
+
+
+class _Inquisitive(type):
+    def __subclasscheck__(cls, category: Any) -> bool:
+        listener, _asked.listener = _asked.listener, None
+        # A ResourceWarning is the garbage collector's, and comes at any moment.
+        if listener is not None and category is not ResourceWarning:
+            listener.alerts.append(Alert(_asked.text, category, _asked.module))
+        return listener is not None and listener.drops
+
+
+class _AnyWarning(Warning, metaclass=_Inquisitive):
+    pass
+
+
+def lasting_filters() -> list[Filter]:
+    """Those that are not a listener's."""
+    return [item for item in filters() if item[2] is not _AnyWarning]
 
 
 class Listener:
@@ -102,20 +129,16 @@ class Listener:
 
     def __init__(self, drops: bool, is_deaf: Callable[[], bool] = lambda: False) -> None:
         self.alerts: list[Alert] = []
-        self._drops, self._is_deaf = drops, is_deaf
-        self._thread: int | None = None
-        self._fields: dict[str, Any] = {}
-        self._filters: list[Any] = []
-        self._filter: Any = ("ignore", *(_Field(self, name) for name in Alert._fields), 0)
+        self.drops, self._is_deaf = drops, is_deaf
+        self._thread: threading.Thread | None = None
+        self._filters: list[Filter] = []
+        self._filter: Filter | None = None
 
     def __enter__(self) -> Self:
-        self._filters, self._thread = filters(), threading.get_ident()
+        self._filter = ("ignore", _Pattern(self._hear_text), _AnyWarning, _Pattern(_hear_module), 0)
+        self._filters, self._thread = filters(), threading.current_thread()
         self._recipient = recipient()
-        try:
-            self._filters.insert(0, self._filter)
-        except BaseException:
-            self.stop()
-            raise
+        self._filters.insert(0, self._filter)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -125,21 +148,21 @@ class Listener:
         self._thread = None  # another thread may keep a copy of the filters
         if self._filter in self._filters:
             self._filters.remove(self._filter)
+        self._filter = None
 
     def has_own_filters(self) -> bool:
         """Whether the block has put filters before this one."""
-        first = next(iter(filters()), None)
-        return first is None or not isinstance(first[1], _Field)
+        return all(item[2] is not _AnyWarning for item in filters()[:1])
 
     def has_own_recipient(self) -> bool:
         return recipient() is not self._recipient
 
-    def hear(self, name: str, value: Any) -> bool:
-        if threading.get_ident() != self._thread or self._is_deaf():
-            return False
-        self._fields[name] = value
-        if len(self._fields) == len(Alert._fields):
-            alert, self._fields = Alert(**self._fields), {}
-            if alert.category is not ResourceWarning:  # the garbage collector's, at any moment
-                self.alerts.append(alert)
-        return self._drops or name != "module"
+    def _hear_text(self, text: str) -> bool:
+        hears = threading.current_thread() is self._thread and not self._is_deaf()
+        _asked.listener, _asked.text = self if hears else None, text
+        return hears
+
+
+def _hear_module(module: str) -> bool:
+    _asked.module = module
+    return True

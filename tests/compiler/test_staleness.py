@@ -1,5 +1,6 @@
 """Histories of calls and edits, in which `jit` must do all that the Python does."""
 
+import abc
 import collections
 import dataclasses
 import functools
@@ -125,6 +126,12 @@ def objects_in_containers(jit):
 
 
 @compiles
+def nan_as_a_sentinel(jit):
+    f = jit(lambda x, fill: x * (1.0 if fill is np.nan else np.nan_to_num(fill)))
+    return [f(X, fill) for fill in (2.0, np.nan, float("nan"), 3.0, np.nan)]
+
+
+@compiles
 def functions_with_one_code(jit):
     first, second = ((lambda x: x) for _ in "12")
     f = jit(lambda x, g: x * (g in [first]))
@@ -163,6 +170,21 @@ def attributes_that_no_instruction_names(jit):
     f = jit(lambda x: x * Model.__order__ * len(act.__name__) * float("{0.rate}".format(model)))  # noqa: UP030, UP032
     edits = [(Model, "__order__", 2), (act, "__name__", "relu"), (model, "rate", 3.0)]
     return around(f, *(functools.partial(setattr, *edit) for edit in edits))
+
+
+@compiles
+def lineage_of_a_class(jit):
+    class Marker(abc.ABC):  # noqa: B024
+        k = 1.0
+
+    class Other(abc.ABC):  # noqa: B024
+        k = 2.0
+
+    class Child(Marker):
+        pass
+
+    f = jit(lambda x: x * Child.k + isinstance(Layer(), Marker))
+    return around(f, lambda: Marker.register(Layer), lambda: setattr(Child, "__bases__", (Other,)))
 
 
 @compiles
@@ -244,11 +266,30 @@ def everyday_pandas(jit):
     return around(jit(f), lambda: frame.__setitem__("v", X + 1))
 
 
+@compiles
+def columns_that_fill_caches_when_read(jit):
+    pd = pytest.importorskip("pandas")
+    columns = {"i": pd.array([1, None, 2], "Int64"), "v": X, "band": pd.cut(X, 2)}
+    frame = pd.DataFrame(columns, pd.bdate_range("2020-01-01", periods=3))
+    f = jit(
+        lambda x: x * frame.i.sum() * frame.v.resample("2D").mean().sum() + frame.eval("v").sum()
+    )
+    return around(f, lambda: frame.__setitem__("i", frame.i.fillna(5)))
+
+
 @runs_as_python
 def variable_in_a_query(jit):
     space = {"frame": pytest.importorskip("pandas").DataFrame({"v": X}), "low": 0}
     f = eval("lambda x: x * len(frame.query('v > @low'))", space)
     return around(jit(f), lambda: space.update(low=2))
+
+
+@runs_as_python
+def method_added_to_pandas(jit):
+    pd, k = pytest.importorskip("pandas"), [1.0]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pd.Series, "scale", lambda self: k[0], raising=False)
+        return around(jit(lambda x: x * pd.Series(X).scale()), lambda: k.insert(0, 2.0))
 
 
 @runs_as_python

@@ -31,6 +31,28 @@ def guard_aliases(survey: Survey, inputs: list[Ref], nests: list[Ref], written: 
     for group in groups:
         if len(group) > 1:
             survey.guards.hold_together(group, _are_distinct)
+    _guard_sentinels(survey, inputs)
+    if "writeable" in survey.names:
+        for ref in arrays:
+            if isinstance(ref.value, np.ndarray):
+                survey.guards.require(ref, "{0}.flags.writeable is {1}", ref.value.flags.writeable)
+
+
+def _guard_sentinels(survey: Survey, inputs: list[Ref]) -> None:
+    """As in `fill is np.nan` and `shape is DEFAULT`. Lists find a NaN only by its identity."""
+    nans = [ref for ref in survey.sentinels if type(ref.value) is float]
+    refs = survey.sentinels if survey.compares_identity else nans if survey.compares_values else []
+    if len(refs) > 1:
+        pattern = _pattern(*(ref.value for ref in refs))
+        survey.guards.hold_together(refs, lambda *values: _pattern(*values) == pattern)
+    for nan in nans if refs else ():
+        for ref in (ref for ref in inputs if type(ref.value) is float):
+            survey.guards.require(ref, "{0} is not {1}", nan)
+
+
+def _pattern(*objects: Any) -> list[int]:
+    places: dict[int, int] = {}
+    return [places.setdefault(id(x), i) for i, x in enumerate(objects)]
 
 
 def equals_only_itself(x: Any) -> bool:

@@ -1,5 +1,6 @@
 """Guarding classes, their instances and containers."""
 
+import abc
 import collections
 import dataclasses
 import enum
@@ -13,6 +14,7 @@ from ...cpython.mentions import Site
 from ..recorder import is_dynamic
 from . import libraries
 from .guards import Ref, is_data
+from .known import Verdict
 from .libraries import CONTAINERS, MAPPINGS, SEQUENCES, is_python_class, is_users_class
 from .survey import Survey
 
@@ -49,6 +51,16 @@ def _class_members(survey: Survey, cls: type, everything: bool, site: Site | Non
     members, guards = vars(cls), survey.guards
     holder = guards.fixed(members, cls.__name__, site)
     survey.is_plain = False
+    lineage = guards.fixed(cls, cls.__name__, site)
+    guards.require(lineage, "{0}.__mro__ is {1} and {0}.__name__ == {2}", cls.__mro__, cls.__name__)
+    if isinstance(cls, abc.ABCMeta):  # its `register` changes what isinstance answers
+        survey.expose(
+            lambda: ["register"] if Verdict.TESTS_TYPES in survey.verdicts else (),
+            lambda *_: guards.require(
+                lineage, "{1}() == {2}", abc.get_cache_token, abc.get_cache_token()
+            ),
+            named=False,
+        )
     # Copying and pickling add `__slotnames__`.
     names = [name for name in members if name != "__slotnames__"]
     guards.require(holder, "[*{0}] in {1}", (names, [*names, "__slotnames__"], [*members]))

@@ -83,17 +83,13 @@ class Ambient:
     """What `WATCHED` functions could change without being handed it."""
 
     def __init__(self) -> None:
-        self._drawn, self._filters = _global_generator(), _lasting_filters()
+        self._drawn, self._filters = _global_generator(), alerts.lasting_filters()
         self._modules = len(sys.modules)
 
     def has_changed(self) -> bool:
         has_imported = len(sys.modules) != self._modules  # which may add filters
-        has_filtered = self._filters != _lasting_filters() and not has_imported
+        has_filtered = self._filters != alerts.lasting_filters() and not has_imported
         return has_filtered or self._drawn != _global_generator()
-
-
-def _lasting_filters() -> list[alerts.Filter]:
-    return [item for item in alerts.filters() if isinstance(item[2], type)]  # no listener's
 
 
 def _global_generator() -> bytes:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.tracer import Tracer
 from ...transforms.wrapping import Transformed
+from .descriptions import is_pandas, taken_apart
 from .libraries import CONTAINERS, is_users_class
 
 _HOLDERS = (*CONTAINERS, types.CellType, types.MethodType, types.SimpleNamespace)
@@ -44,11 +45,19 @@ class Marks:
         elif isinstance(x, _HOLDERS + _WRAPPERS) or is_users_class(type(x)):
             getattr(x, "__dict__", None)  # making it changes what the object refers to
             return [part for part in gc.get_referents(x) if not isinstance(part, type)]
-        elif hasattr(type(x), "to_numpy") and hasattr(type(x), "attrs"):  # a pandas table
-            self._marks.append(zlib.crc32(x.to_numpy().tobytes()) if x.size else 0)
+        elif is_pandas(x):
+            self._marks += _table_marks(x)
         elif type(x).__module__.startswith("scipy."):
             return list(getattr(x, "__dict__", {}).values())
         return []
 
     def matches(self, other: "Marks") -> bool:
         return self._marks == other._marks
+
+
+def _table_marks(x: Any) -> list[int]:
+    try:
+        arrays, rest = taken_apart(x)
+    except Exception:  # it holds other objects, for which the survey refuses it
+        return []
+    return [zlib.crc32(rest), *(zlib.crc32(array.tobytes()) for array in arrays)]

@@ -22,6 +22,7 @@ from ...transforms.wrapping import Transformed
 from ..recorder import is_dynamic
 from . import libraries, tables
 from .caches import guard_cache
+from .descriptions import is_pandas
 from .guards import Ref, is_data
 from .instances import entries, guard_class, read_attribute
 from .known import Verdict
@@ -70,6 +71,8 @@ def inspect(survey: Survey, ref: Ref) -> None:
         if kind not in (list, dict) or survey.is_new(ref):
             guards.same_data(ref)
             survey.note_strings(x)
+            if (kind is tuple and x) or (kind is float and x != x):
+                survey.sentinels.append(ref)
     elif isinstance(x, _VALUES):
         guards.same_value(ref)
     elif isinstance(x, np.generic) and not x.dtype.hasobject:
@@ -111,7 +114,7 @@ def inspect(survey: Survey, ref: Ref) -> None:
     elif kind.__module__.startswith("numba.") and hasattr(x, "py_func"):
         guards.same_object(ref)  # it has frozen its globals, but it may print or draw
         survey.visit_unwatched(guards.attribute(ref, "py_func"))
-    elif tables.is_pandas(x):
+    elif is_pandas(x):
         tables.guard_pandas(survey, ref)
     else:
         for part in entries(survey, ref).values():
@@ -256,6 +259,9 @@ def _parts(survey: Survey, ref: Ref, names: tuple[str, ...]) -> None:
     survey.guards.same_type(ref)
     for name in names:
         survey.visit(survey.guards.attribute(ref, name))
+    if isinstance(ref.value, functools.partial | Transformed):
+        own = [name for name in vars(ref.value) if name[0] != "_" and name not in names]
+        survey.expose(lambda: own, functools.partial(read_attribute, survey, ref), whole=False)
 
 
 def _transformed(survey: Survey, ref: Ref) -> None:

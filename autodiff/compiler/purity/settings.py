@@ -14,6 +14,7 @@ def guard_settings(survey: Survey) -> None:
     user = survey.libraries.get("pandas")
     if user is not None:
         tables.guard_options(survey, user)
+        tables.refuse_added_methods(survey, user)
     elif any(text.startswith(("datetime64", "M8", "<M8")) for text in survey.strings):
         user = survey.libraries.get("numpy")
     words = survey.strings.union(survey.names) & known.CLOCK_WORDS

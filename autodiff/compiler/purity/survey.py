@@ -54,6 +54,7 @@ class Survey:
         self.methods: dict[int, str] = {}  # of the classes reached, by the id of their code
         self.caches: list[Ref] = []
         self.cached: dict[int, Any] = {}  # their mutable results, by id
+        self.sentinels: list[Ref] = []  # tuples and NaNs, which are guarded by value
         self.namespaces: list[Any] = []
         self.verdicts: dict[Verdict, Ref] = {}
         self.libraries: dict[str, Ref] = {}  # a use of each
