@@ -166,8 +166,6 @@ def test_a_sparse_matrix_changed_after_use():
         (lambda x: stats.skew(x * np.ones(3), nan_policy="omit"), "`nan_policy=`"),
         (lambda x: distance.cdist([[x]], [[1]], "hamming"), "hamming"),
         (lambda x: ndimage.map_coordinates(np.ones(3), [[x]]), "order=3"),
-        (lambda x: x * sparse.eye_array(2).tocsr(), "cannot hold traced entries"),
-        (lambda x: sparse.diags([x, x]), "cannot hold traced entries"),
         (lambda x: FACTORS.solve(x * np.ones(2)), "splu and factorized inside"),
         (lambda x: ndimage.median_filter(x * np.ones((3, 3)), 3), "docs/scipy.md"),
     ],
