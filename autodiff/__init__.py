@@ -22,6 +22,7 @@ from .transforms.jacobians import hessian, hvp, jacobian
 from .transforms.loops import while_loop
 from .transforms.primitives import primitive
 from .transforms.reverse import grad, stop_gradient, value_and_grad, vjp
+from .transforms.sparsity import sparse_hessian, sparse_jacobian
 
 __all__ = [
     "AutodiffError",
@@ -51,6 +52,8 @@ __all__ = [
     "primitive",
     "register_gradient",
     "register_jvp",
+    "sparse_hessian",
+    "sparse_jacobian",
     "standing_in",
     "stop_gradient",
     "value_and_grad",
