@@ -9,6 +9,7 @@ from gradients import Op
 from gradients.arrays import Array, Shape, Spec, filled, namespace, shape_of
 from gradients.selection import keep
 
+from .definitions import serves
 from .entry import runs_users_rule
 from .errors import RuleError, TracingError
 from .fitting import fit_gradient
@@ -46,7 +47,7 @@ def private_record(record: ForwardOperation) -> ForwardOperation:
     other = ForwardOperation()
     for field in ("op", "parents", "ports", "code", "offset", "shape", "dtype", "hazard"):
         setattr(other, field, getattr(record, field))
-    other.attrs = dict(record.attrs)
+    other.attrs = {"decimals": 0} if record.name == "Rint" else dict(record.attrs)  # as a Round
     other.saved = [detached(x) for x in record.saved]
     result = record.result
     other.result = tuple(map(detached, result)) if type(result) is tuple else detached(result)
@@ -58,6 +59,14 @@ def user_gradients(
     rule: Callable[..., Any], record: ForwardOperation, g: Array
 ) -> list[Array | None]:
     """Call a user's rule, and check what it returns."""
+    if not serves(rule, record.name, is_built_in := record.op.kind != "opaque"):
+        if is_built_in:  # the rule is that of a primitive with the same name
+            return list(builtin_gradients(record.op, record, g, record.parents))
+        raise RuleError(
+            f"The rule for {record.name} was registered for another primitive of that name.",
+            "give each primitive a name of its own, and register its rule after defining it.",
+            record.line,
+        )
     if record.ports is None:
         g = detached(g)
     else:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradients import Op
 
-from ..core import trees
+from ..core import definitions, trees
 from ..core.errors import ArgumentError, TracingError
 from ..core.trace import opaque, state
 from ..core.tracer import bind, detached, is_differentiated, is_live, released
@@ -36,6 +36,9 @@ def _attr(name: str, key: str, value: Any) -> Any:
 def call_primitive(
     body: Callable[..., Any], options: PrimitiveOptions, args: Any, kwargs: Any
 ) -> Any:
+    name = definitions.PrimitiveName(options.name)
+    name.body = body
+
     def result(y: Any) -> Any:
         if is_live(y):
             raise TracingError(
@@ -59,11 +62,11 @@ def call_primitive(
     def impl(*inputs: Any, **attrs: Any) -> Any:
         if state.intercept is None:
             return run(*inputs, **attrs)
-        return state.intercept(Op(options.name, run, "opaque"), inputs, attrs)
+        return state.intercept(Op(name, run, "opaque"), inputs, attrs)
 
     inputs = [operand(x) if holds_tracer(x) or isinstance(x, np.ndarray) else x for x in args]
     attrs = {key: _attr(options.name, key, value) for key, value in kwargs.items()}
-    return bind(Op(options.name, impl, "opaque"), inputs, attrs)
+    return bind(Op(name, impl, "opaque"), inputs, attrs)
 
 
 def primitive(name: str) -> Callable[[F], F]:
@@ -73,4 +76,10 @@ def primitive(name: str) -> Callable[[F], F]:
     """
     if not isinstance(name, str):
         raise ArgumentError("primitive takes the op's name.", 'write @ad.primitive("Name").')
-    return lambda body: cast(Any, Transformed(call_primitive, body, PrimitiveOptions(name)))
+
+    def decorate(body: F) -> F:
+        wrapped = Transformed(call_primitive, body, PrimitiveOptions(name))
+        definitions.define(name, body)
+        return cast(F, wrapped)
+
+    return decorate

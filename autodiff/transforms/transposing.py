@@ -8,6 +8,7 @@ import numpy as np
 from gradients import Op
 from gradients.arrays import Array, filled, is_complex, is_inexact, shape_of, zeros_for
 
+from ..core.definitions import serves
 from ..core.entry import runs_users_rule
 from ..core.errors import NoGradientError, RuleError, TracingError
 from ..core.fitting import fit_gradient
@@ -32,8 +33,9 @@ def tangent_from_rule(
 ) -> Any:
     """The tangent of `y`, from a user's forward rule or else from a backward rule."""
     record = _record(op, values, attrs, y, tangents)
-    if op.name in registry.forward_rules and not op.transparent:
-        return _from_forward_rule(registry.forward_rules[op.name], record, tangents)
+    forward = None if op.transparent else registry.forward_rules.get(op.name)
+    if forward is not None and serves(forward, op.name, op.kind != "opaque"):
+        return _from_forward_rule(forward, record, tangents)
     rule = op.joint_vjp if op.transparent else registry.user_rules.get(op.name)
     if rule is None and op.kind == "opaque":
         raise missing_rule(op.name)

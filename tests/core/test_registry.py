@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 
 import autodiff as ad
 
@@ -75,3 +76,30 @@ def test_a_rule_that_writes_harms_nothing():
     registry.register("Exp", override=True)(careless)
     f = lambda x: np.sum(np.sin(x) + np.exp(x))
     assert_allclose(ad.grad(f, registry=registry)(X), np.cos(X) + np.exp(X))
+
+
+@pytest.mark.parametrize(
+    ("names", "spellings"),
+    [
+        ("Round Rint", [np.round, np.rint, lambda x: x.round(1), lambda x: round(x, 2)]),
+        ("Sigmoid Expit", [ad.nn.sigmoid, special.expit]),
+        ("Sqrt", [np.sqrt, lambda x: x + np.sqrt(np.sum(np.square(x - 2)))]),
+    ],
+)
+def test_an_override_reaches_every_spelling(names, spellings):
+    for name in names.split():
+        registry, calls = ad.GradientRegistry(), []
+        registry.register(name, override=True)(lambda op, g, calls=calls: calls.append(op) or g)
+        assert all(ad.grad(f, registry=registry)(2.0) == 1 for f in spellings)
+        assert len(calls) == len(spellings)
+
+
+@pytest.mark.parametrize(
+    ("name", "override", "meant"),
+    [("ReLU", True, "Relu"), ("mat_mul", False, "MatMul"), ("Maximun", True, "Maximum")],
+)
+def test_a_misspelt_name_is_refused(name, override, meant):
+    registry = ad.GradientRegistry()
+    for register in (registry.register, registry.register_jvp):
+        with pytest.raises(ad.AutodiffError, match=f"write '{meant}'"):
+            register(name, override=override)(lambda op, g: g)

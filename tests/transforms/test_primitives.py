@@ -111,3 +111,73 @@ def test_a_body_may_call_grad_on_code_with_buffers():
 def test_a_result_that_is_no_array_is_refused(body):
     with pytest.raises(ad.AutodiffError, match="The primitive P returned a"):
         ad.primitive("P")(body)(X)
+
+
+CELL = """
+@ad.primitive("TestCell")
+def f(x):
+    return {}
+"""
+RULE = """
+@ad.register_gradient("TestCell")
+def _(op, g):
+    return {}
+"""
+
+
+def test_a_cell_can_be_run_again_and_edited():
+    def run(cell):
+        exec(cell, names := {"ad": ad})
+        return names["f"]
+
+    first = run(CELL.format("2 * x") + RULE.format("2 * g"))
+    again = run(CELL.format("2 * x") + RULE.format("2 * g"))
+    without_its_rule = run(CELL.format("2 * x"))
+    assert [ad.grad(f)(1.0) for f in (first, again, without_its_rule)] == [2, 2, 2]
+    with pytest.raises(ad.AutodiffError, match="another primitive"):
+        ad.grad(run(CELL.format("3 * x")))(1.0)
+    assert ad.grad(run(CELL.format("3 * x") + RULE.format("3 * g")))(1.0) == 3
+
+
+@pytest.mark.parametrize(
+    "slope",
+    [
+        ad.grad,
+        lambda f, **options: ad.jit(ad.grad(f, **options)),
+        lambda f, **options: ad.grad(ad.jit(f), **options),
+        lambda f, **options: ad.grad(ad.checkpoint(f), **options),
+        lambda f, **options: lambda x: ad.jvp(f, (x,), (1.0,), **options)[1],
+    ],
+)
+def test_a_rule_does_not_serve_a_namesake(slope):
+    registry = ad.GradientRegistry()
+
+    def scaling(k):
+        f = ad.primitive("TestScaling")(lambda x: k * x)
+        registry.register("TestScaling")(lambda op, g: k * g)
+        registry.register_jvp("TestScaling")(lambda op, tangents: k * tangents[0])
+        return f
+
+    double, triple = scaling(2), scaling(3)
+    assert slope(triple, registry=registry)(1.0) == 3
+    for other in (double, ad.primitive("TestScaling")(np.sin)):
+        with pytest.raises(ad.AutodiffError, match="another primitive"):
+            slope(other, registry=registry)(1.0)
+
+
+def test_a_rule_that_comes_first_serves_one_body_with_any_data():
+    registry = ad.GradientRegistry()
+    registry.register("TestWeighted")(lambda op, g: g * op.outputs[0] / op.inputs[0])
+    f = lambda x, w: ad.primitive("TestWeighted")(lambda x: w * x)(x)
+    assert [ad.grad(f, registry=registry)(1.0, w) for w in (2.0, 3.0)] == [2, 3]
+    with pytest.raises(ad.AutodiffError, match="another primitive"):
+        ad.grad(ad.primitive("TestWeighted")(np.sin), registry=registry)(1.0)
+
+
+def test_a_primitive_leaves_the_built_in_op_of_its_name_alone():
+    registry = ad.GradientRegistry()
+    step = ad.primitive("Arcsinh")(lambda x: 5 * x)
+    registry.register("Arcsinh")(lambda op, g: 5 * g)
+    f = lambda x: step(x) + np.arcsinh(x)
+    assert ad.grad(f, registry=registry)(0.0) == 6
+    assert ad.jvp(f, (0.0,), (1.0,), registry=registry)[1] == 6
