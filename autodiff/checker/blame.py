@@ -153,6 +153,28 @@ def _forward_suspects(trials: dict[int, Trial], registry: GradientRegistry) -> l
     return suspects
 
 
+def _ill_behaved(trial: Trial, tape: ReverseTrace) -> list[Suspect]:
+    """A user's rule that may be right for one gradient, but is not for the next."""
+    name, weights, first = trial.record.name, trial.weights, trial.gradient
+
+    def differs(weights: np.ndarray, expected: np.ndarray, size: float = 1) -> bool:
+        error = np.abs(trial.pulled_back(tape, weights) - expected)
+        return bool(np.any(error > trial.eps**0.5 * size * np.nanmax(np.abs(first), initial=0)))
+
+    part = weights * np.random.default_rng(0).uniform(size=weights.size)
+    if differs(weights, first):
+        problem = "a second call with the same gradient gives another result"
+        fix = f"make the rule of {name} leave the arrays that it saved as they are."
+    elif any(differs(k * weights, k * first, abs(k)) for k in (-1, 1 / 64, 64)) or differs(
+        weights - part, first - trial.pulled_back(tape, part)
+    ):
+        problem = "it is not linear in its gradient"
+        fix = f"make the rule of {name} a sum of multiples of the gradient's entries."
+    else:
+        return []
+    return [Suspect(f"The gradient rule of {name} is wrong: {problem}.", fix, trial.record.line)]
+
+
 def _singular_suspects(trials: dict[int, Trial]) -> list[Suspect]:
     return [
         Suspect(
@@ -193,7 +215,9 @@ def find_suspects(
         if not np.isfinite(found.claimed):
             suspects = _singular_suspects(trials)
         else:
-            suspects = _backward_suspects(probe, found.direction, trials, tape)
+            users = [trial for trial in trials.values() if _is_users(trial.record, tape.registry)]
+            suspects = [s for trial in users for s in _ill_behaved(trial, tape)]
+            suspects = suspects or _backward_suspects(probe, found.direction, trials, tape)
         if found.mode == "forward" and not suspects:
             suspects = _forward_suspects(trials, tape.registry)
         suspects = suspects or [s for trial in trials.values() for s in _suspect_alone(trial)]

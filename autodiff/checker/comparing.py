@@ -13,6 +13,7 @@ from .differences import Slopes
 from .probing import Probe, with_progress
 from .report import Mismatch
 from .rounding import Leeway, hidden_jump
+from .shortcuts import missed_rows
 
 SAFETY = 4  # times the estimated error
 PROJECTION_LEVELS = 9
@@ -63,17 +64,20 @@ class Comparison:
         # Screened far below the tolerance, as one wrong entry is a small part of the sum.
         fine = 8 * self.probe.given_eps
         for claims in self.modes:
-            if self._excess(claims, direction, slopes, fine).max() <= 1:
+            if (unexcused := self._excess(claims, direction, slopes, fine)).max() <= 1:
                 continue
             excess = self._excess(claims, direction, slopes, fine, self._slack(claims, direction))
-            if excess.max() <= 1:
-                continue
+            if is_excused := excess.max() <= 1:
+                is_gross = self._excess(claims, direction, slopes, self.tolerance).max() > 1
+                if not (self.is_smooth and is_gross):  # else a shortcut may hide behind the slack
+                    continue
+                excess = unexcused
             i = self._worst_entry(claims, direction, slopes, int(excess.argmax()))
             unit, alone = self.probe.unit(i), self.probe.by_entry(i)
             found = []
             if self._excess(claims, unit, alone, self.tolerance).max() > 1:
                 found = self._confirmed(claims, unit, alone, i)
-            elif np.all(np.abs(direction) <= self.probe.scales):
+            elif not is_excused and np.all(np.abs(direction) <= self.probe.scales):
                 # Noise may hide each entry's error but not their sum's. That sum counts only if
                 # the steps were small for every entry.
                 certain = slopes._replace(error=np.where(slopes.resolved, slopes.error, np.inf))
@@ -135,20 +139,10 @@ class Comparison:
     def _confirmed(
         self, claims: Claims, direction: np.ndarray, first: Slopes, i: int | None
     ) -> list[Mismatch]:
-        # Along a line through ties, a median looks smooth though its derivative jumps.
-        slack = self._slack(claims, direction, may_jump=i is None)
-        if i is not None and np.any(first.step > self.probe.scales[i]):
-            slack = slack + hidden_jump(self.probe, claims, i, np.nanmax(first.step))
-        excess = self._excess(claims, direction, first, self.tolerance, slack)
-        if excess.max() <= 1:
-            return []
-        probe = self.probe
-        second = probe.along(direction, 13, True) if i is None else probe.by_entry(i, True)
-        excess = np.minimum(excess, self._excess(claims, direction, second, self.tolerance, slack))
-        if i is not None and probe.is_small(i):  # its own steps may vanish, as in exp(x) - 1 + x
-            wide = probe.on_unit_scale(i)
-            fits = self._excess(claims, direction, wide, self.tolerance, slack) <= 1
-            excess[fits & _is_resolved(claims, wide)] = 0
+        excess = self._lasting_excess(claims, direction, first, i)
+        if excess.max() <= 1 and i is not None:
+            excess = self._excess(claims, direction, first, self.tolerance)
+            excess[~missed_rows(self.probe, claims, i, first)] = 0
         wrong = np.flatnonzero(excess > 1)
         if not len(wrong):
             return []
@@ -158,8 +152,28 @@ class Comparison:
         row = int(named[0] if named else excess.argmax())
         numbers = claims.along(direction), claims.rows(first.value), claims.rows(first.error, True)
         claimed, measured, error = (float(x[row]) for x in numbers)
-        moved = direction if i is None else probe.unit(i, probe.scales[i])
+        moved = direction if i is None else self.probe.unit(i, self.probe.scales[i])
         return [Mismatch(claims.name, claims.output(row), i, claimed, measured, error, moved)]
+
+    def _lasting_excess(
+        self, claims: Claims, direction: np.ndarray, first: Slopes, i: int | None
+    ) -> np.ndarray:
+        """What neither rounding, nor a kink, nor a second set of differences explains."""
+        # Along a line through ties, a median looks smooth though its derivative jumps.
+        slack = self._slack(claims, direction, may_jump=i is None)
+        if i is not None and np.any(first.step > self.probe.scales[i]):
+            slack = slack + hidden_jump(self.probe, claims, i, np.nanmax(first.step))
+        excess = self._excess(claims, direction, first, self.tolerance, slack)
+        if excess.max() <= 1:
+            return excess
+        probe = self.probe
+        second = probe.along(direction, 13, True) if i is None else probe.by_entry(i, True)
+        excess = np.minimum(excess, self._excess(claims, direction, second, self.tolerance, slack))
+        if i is not None and probe.is_small(i):  # its own steps may vanish, as in exp(x) - 1 + x
+            wide = probe.on_unit_scale(i)
+            fits = self._excess(claims, direction, wide, self.tolerance, slack) <= 1
+            excess[fits & _is_resolved(claims, wide)] = 0
+        return excess
 
 
 def random_direction(scales: np.ndarray, rng: np.random.Generator) -> np.ndarray:

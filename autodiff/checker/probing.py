@@ -16,6 +16,7 @@ from ..core.tracer import Tracer, detached
 from ..core.values import as_array
 from ..frontend.standins import stand_in_for
 from .differences import Slopes, is_precise, refined, slopes_along, steps
+from .objects import Contents
 from .report import GradientCheckError
 from .vectors import DOUBLE_EPS, Packing, plain, roundoff
 
@@ -50,9 +51,11 @@ def problem_of(
 ) -> Problem:
     """`f` as a function of the floating-point leaves of the arguments in `argnums`."""
     leaves, structure = trees.flatten(tuple(args))
-    owners = (path[0] for path in structure.paths())
-    free = [i for i, n in enumerate(owners) if n in argnums and _holds(leaves[i], "fc")]
-    if not free:
+    chosen = [i for i, path in enumerate(structure.paths()) if path[0] in argnums]
+    free = [i for i in chosen if _holds(leaves[i], "fc")]
+    others = sorted(set(chosen) - set(free))
+    contents = Contents([leaves[i] for i in others], _names(structure, others, "args"))
+    if not free and not contents.numbers:
         raise ArgumentError(
             "No argument holds floating-point numbers, so there is no derivative to check.",
             "write 2.0 for 2, or convert with .astype(float).",
@@ -60,10 +63,13 @@ def problem_of(
 
     def call(arrays: Sequence[Array], f: Callable[..., Any] = f) -> Any:
         given = dict(zip(free, arrays))
+        if contents.numbers:
+            given |= zip(others, contents.holding(arrays[len(free) :]))
         filled = [given[i] if i in given else _private(x) for i, x in enumerate(leaves)]
         return f(*structure.unflatten(filled), **trees.tree_map(_private, kwargs))
 
-    inputs = Packing([plain(leaves[i]) for i in free], _names(structure, free, "args"))
+    numbers = [*(leaves[i] for i in free), *contents.numbers]
+    inputs = Packing(numbers, _names(structure, free, "args") + contents.names)
     results, nesting = trees.flatten(call([detached(x) for x in inputs.templates]))
     kept = [i for i, y in enumerate(results) if _holds(y, "fc")]
     kept = kept or [i for i, y in enumerate(results) if _holds(y, "biu")]

@@ -39,14 +39,16 @@ class Trial:
 
     def apply_rule(self, tape: ReverseTrace, rng: np.random.Generator) -> None:
         weights = self.outputs.arrays(2 * signed_noise(rng, self.y.size) * np.isfinite(self.y))
-        each = zip(self.outputs.templates, filter(None, self.record.slots), weights)
+        self.weights = joined(weights)
+        self.gradient = self.pulled_back(tape, self.weights)
+
+    def pulled_back(self, tape: ReverseTrace, weights: np.ndarray) -> np.ndarray:
+        slots = filter(None, self.record.slots)
+        each = zip(self.outputs.templates, slots, self.outputs.arrays(weights))
         seeds = [(Tracer(tape, y, slot), g, None) for y, slot, g in each]
         tape.operations = [self.record]
         found = zip(tape.pull_back(seeds, list(self.sources), free=False), self.sources.values())
-        self.weights = joined(weights)
-        self.gradient = joined(
-            np.zeros_like(x) if box.held is None else box.held for box, x in found
-        )
+        return joined(np.zeros_like(x) if box.held is None else box.held for box, x in found)
 
     def run(self, *sources: Array) -> list[Array]:
         """The op by itself, with its other inputs as they were recorded."""

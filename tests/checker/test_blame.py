@@ -118,3 +118,38 @@ def test_the_error_is_an_assertion_without_the_engines_frames():
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     shown = [f.f_code.co_filename for f in frames if not f.f_locals.get("__tracebackhide__")]
     assert shown == [__file__]
+
+
+@pytest.mark.parametrize(
+    "bend",
+    [np.abs, lambda g: np.where(g > 0, g, 0), lambda g: np.clip(g, -1, 1), lambda g: g / g.max()],
+)
+def test_a_rule_that_is_not_linear(bend):
+    @ad.custom_gradient
+    def square(x):
+        return x * x, lambda g: 2 * x * bend(g)
+
+    with pytest.raises(ad.GradientCheckError, match="rule of square is wrong: it is not linear"):
+        ad.check_gradients(square, np.array([0.5, -1.0, 2.0]))
+
+
+def test_a_rule_that_overwrites_what_it_saved():
+    @ad.custom_gradient
+    def square(x):
+        saved = 2 * x
+        return x * x, lambda g: np.multiply(saved, g, out=saved)
+
+    with pytest.raises(ad.GradientCheckError, match="rule of square is wrong: a second call"):
+        ad.check_gradients(lambda x: np.sum(square(x)), np.array([0.5, -1.0, 2.0]))
+
+
+def test_a_rule_whose_buffer_a_later_call_overwrites():
+    saved = np.empty(2)
+
+    @ad.custom_gradient
+    def square(x):
+        saved[:] = 2 * x
+        return x * x, lambda g: saved * g
+
+    with pytest.raises(ad.GradientCheckError, match="rule of square is wrong"):
+        ad.check_gradients(lambda x: square(square(x)), np.array([0.5, 2.0]))

@@ -1,8 +1,11 @@
 """What `check_gradients` passes and what it fails."""
 
 import dataclasses
+import functools
 import importlib
 import math
+import threading
+import types
 
 import numpy as np
 import pytest
@@ -78,6 +81,8 @@ ROUGH = {
     "ties": (np.max, [2.0, 2.0, 2.0, 1.0]),
     "middle of ties": (lambda x: np.sum(x) - np.max(x) - np.min(x), [0.0, 0.0, 0.0]),
     "sorted ties": (lambda x: x[np.argsort(x)] * np.arange(5), [1.0] * 5),
+    "median of ties": (np.median, [0.0] * 9),
+    "nested ties": (lambda x: np.minimum(np.maximum(x[0], x[1]), x[2:].min()), [1.0] * 5),
     "norm": (lambda x: np.sqrt(np.sum(x * x)), [0.0, 0.0]),
     "jump": (lambda x: np.floor(x) * x, [1.0, 2.5, 3 - 1e-9]),
     "sign": (lambda x: np.sign(x) + x, [0.0, 1e-12]),
@@ -165,6 +170,41 @@ def test_a_derivative_that_is_wrong_at_one_point():
         ad.check_gradients(lambda x: np.cbrt(x) ** 3 + x, 0.0)
 
 
+def annuity(r):
+    return np.where(r == 0, 10.0, (1 - (1 + r) ** -10) / r)
+
+
+SHORTCUTS = {
+    "where": (annuity, 0.0),
+    "if": (lambda x: 1.0 if ad.stop_gradient(x) == 0 else (np.exp(x) - 1) / x, 0.0),
+    "two signs": (lambda x: np.where((x > 0) | (x < 0), (1 - np.cos(x)) / x, 0), 0.0),
+    "away from zero": (lambda p: np.where(p == 1, np.log(3), (3 ** (1 - p) - 1) / (1 - p)), 1.0),
+    "equal entries": (
+        lambda x: np.where(x[0] == x[1], x[0], (x[0] - x[1]) / np.log(x[0] / x[1])),
+        [2.0, 2.0],
+    ),
+    "beside a kink": (lambda x: annuity(x[0]) + np.abs(x[1]), [0.0, 0.0]),
+    "of kinks": (lambda x: ad.nn.relu(x[0]) - ad.nn.relu(-x[0]) + np.abs(x[1]), [0.0, 0.0]),
+    "among many": (lambda r: np.sum(annuity(r)), np.arange(400) / 400),
+}
+
+
+@PRECISIONS
+@pytest.mark.parametrize("name", SHORTCUTS)
+def test_a_shortcut_at_one_point(name, dtype):
+    f, x = SHORTCUTS[name]
+    with np.errstate(all="ignore"):
+        with pytest.raises(ad.GradientCheckError):
+            ad.check_gradients(f, np.array(x, dtype))
+        ad.check_gradients(f, (x + 0.1 * np.arange(1, np.size(x) + 1).reshape(np.shape(x))))
+
+
+def test_a_shortcut_that_has_the_right_slope():
+    f = lambda r: np.where(r == 0, 10 - 55 * r, annuity(r))
+    with np.errstate(all="ignore"):
+        ad.check_gradients(f, np.array([0.0, 0.1]))
+
+
 @PRECISIONS
 @pytest.mark.parametrize("reduce", [np.sum, np.copy])
 def test_one_wrong_entry_among_many(reduce, dtype):
@@ -226,6 +266,40 @@ def test_nestings_with_leaves_that_are_held_fixed():
     place = r"result\['y'\]\[0\] +args\[0\]\['layers'\]\[0\]\.weights\[2\]"
     with pytest.raises(ad.GradientCheckError, match=place):
         ad.check_gradients(f, *args, lambda x: skewed(np.tanh(x)), None)
+
+
+class Slotted:
+    __slots__ = ("gain", "owner")
+
+
+class Model:
+    def __init__(self):
+        self.layers, self.head = [types.SimpleNamespace(w=X.copy())], Slotted()
+        self.head.gain, self.head.owner, self.lock = 1.5, self, threading.Lock()
+
+    def __call__(self, wrong):
+        w, gain = self.layers[0].w, self.head.owner.head.gain
+        return np.sin(skewed(w) if wrong == "w" else w) * (
+            skewed(gain) if wrong == "gain" else gain
+        )
+
+
+@pytest.mark.parametrize("wrap", [lambda m: m, lambda m: m.__call__, functools.partial])
+def test_numbers_inside_an_object_are_checked(wrap):
+    f, model = lambda model, wrong: model(wrong), Model()
+    ad.check_gradients(f, wrap(model), None, order=2)
+    for wrong, place in [("w", r"\.layers\[0\]\.w\[\d\]"), ("gain", r"\.head\.gain")]:
+        with pytest.raises(ad.GradientCheckError, match=place):
+            ad.check_gradients(f, wrap(model), wrong)
+    assert type(model.head.gain) is float and np.array_equal(model.layers[0].w, X)
+
+
+@pytest.mark.parametrize("held", [{1.5}, np.array([1.5], object), np.zeros(1, [("a", float)])])
+def test_numbers_that_cannot_be_varied_are_not_passed_over(held):
+    f = lambda x, held, rng: np.sin(x)
+    with pytest.raises(ad.AutodiffError, match=r"(?s)args\[1\].*argnums"):
+        ad.check_gradients(f, X, held, None)
+    ad.check_gradients(f, X, held, np.random.default_rng(0), argnums=(0, 2))
 
 
 def test_argnums_holds_other_floats_fixed():
