@@ -131,3 +131,10 @@ def test_powers_of_zero_and_one(dtype):
         assert_same_bits(np.power, x, np.full_like(x, exponent))
     assert_same_bits(np.power, np.ones_like(x), x)
     assert_same_bits(np.power, np.full_like(x, -0.0), x)
+
+
+@both_precisions
+def test_clipping_keeps_a_zero_as_it_is(dtype):
+    x = np.array([-0.0, 0.0, np.nan, -1], dtype)
+    got = ad.jit(lambda x: np.clip(x, 0, 1), strict=True)(x)
+    assert got.tobytes() == np.array([-0.0, 0.0, np.nan, 0], dtype).tobytes()

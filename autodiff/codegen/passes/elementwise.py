@@ -93,7 +93,7 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "Ndtr": _gaussian_cdf,
     "Square": lambda b, x: b.map("multiply", x, x),
     "Relu": lambda b, x: b.map("maximum", x, _constant(b, 0, x)),
-    "Clip": lambda b, x, low, high: b.map("minimum", b.map("maximum", x, low), high),
+    "Clip": lambda b, x, low, high: b.map("minimum", high, b.map("maximum", low, x)),  # keeps -0.0
     "Reciprocal": _reciprocal,
     "Sigmoid": _sigmoid,
     "SechSquared": _sech_squared,

@@ -11,12 +11,12 @@ import scipy.special as sc
 
 from gradients import Op
 from gradients.arrays import Array, is_complex
-from gradients.kinks import nan_where
+from gradients.kinks import nan_where, with_derivative_of
 from gradients.scipy import bessel, classical, gamma, incomplete, probability  # noqa: F401
 from gradients.scipy.definition import RESTRICTED
 from gradients.steps import stop_gradient
 
-from ..dispatch.functions import constant, implements
+from ..dispatch.functions import call_as_constant, constant, implements
 from ..dispatch.operands import array, operand
 from ..dispatch.ufuncs import apply
 from ..numpy.exponentials import below_top
@@ -39,6 +39,11 @@ def _on_operands(formula: Callable[..., Array], *inputs: Any) -> Array:
     return formula(*map(operand, inputs))
 
 
+def _of_degrees(exact: np.ufunc, function: np.ufunc, x: Array) -> Array:
+    """With SciPy's own value, which is exact at right angles."""
+    return with_derivative_of(call_as_constant(exact, (x,), {}), function(np.radians(x)))
+
+
 _FORMULAS: dict[str, Callable[..., Array]] = {
     "cbrt": np.cbrt,
     "exp2": np.exp2,
@@ -47,9 +52,9 @@ _FORMULAS: dict[str, Callable[..., Array]] = {
     "round": np.rint,
     "exp10": lambda x: 10.0**x,
     "cosm1": lambda x: -2 * np.sin(0.5 * x) ** 2,
-    "sindg": lambda x: np.sin(np.radians(x)),
-    "cosdg": lambda x: np.cos(np.radians(x)),
-    "tandg": lambda x: np.tan(np.radians(x)),
+    "sindg": functools.partial(_of_degrees, sc.sindg, np.sin),
+    "cosdg": functools.partial(_of_degrees, sc.cosdg, np.cos),
+    "tandg": functools.partial(_of_degrees, sc.tandg, np.tan),
     "chdtr": lambda df, x: sc.gammainc(0.5 * df, 0.5 * x),
     "chdtrc": lambda df, x: sc.gammaincc(0.5 * df, 0.5 * x),
     "chdtri": lambda df, p: 2 * sc.gammainccinv(0.5 * df, p),

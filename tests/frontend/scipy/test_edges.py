@@ -229,3 +229,8 @@ def test_a_distance_of_zero_hides_no_curvature(metric, columns):
     squares = distance.cdist(points, points, "sqeuclidean")
     got = ad.hessian(lambda s: bell(s * points, s * points))(1.0)
     assert got == pytest.approx(np.sum((4 * squares**2 - 2 * squares) * np.exp(-squares)))
+
+
+def test_right_angles_are_exact():
+    value, slope = ad.value_and_grad(lambda x: sc.sindg(2 * x) + sc.cosdg(x))(90.0)
+    assert value == 0 and slope == pytest.approx(-3 * np.pi / 180)
