@@ -77,7 +77,7 @@ def dense(a: Array) -> Array:
 
 def ordered_as(result: Array, a: Array) -> Array:
     """`result` in Fortran order if `a` is, and otherwise in C order."""
-    is_fortran = a.ndim > 1 and result.ndim > 1 and np.isfortran(layout(a))
+    is_fortran = a.ndim > 1 and result.ndim > 1 and layout(a).flags.fnc
     return shapes.copy(result, order="F") if is_fortran else dense(result)
 
 

@@ -142,7 +142,7 @@ def _characteristic(a: Array) -> Array:
     # The recursion loses digits, so it supplies only the derivatives.
     zeros = np.linalg.eigvals(stop_gradient(a))
     exact = poly(zeros) if is_complex(a) else _with_zeros(zeros).real
-    return with_derivative_of(exact, smooth)
+    return with_derivative_of(dense(exact), smooth)
 
 
 @implements(np.roots)

@@ -32,7 +32,7 @@ def resolve_shape(shape: Any, size: int) -> Shape:
 def _is_fortran(a: Array, order: str | None) -> bool:
     if order not in (None, "C", "F", "A", "c", "f", "a"):
         raise ValueError(f"order must be one of 'C', 'F' or 'A' (got {order!r})")
-    return order in ("F", "f") or (order in ("A", "a") and np.isfortran(layout(a)))
+    return order in ("F", "f") or (order in ("A", "a") and layout(a).flags.fnc)
 
 
 @implements(np.reshape, aliases=True)

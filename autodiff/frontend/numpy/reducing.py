@@ -166,3 +166,19 @@ def all_(
 @implements(np.count_nonzero, differentiable=False)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     return sum_(typed(a, bool), axis, keepdims=keepdims)
+
+
+def minmax(
+    a: Any,
+    axis: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> tuple[Array, Array]:
+    low, high = initial if isinstance(initial, tuple) else (initial, initial)
+    return min_(a, axis, None, keepdims, low, where), max_(a, axis, None, keepdims, high, where)
+
+
+if "minmax" in vars(np):  # from NumPy 2.6
+    implements(vars(np)["minmax"])(minmax)

@@ -82,14 +82,33 @@ def sort_complex(a: Any) -> Array:
 
 @implements(np.partition)
 def partition(
-    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: Any = None
+    a: Any,
+    kth: Any,
+    axis: int | None = -1,
+    kind: str = "introselect",
+    order: Any = None,
+    descending: bool | None = None,
 ) -> Array:
     """In NumPy's own arrangement, which is not always that of `argpartition`."""
     _require_no_fields(order)
     a, axis = with_axis(a, axis)
-    arranged = call_as_constant(np.partition, (a, kth, axis), {})
+    arranged = call_as_constant(
+        np.partition, (a, kth, axis), {"descending": True} if descending else {}
+    )
     ranks = argsort(argsort(arranged, axis, "stable"), axis)
     return take_along_axis(a, take_along_axis(argsort(a, axis, "stable"), ranks, axis), axis)
+
+
+def top_k(
+    a: Any, k: int, /, *, axis: int | None = -1, mode: str = "largest", sorted: bool = True
+) -> tuple[Array, Array]:
+    options = {"axis": axis, "mode": mode, "sorted": sorted}
+    places = call_as_constant(vars(np)["top_k"], (array(a), k), options)[1]
+    return take_along_axis(a, places, axis), places
+
+
+if "top_k" in vars(np):  # from NumPy 2.6
+    implements(vars(np)["top_k"])(top_k)
 
 
 @implements(np.searchsorted, differentiable=False)

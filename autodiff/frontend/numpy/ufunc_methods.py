@@ -29,6 +29,7 @@ from .joining import concatenate, stack
 from .rearranging import moveaxis
 from .reducing import axes_of, masked, reduced_shape, typed
 
+_OUTER_KEEPS_WEAK = np.lib.NumpyVersion(np.__version__) >= "2.6.0.dev0"  # Python's numbers
 ASSOCIATIVE = (np.logaddexp, np.logaddexp2, np.hypot)
 EXTREMES: dict[np.ufunc, Callable[..., Array]] = {
     np.maximum: reducing.max_,
@@ -145,6 +146,8 @@ def reduceat(ufunc: np.ufunc, array: Any, indices: Any, axis: int = 0, dtype: An
 
 
 def outer(ufunc: np.ufunc, a: Any, b: Any, **kwargs: Any) -> Any:
+    if _OUTER_KEEPS_WEAK and {type(a), type(b)} & {int, float, complex}:
+        return ufunc(operand(a), operand(b), **kwargs)
     a, b = array(a), array(b)
     return ufunc(shaped(a, a.shape + (1,) * b.ndim), b, **kwargs)
 
