@@ -12,7 +12,7 @@ import numpy as np
 
 from gradients.arrays import Array, has_memory, is_inexact
 
-from ..compiler.purity.instances import is_users_class
+from ..compiler.purity.libraries import is_users_class
 from ..core.errors import ArgumentError
 from ..core.tracer import Tracer
 
