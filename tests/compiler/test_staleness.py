@@ -147,6 +147,13 @@ def tied_dataclasses(jit):
 
 
 @compiles
+def differentiated_object_that_is_also_captured(jit):
+    model = Weights(X)
+    f = jit(ad.grad(lambda other: np.sum(other.w * model.w)))
+    return [f(model).w, f(model).w, f(Weights(2 * X)).w]
+
+
+@compiles
 def namespaces_compared(jit):
     given, usual = types.SimpleNamespace(depth=1), types.SimpleNamespace(depth=1)
     return around(jit(lambda x: x * (given == usual)), lambda: setattr(given, "depth", 2))

@@ -15,6 +15,8 @@ from .guards import Ref
 from .libraries import CONTAINERS
 from .survey import Survey
 
+_PLAIN = (list, dict)
+
 
 def guard_aliases(survey: Survey, inputs: list[Ref], nests: list[Ref], written: list[Ref]) -> None:
     """Each input has its own tracer and each nest its own copy, and objects are guarded by their
@@ -24,6 +26,9 @@ def guard_aliases(survey: Survey, inputs: list[Ref], nests: list[Ref], written: 
         others = [other for other in arrays if other is not ref]
         survey.guards.hold_together([ref, *others], _can_be_written)
     objects = [ref for ref in survey.seen.values() if not survey.is_constant(ref)]
+    # A nest that the code also reaches is one that a transform rebuilds, in the plain run too.
+    nests = [ref for ref in nests if id(ref.value) not in survey.seen or type(ref.value) in _PLAIN]
+    nests = [ref for ref in nests if not isinstance(ref.value, tuple)]
     if survey.compares_identity:
         groups = [[ref for ref in inputs if hasattr(ref.value, "flags")] + nests + objects]
     else:

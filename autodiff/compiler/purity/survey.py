@@ -1,6 +1,5 @@
 """Everything that a call can reach: the walk over code, and the guards that it leaves."""
 
-import builtins
 import importlib.util
 import re
 import sys
@@ -17,6 +16,7 @@ from . import known, libraries
 from .coverage import Coverage
 from .guards import Guards, Ref
 from .known import Verdict
+from .variables import Variables
 
 _MAX_GUARDS = 50_000
 _MAX_PACKAGE_GUARDS = 4_000
@@ -71,7 +71,8 @@ class Survey:
         self._constants: set[str] = set()
         self.names: dict[str, Site | None] = dict.fromkeys(called)  # attributes that code reads
         self._exposed: list[tuple[Callable[[], Iterable[str]], Reader, set[str], bool, bool]] = []
-        self._fetched: dict[tuple[Any, str], Ref | None] = {}
+        self._variables = Variables(self.guards)
+        self._fixed_modules: set[str] = set()  # the guard's variables for them
 
     def visit(self, ref: Ref) -> None:
         self._queue.append(ref._replace(value=original(ref.value)))
@@ -230,11 +231,14 @@ class Survey:
                 self.note_strings(item, depth - 1)
 
     def _follow(self, function: Ref, use: Use, site: Site) -> None:
-        if use.kind in ("global", "cell"):
-            find = self._global if use.kind == "global" else self._cell
-            self._follow_chain(find(function, use.name), use.chain, site)
+        if use.kind == "global":
+            self._follow_chain(self._variables.of_module(function, use.name), use.chain, site)
+        elif use.kind == "cell":
+            if (found := self._variables.of_closure(function, use.name)) is None:
+                self.refuse(function._replace(path=use.name), "has no value yet")
+            self._follow_chain(found, use.chain, site)
         elif use.kind == "probe":
-            self._probe(self._global(function, use.name), use.chain[0], site)
+            self._probe(self._variables.of_module(function, use.name), use.chain[0], site)
         elif use.kind == "import":
             self._import(function, use)
         elif use.kind == "identity":
@@ -281,40 +285,10 @@ class Survey:
             elif name == "__class__":
                 self.apply(Ref(None, "", "." + name, site), Verdict.TESTS_TYPES)
 
-    def _entry(self, namespace: dict[str, Any], name: str, path: str, site: Any) -> Ref | None:
-        """A variable of a module. One that is missing must stay so."""
-        key = (id(namespace), name)
-        if key not in self._fetched:
-            holder = self.guards.fixed(namespace, path, site)
-            if name in namespace:
-                value = original(namespace[name])
-                self._fetched[key] = self.guards.fetch(holder, value, path, "{0}[{1}]", name)
-            else:
-                self.guards.require(holder, "{1} not in {0}", name)
-                self._fetched[key] = None
-        return self._fetched[key]
-
-    def _global(self, function: Ref, name: str) -> Ref | None:
-        found = self._entry(function.value.__globals__, name, name, function.site)
-        supplied = getattr(function.value, "__builtins__", vars(builtins))
-        return found or self._entry(supplied, name, name, function.site)
-
-    def _cell(self, function: Ref, name: str) -> Ref | None:
-        key, place = (function.variable, name), function.value.__code__.co_freevars.index(name)
-        if key not in self._fetched:
-            try:
-                value = function.value.__closure__[place].cell_contents
-            except ValueError:
-                self.refuse(function._replace(path=name), "has no value yet")
-                return None
-            template = f"{{0}}.__closure__[{place}].cell_contents"
-            self._fetched[key] = self.guards.fetch(function, original(value), name, template)
-        return self._fetched[key]
-
     def member(self, module: Ref, name: str) -> Ref | None:
         """An attribute of a module."""
-        if (module.variable, "") not in self._fetched:
-            self._fetched[module.variable, ""] = module
+        if module.variable not in self._fixed_modules:
+            self._fixed_modules.add(module.variable)
             self.modules.add(id(module.value))
             self.guards.require(module, "{0} is {1}", module.value)
         namespace, path = vars(module.value), f"{module.path}.{name}"
@@ -323,7 +297,7 @@ class Survey:
                 self._follow_chain(self.member(module, "__getattr__"), (), module.site)
             elif (value := getattr(module.value, name, None)) is not None:  # imports a submodule
                 return self.guards.fixed(value, path, module.site)
-        return self._entry(namespace, name, path, module.site)
+        return self._variables.entry(namespace, name, path, module.site)
 
     def _import(self, function: Ref, use: Use) -> None:
         """Only a listed library is loaded here, since the line may never run."""
