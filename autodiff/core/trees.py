@@ -1,15 +1,18 @@
-"""Nestings of arrays: lists, tuples, dicts, named tuples and dataclasses."""
+"""Nestings of arrays: lists, tuples, dicts, named tuples, dataclasses and labelled tables."""
 
 import contextlib
 import dataclasses
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import optree
+from numpy import ndarray
 
-from gradients.arrays import Traced
+from gradients.arrays import Array, Traced
 
 from .errors import ArgumentError
+from .labelled import FrontEnd, front_ends
 
 Structure: TypeAlias = optree.PyTreeSpec
 NAMESPACE = "autodiff"
@@ -35,15 +38,91 @@ def _register_dataclass(cls: Any) -> None:
         )
 
 
+class _Labels:
+    """A table without its numbers: the node of a nesting whose leaves are the table's arrays."""
+
+    def __init__(self, front_end: FrontEnd, template: Any, arrays: Sequence[Array]) -> None:
+        self.front_end, self.template = front_end, template
+        self.shapes = tuple(x.shape for x in arrays)
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, _Labels)
+            and (self.front_end, self.shapes) == (other.front_end, other.shapes)
+            and self.front_end.have_same_labels(self.template, other.template)
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.shapes)
+
+    def around(self, leaves: Sequence[Any]) -> Any:
+        """Labels do not fit a Jacobian or an example of a batch, so those stay bare."""
+        if tuple(getattr(x, "shape", None) for x in leaves) == self.shapes:
+            return self.front_end.joined(self.template, leaves)
+        if self.shapes != (self.template.shape,):
+            raise ArgumentError(
+                "This table has columns of several dtypes, but one array is needed.",
+                "select its numeric columns, and convert them with .astype(float).",
+            )
+        return leaves[0]
+
+    def leaves_of(self, x: Any) -> list[Any]:
+        """Of a table with these labels, or of a bare array in its place."""
+        if front_ends[type(x)] is self.front_end:
+            arrays, template = self.front_end.split(x)
+            if self == _Labels(self.front_end, template, arrays):
+                return arrays
+        elif self.shapes == (self.template.shape,):
+            return [x]
+        raise ArgumentError(
+            f"This {x.__class__.__name__} stands for a table with other labels or dtypes.",
+            "give it the same labels, in the same order, and the same dtypes.",
+        )
+
+
+class _WholeTable(optree.PyTreeEntry):
+    def codify(self, node: str = "") -> str:
+        return node
+
+
+optree.register_pytree_node(
+    _Labels,
+    lambda labels: ([0] * len(labels.shapes), labels, [labels] * len(labels.shapes)),
+    _Labels.around,
+    path_entry_type=_WholeTable,
+    namespace=NAMESPACE,
+)
+
+
+def _opened(leaf: Any) -> tuple[list[Any], Structure]:
+    if (front_end := front_ends[type(leaf)]) is not None:
+        arrays, template = front_end.split(leaf)
+        if arrays and not template.shape:  # such as a loss from xarray, which is just a number
+            return arrays, _LEAF
+        if arrays:
+            labels = _Labels(front_end, template, arrays)
+            return arrays, optree.tree_structure(labels, namespace=NAMESPACE)
+    return [leaf], _LEAF
+
+
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
     if isinstance(tree, Traced):
         return [tree], _LEAF
     leaves, structure = optree.tree_flatten(tree, namespace=NAMESPACE)
+    has_tables = False
     for leaf in leaves:
-        if hasattr(leaf, "__dataclass_fields__") and not isinstance(leaf, type):
+        if type(leaf) is ndarray:
+            continue
+        if front_ends[type(leaf)] is not None:
+            has_tables = True
+        elif hasattr(leaf, "__dataclass_fields__") and not isinstance(leaf, type):
             _register_dataclass(type(leaf))
             return flatten(tree)
-    return leaves, structure
+    if not has_tables:
+        return leaves, structure
+    parts, nodes = zip(*map(_opened, leaves))
+    each = iter(nodes)
+    return [x for part in parts for x in part], structure.transform(None, lambda _: next(each))
 
 
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -51,10 +130,21 @@ def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
     return structure.unflatten([function(leaf) for leaf in leaves])
 
 
+def _up_to(structure: Structure, tree: Any) -> list[Any]:
+    if structure.type is _Labels:
+        return structure.entry(0).leaves_of(tree)
+    with contextlib.suppress(ValueError):  # optree does not know a table for its node
+        return structure.flatten_up_to(tree)
+    parts = structure.one_level().flatten_up_to(tree)
+    return [x for pair in zip(structure.children(), parts) for x in _up_to(*pair)]
+
+
 def flatten_like(structure: Structure, tree: Any, role: str) -> list[Any]:
     """The entries of `tree` at the leaves of `structure`."""
     try:
-        return structure.flatten_up_to(tree)
+        return _up_to(structure, tree)
+    except ArgumentError:
+        raise
     except ValueError:
         given = sketch(flatten(tree)[1])
         raise ArgumentError(
@@ -66,6 +156,7 @@ def flatten_like(structure: Structure, tree: Any, role: str) -> list[Any]:
 def sketch(structure: Structure) -> str:
     """A nesting with a star for each leaf: `{'w': [*, *]}`."""
     text = str(structure).removeprefix("PyTreeSpec(").removesuffix(")")
+    text = re.sub(r"CustomTreeNode\(_Labels\[[^]]*\], \[[*, ]*\]\)", "table", text)
     return text.removesuffix(f", namespace={NAMESPACE!r}")
 
 

@@ -1,5 +1,6 @@
 """Values as they enter and leave a transform."""
 
+import functools
 import importlib
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from gradients.indexing import index
 from gradients.shapes import cast
 
 from .errors import ArgumentError
+from .labelled import front_ends
 from .ownership import Box, sole_arrays
 from .trace import state
 from .tracer import Tracer, detached, is_batched, live
@@ -20,6 +22,51 @@ from .trees import Structure, place
 _SMALL = 1024  # copying so few entries is faster than finding out who else holds them
 _COMMON = (np.dtype(float), np.dtype("float32"))
 _CUDA_MEMORY = (2, 13)  # DLPack's codes for device memory and managed memory
+_HOOKS = ("__array_ufunc__", "__array_function__", "__array_wrap__", "__array_priority__")
+# What a subclass of ndarray may define and still compute as one.
+_HARMLESS = {"__new__", "__init__", "__array_finalize__", "__doc__", "__module__", "__repr__"}
+_HARMLESS |= {"__str__", "__reduce__", "__reduce_ex__", "__setstate__"}
+_PLAIN_FORMS = {
+    "MaskedArray": "m.filled(0), and np.where for its mask",
+    "matrix": "np.asarray(m), and @ for its product",
+    "recarray": "one field at a time",
+    "astropy": "q.to_value(unit), or np.asarray(column)",
+    "pint": "q.m_as(unit)",
+    "dask": "a.compute()",
+    "polars": "a.to_numpy()",
+    "pandas": "a.to_numpy(float), or put it in a Series",
+    "torch": "t.detach().numpy()",
+    "xarray": "one DataArray at a time",
+}
+
+
+def has_own_rules(x: Any) -> bool:
+    """Whether NumPy may treat `x` otherwise than the array that it converts to."""
+    kind: type = type(x)
+    skips_nan = kind.__name__ == "Index" and getattr(x, "hasnans", False)
+    return skips_nan or _has_own_rules(kind)
+
+
+@functools.lru_cache(maxsize=256)
+def _has_own_rules(kind: type) -> bool:
+    package = str(kind.__module__).partition(".")[0]
+    if issubclass(kind, ndarray):
+        added = (vars(base) for base in kind.__mro__ if base not in (np.memmap, ndarray, object))
+        return any((names.keys() - _HARMLESS) & set(dir(ndarray)) for names in added)
+    is_device_array = kind.__name__ == "ndarray" and hasattr(kind, "__cuda_array_interface__")
+    is_index = package == "pandas" and kind.__name__ in ("Index", "RangeIndex")
+    if is_device_array or is_index or issubclass(kind, generic | Tracer):
+        return False
+    return any(hasattr(kind, name) for name in _HOOKS)
+
+
+def own_rules_error(x: Any) -> ArgumentError:
+    package, name = str(type(x).__module__).partition(".")[0], type(x).__name__
+    fix = _PLAIN_FORMS.get(name) or _PLAIN_FORMS.get(package, "np.asarray(a)")
+    return ArgumentError(
+        f"A {name} of {package} follows other rules than an array, and they are not traced.",
+        f"compute with its plain numbers: {fix}.",
+    )
 
 
 def as_array(x: Any) -> Array:
@@ -32,13 +79,12 @@ def as_array(x: Any) -> Array:
         return x if hasattr(x.concrete(), "dtype") else cast(x, dtype=x.dtype)
     if isinstance(x, generic) or (namespace(x) is not np and hasattr(x, "flags")):
         return x
-    if type(x).__name__ in ("MaskedArray", "matrix"):
-        raise ArgumentError(
-            f"A {type(x).__name__} follows other rules than an array, and they are not traced.",
-            "pass np.asarray(m) for a matrix, and m.filled(0) with its mask for a masked array.",
-        )
     if isinstance(x, float | int | complex):
         return np.asarray(x)[()]
+    if (front_end := front_ends[type(x)]) is not None:
+        return as_array(front_end.unlabelled(x))
+    if has_own_rules(x) and (isinstance(x, ndarray) or not hasattr(type(x), "__dlpack__")):
+        raise own_rules_error(x)
     if getattr(x, "requires_grad", False):
         raise ArgumentError(
             "This tensor has a PyTorch gradient, which a tape cannot continue.",

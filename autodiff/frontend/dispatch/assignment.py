@@ -12,16 +12,19 @@ from gradients.shapes import reshape
 
 from ... import storage
 from ...core.errors import TracingError
+from ...core.labelled import unlabelled
 from ...core.tracer import Tracer, is_differentiated, is_live, live
 from ...cpython import bytecode
 from .keys import entry_key, is_mask, split_key, view_key
-from .operands import exposed, operand, recordable
+from .operands import READY, exposed, numbers_of, operand, recordable
 
 _NUMBERS = (float, int, np.float64)
 
 
 def _unpacked(subscript: Any) -> Any:
-    return subscript[0] if type(subscript) is tuple and len(subscript) == 1 else subscript
+    return unlabelled(
+        subscript[0] if type(subscript) is tuple and len(subscript) == 1 else subscript
+    )
 
 
 def getitem(x: Tracer, subscript: Any) -> Array:
@@ -51,7 +54,8 @@ def setitem(x: Tracer, subscript: Any, value: Any) -> None:
         return
     if storage.is_scalar(x):
         raise TypeError(f"'numpy.{x.dtype}' object does not support item assignment")
-    value, subscript = operand(value), _unpacked(subscript)
+    value = value if type(value) in READY else numbers_of(value)
+    subscript = _unpacked(subscript)
     if is_mask(subscript) and not shape_of(subscript) and shape_of(value):
         if subscript:
             setitem(x, None, value)

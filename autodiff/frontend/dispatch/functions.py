@@ -15,6 +15,7 @@ import optree
 from gradients import Op
 
 from ...core.errors import NoGradientError
+from ...core.labelled import FrontEnd, front_ends, tracers_in, unlabelled
 from ...core.tracer import Tracer, bind, detached, is_differentiated, is_live
 from .assignment import store
 from .operands import exposed, recordable
@@ -83,10 +84,15 @@ def unsupported(function: Function, what: str, fix: str = "leave it out.") -> No
 
 def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`function(*args, **kwargs)` where some argument holds a tracer."""
+    for x in (*args, *kwargs.values()) if kwargs else args:
+        if (front_end := front_ends[type(x)]) is not None:
+            return _call_on_labelled(front_end, function, args, kwargs)
     composite = COMPOSITES.get(function)
     if composite is not None and (composite.aliases or (args and _starts_live(args[0]))):
         return _call_composite(function, composite, args, kwargs)
     leaves = optree.tree_leaves((args, kwargs))
+    if any(map(tracers_in, leaves)):  # tables in a list
+        return call(function, *optree.tree_map(unlabelled, (args, kwargs)))
     if composite is not None and (
         any(map(is_live, leaves)) or "out" in kwargs or len(args) > composite.out_place
     ):
@@ -101,6 +107,18 @@ def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
             "@ad.primitive and register its gradient.",
         )
     return _call_on_numbers(function, args, kwargs)  # it may write, so it is never made an op
+
+
+def _call_on_labelled(
+    front_end: FrontEnd, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    result = front_end.call_function(function, args, kwargs)
+    if result is not NotImplemented:
+        return result
+    if front_ends[type(kwargs.get("out"))] is not None:
+        raise unsupported(function, "a table as `out=`", "assign the result to the table.")
+    bare = {name: unlabelled(x) for name, x in kwargs.items()}
+    return call(function, tuple(map(unlabelled, args)), bare)
 
 
 def _starts_live(x: Any) -> bool:

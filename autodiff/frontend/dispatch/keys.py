@@ -9,7 +9,7 @@ from gradients.arrays import Array, Shape
 from gradients.indexing import ARRAY, Key
 
 from ...core.tracer import Tracer, detached, is_live, live
-from .operands import array
+from .operands import numbers_of
 
 _BOUNDS = {int, type(None)}
 
@@ -82,7 +82,7 @@ def _integer(bound: Any) -> int:
 
 
 def _index_array(entry: Any) -> Array:
-    x = live(array(entry))
+    x = live(numbers_of(entry))
     if x.size == 0 and not is_live(x) and not hasattr(entry, "dtype"):
         return x.astype(np.intp)
     if x.dtype.kind not in "biu":

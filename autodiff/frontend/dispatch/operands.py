@@ -9,10 +9,11 @@ from gradients.arrays import Array, dtype_of, has_memory, namespace, shape_of
 from gradients.indexing import assemble
 from gradients.shapes import concatenate, reshape
 
+from ...core.labelled import front_ends, tracers_in
 from ...core.ownership import Box
 from ...core.trace import state
 from ...core.tracer import Tracer, detached, live, peek, released
-from ...core.values import as_array
+from ...core.values import as_array, has_own_rules, own_rules_error
 from ...cpython.references import has_own_memory, is_sole
 from ...storage import converted
 
@@ -22,10 +23,10 @@ READY = {Tracer, np.ndarray, float, int, bool, complex, np.float64, np.float32}
 
 
 def holds_tracer(x: Any) -> bool:
-    """Whether `x` is a tracer, or nested lists and tuples with one inside."""
+    """Whether `x` is a tracer, or a table or nested lists and tuples with one inside."""
     if isinstance(x, list | tuple):
         return any(holds_tracer(item) for item in x if type(item) is not float)
-    return isinstance(x, Tracer)
+    return isinstance(x, Tracer) or (front_ends[type(x)] is not None and bool(tracers_in(x)))
 
 
 def operand(x: Any) -> Array:
@@ -40,8 +41,15 @@ def array(x: Any) -> Array:
     if isinstance(x, list | tuple) and holds_tracer(x):
         if all(map(_is_host_scalar, x)):
             return assemble(*x, dtype=np.result_type(*set(map(dtype_of, x))))
-        return _stacked([live(array(item)) for item in x])
+        return _stacked([live(numbers_of(item)) for item in x])
+    if type(x) not in READY and front_ends[type(x)] is None and has_own_rules(x):
+        raise own_rules_error(x)
     return as_array(x)
+
+
+def numbers_of(x: Any) -> Array:
+    """Like `array`, where NumPy only reads numbers: an index, or what is assigned."""
+    return array(x) if holds_tracer(x) else as_array(x)
 
 
 def _is_host_scalar(x: Any) -> bool:

@@ -1,5 +1,8 @@
 """Python's operators and protocols on a tracer."""
 
+import array
+import collections
+import operator
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,11 +13,13 @@ from gradients import Op
 from gradients.arrays import Array
 from gradients.op import UFUNC_OPS
 
+from ...core.labelled import front_ends
 from ...core.tracer import Tracer, bind, is_live, supply
+from ...core.values import has_own_rules
 from ...storage import is_scalar
 from . import adoption, functions, ufuncs
 from .assignment import getitem, setitem, store
-from .operands import READY, operand, recordable
+from .operands import READY, exposed, operand, recordable
 
 ARITHMETIC = {
     "add": np.add,
@@ -40,21 +45,29 @@ COMPARISONS = {
     "ne": np.not_equal,
 }
 UNARY = {"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert}
+_SEQUENCES = list | tuple | range | collections.deque | array.array
 
 
 def _defers_to(other: Any) -> bool:
     """Whether `other` is no array, or one that wants to handle the operator itself."""
-    if isinstance(other, Tracer | list | tuple | range | np.ndarray | np.generic | float | int):
+    if isinstance(other, Tracer | np.ndarray | np.generic | float | int | _SEQUENCES):
         return False
     is_array = hasattr(other, "__array__") or hasattr(other, "__cuda_array_interface__")
     return not is_array or getattr(other, "__array_ufunc__", True) is None
 
 
-def _binary(op: Op, reflected: bool) -> Callable[[Tracer, Any], Array]:
+def _binary(op: Op, name: str, reflected: bool) -> Callable[[Tracer, Any], Array]:
+    plain = getattr(operator, f"__{name}__")
+
     def method(self: Tracer, other: Any) -> Array:
         if type(other) not in READY:
+            order = -1 if reflected else 1
+            if (front_end := front_ends[type(other)]) is not None:
+                return front_end.call_operator(plain, *(self, other)[::order])
             if _defers_to(other):
                 return NotImplemented
+            if has_own_rules(other) and not is_live(self):
+                return plain(*(exposed(self), other)[::order])
             other = operand(other)
         result = bind(op, (other, self) if reflected else (self, other))
         return result if type(result) is Tracer else recordable(result)
@@ -62,10 +75,14 @@ def _binary(op: Op, reflected: bool) -> Callable[[Tracer, Any], Array]:
     return method
 
 
-def _in_place(op: Op) -> Callable[[Tracer, Any], Array]:
+def _in_place(ufunc: np.ufunc) -> Callable[[Tracer, Any], Array]:
+    op = UFUNC_OPS[ufunc]
+
     def method(self: Tracer, other: Any) -> Array:
         if is_scalar(self):
             return NotImplemented  # Python then rebinds the name, as for a NumPy scalar
+        if type(other) not in READY and front_ends[type(other)] is not None:
+            return ufuncs.call(ufunc, "__call__", (self, other), {"out": (self,)})
         return store(self, ufuncs.apply(op, self, other))
 
     return method
@@ -108,11 +125,11 @@ def _iterate(self: Tracer) -> Iterator[Array]:
 
 
 for _name, _ufunc in ARITHMETIC.items():
-    supply(f"__{_name}__", _binary(UFUNC_OPS[_ufunc], False))
-    supply(f"__r{_name}__", _binary(UFUNC_OPS[_ufunc], True))
-    supply(f"__i{_name}__", _in_place(UFUNC_OPS[_ufunc]))
+    supply(f"__{_name}__", _binary(UFUNC_OPS[_ufunc], _name, False))
+    supply(f"__r{_name}__", _binary(UFUNC_OPS[_ufunc], _name, True))
+    supply(f"__i{_name}__", _in_place(_ufunc))
 for _name, _ufunc in COMPARISONS.items():
-    supply(f"__{_name}__", _binary(UFUNC_OPS[_ufunc], False))
+    supply(f"__{_name}__", _binary(UFUNC_OPS[_ufunc], _name, False))
 for _name, _ufunc in UNARY.items():
     supply(f"__{_name}__", _unary(UFUNC_OPS[_ufunc]))
 for _name, _member in {

@@ -12,6 +12,7 @@ from gradients.arrays import Array, dtype_of, is_complex
 from gradients.op import UFUNC_OPS
 from gradients.selection import where as select
 
+from ...core.labelled import front_ends
 from ...core.tracer import Tracer, bind, is_live
 from ...storage import converted
 from . import functions
@@ -33,6 +34,9 @@ def loop_type(x: Array) -> Any:
 
 
 def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    for x in inputs:
+        if (front_end := front_ends[type(x)]) is not None:
+            return front_end.call_ufunc(ufunc, method, inputs, kwargs)
     if method == "__call__":
         return _call_with_keywords(ufunc, inputs, **kwargs) if kwargs else _call(ufunc, inputs)
     (out,) = kwargs.pop("out", (None,))

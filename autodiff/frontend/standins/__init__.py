@@ -8,6 +8,7 @@ undone when the last trace closes.
 import functools
 from importlib import import_module
 
+from ...core.labelled import LOADERS
 from . import assertions, classes, compiled, constructors, dispatching, type_tests  # noqa: F401
 from .standin import original
 from .switch import standing_in
@@ -16,5 +17,15 @@ from .variables import stand_in_for
 
 __all__ = ["intercept", "original", "stand_in_for", "standing_in", "when_imported"]
 
-for _library in ("scipy", "cupy"):
-    when_imported(_library, functools.partial(import_module, f"autodiff.frontend.{_library}"))
+_LABELLED = {
+    "pandas": [
+        *(("pandas", name) for name in ("Series", "DataFrame")),
+        *(("autodiff", name) for name in ("TracedSeries", "TracedFrame")),
+    ],
+    "xarray": [("xarray", name) for name in ("DataArray", "Variable")],
+}
+
+for _library in ("scipy", "cupy", "pandas", "xarray"):
+    _load = functools.partial(import_module, f"autodiff.frontend.{_library}")
+    when_imported(_library, _load)
+    LOADERS.update(dict.fromkeys(_LABELLED.get(_library, ()), _load))

@@ -76,3 +76,39 @@ def test_a_series_is_a_constant():
 def test_masked_arrays_and_matrices_are_refused(odd, g):
     with pytest.raises(ad.AutodiffError):
         ad.grad(lambda x: np.sum(g(x, odd)))(A)
+
+
+def with_hook(name, value, base=object):
+    if base is np.ndarray:
+        return A.view(type("Own", (base,), {name: value}))
+    return type("Own", (), {name: value, "__array__": lambda self, dtype=None, copy=None: A})()
+
+
+OWN_RULES = {
+    "priority": lambda: with_hook("__array_priority__", 1),
+    "wrap": lambda: with_hook("__array_wrap__", lambda self, x, *_: 2 * x),
+    "ufunc": lambda: with_hook("__array_ufunc__", lambda *_, **__: NotImplemented),
+    "function": lambda: with_hook("__array_function__", lambda *_: NotImplemented),
+    "subclass": lambda: with_hook("sum", lambda self: 0.0, np.ndarray),
+    "records": lambda: A.view(np.recarray),
+    "dask": lambda: pytest.importorskip("dask.array").from_array(A),
+    "nullable": lambda: pytest.importorskip("pandas").array([1.0, None, 2.0]),
+}
+
+
+@pytest.mark.parametrize("kind", OWN_RULES)
+@pytest.mark.parametrize("g", [lambda x, c: x * c, np.add, lambda x, c: np.where(x > 0, x, c)])
+def test_an_operand_with_rules_of_its_own_is_refused_by_name(kind, g):
+    odd = OWN_RULES[kind]()
+    with pytest.raises(ad.AutodiffError, match=type(odd).__name__):
+        ad.grad(lambda x: np.sum(g(x, odd)))(A)
+
+
+def test_a_subclass_that_only_adds_names_is_an_array():
+    named = with_hook("unit", "metre", np.ndarray)
+    np.testing.assert_array_equal(ad.grad(lambda x: np.sum(named * x + x * named))(A), 2 * A)
+
+
+def test_constants_keep_their_own_rules_during_a_trace():
+    masked = np.ma.masked_less(A, 0)
+    assert ad.grad(lambda x: x * (np.ones(3) * masked).sum())(1.0) == masked.sum()
