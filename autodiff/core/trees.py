@@ -56,8 +56,9 @@ class _Labels:
         return hash(self.shapes)
 
     def around(self, leaves: Sequence[Any]) -> Any:
-        """Labels do not fit a Jacobian or an example of a batch, so those stay bare."""
-        if tuple(getattr(x, "shape", None) for x in leaves) == self.shapes:
+        """A Jacobian, an example of a batch and another framework's array stay bare."""
+        shapes = tuple(x.shape if isinstance(x, ndarray | Traced) else None for x in leaves)
+        if shapes == self.shapes:
             return self.front_end.joined(self.template, leaves)
         if self.shapes != (self.template.shape,):
             raise ArgumentError(
