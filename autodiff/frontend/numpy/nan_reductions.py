@@ -10,7 +10,8 @@ import numpy as np
 from gradients import selection
 from gradients.arrays import Array, is_inexact
 
-from ...core.tracer import peek
+from ...core.tracer import for_any_example, peek
+from ...cpython.alerts import loudness
 from ..dispatch.functions import implements
 from ..dispatch.operands import array
 from . import moments, reducing, scanning
@@ -32,6 +33,8 @@ def nan_where(empty: Array, result: Array, warning: str) -> Array:
     if numbers is not None:
         if not numbers.any():
             return result
+        warnings.warn(warning, RuntimeWarning, stacklevel=6)
+    elif loudness().covers_runtime and for_any_example(empty):
         warnings.warn(warning, RuntimeWarning, stacklevel=6)
     return unboxed(selection.where(empty, math.nan, result))
 

@@ -14,7 +14,7 @@ from gradients.arrays import Array, filled, is_complex, namespace
 from gradients.kinks import with_derivative_of
 from gradients.steps import stop_gradient
 
-from ...core.tracer import for_any_example, is_differentiated, peek
+from ...core.tracer import for_any_example, is_differentiated
 from ..dispatch.functions import implements
 from ..dispatch.operands import array
 from ..standins import intercept, when_imported
@@ -195,10 +195,10 @@ def polyfit(
     scale = np.sqrt(np.sum(design * design, 0))
     design = design / scale
     scaled, residuals, rank, singular_values = np.linalg.lstsq(design, y, rcond)
-    p, known_rank = scaled / scale[column], peek(rank)
+    p = scaled / scale[column]
     if full:
         return p, residuals, rank, singular_values, rcond
-    if known_rank is not None and known_rank != order:
+    if for_any_example(rank != order):
         warnings.warn("Polyfit may be poorly conditioned", np.exceptions.RankWarning, stacklevel=5)
     if not cov:
         return p

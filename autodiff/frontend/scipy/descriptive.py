@@ -8,6 +8,7 @@ import scipy.special as sc
 from gradients.arrays import Array
 from gradients.kinks import with_derivative_of
 
+from ..numpy.building_blocks import reject
 from . import powers  # noqa: F401
 from .calls import inexact, replaces
 
@@ -24,6 +25,8 @@ def _central(a: Array, order: int, axis: int | None) -> Array:
 
 @replaces(STATS)
 def entropy(pk: Any, qk: Any = None, base: Any = None, axis: int | None = 0) -> Array:
+    if base is not None:
+        reject(base <= 0, "`base` must be a positive number or `None`.")
     given = np.broadcast_arrays(*(inexact(p) for p in (pk, qk) if p is not None))
     normalised = [p / np.sum(p, axis, keepdims=True) for p in given]
     total = np.sum((sc.entr if qk is None else sc.rel_entr)(*normalised), axis)

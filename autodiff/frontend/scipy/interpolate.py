@@ -9,10 +9,11 @@ import numpy as np
 from gradients.arrays import Array
 from gradients.scipy.linalg import solve_banded
 
-from ...core.tracer import is_batched, peek
+from ...core.tracer import is_batched
 from ..dispatch.operands import array
-from ..numpy.building_blocks import along, gather
+from ..numpy.building_blocks import along, gather, reject
 from .calls import double, replaces, unsupported
+from .validation import require_finite
 
 INTERPOLATE = "scipy.interpolate"
 _CONDITIONS = {"clamped": (1, 0.0), "natural": (2, 0.0)}
@@ -93,13 +94,15 @@ def _integrate(self: Any, a: Any, b: Any, extrapolate: Any = None) -> Array:
 class Knots:
     """Values `y` along axis 0 at increasing `x`, with each interval's width and mean slope."""
 
-    def __init__(self, x: Any, y: Any, axis: int) -> None:
+    def __init__(self, x: Any, y: Any, axis: int, check_finite: bool = True) -> None:
         self.x, y = double(x), double(y)
         self.axis, self.y = axis % y.ndim, np.moveaxis(y, axis, 0)
         if self.x.shape != self.y.shape[:1] or len(self.x) < 2:
             raise ValueError("`x` must be a vector as long as `y` along `axis`, of at least 2")
-        if (numbers := peek(self.x)) is not None and not np.all(np.diff(numbers) > 0):
-            raise ValueError("`x` must be strictly increasing sequence.")
+        if check_finite:
+            require_finite(self.x, "`x` must contain only finite values.")
+            require_finite(self.y, "`y` must contain only finite values.")
+        reject(~(np.diff(self.x) > 0), "`x` must be strictly increasing sequence.")
         self.widths = along(np.diff(self.x), 0, y.ndim)
         self.secants = np.diff(self.y, axis=0) / self.widths
 
@@ -148,8 +151,8 @@ def _smooth_slopes(knots: Knots, conditions: Any) -> Array:
 def _periodic_slopes(knots: Knots) -> Array:
     """As a tridiagonal system for all slopes but the first, which is then eliminated."""
     h, secants = knots.widths, knots.secants
-    if (ends := peek(knots.y)) is not None and not np.allclose(ends[0], ends[-1], 1e-15, 1e-15):
-        raise ValueError("The first and last `y` point must be identical for a periodic spline.")
+    is_closed = np.abs(knots.y[0] - knots.y[-1]) <= 1e-15 * (1 + np.abs(knots.y[-1]))
+    reject(~is_closed, "The first and last `y` point must be identical for a periodic spline.")
     flat = _smooth_slopes(knots, ("clamped", "clamped"))
     level = Knots(knots.x, np.zeros(len(knots.x)), 0)
     unit = along(_smooth_slopes(level, ((1, 1.0), (1, 1.0))), 0, flat.ndim)
@@ -174,6 +177,7 @@ def cubic_spline(
 def hermite_spline(
     x: Any, y: Any, dydx: Any, axis: int = 0, extrapolate: Any = None
 ) -> PiecewisePolynomial:
+    require_finite(double(dydx), "`dydx` must contain only finite values.")
     return Knots(x, y, axis).hermite(np.moveaxis(double(dydx), axis, 0), extrapolate)
 
 
@@ -218,9 +222,9 @@ class Interpolant:
         x, y = double(x), double(y)
         order = np.argsort(x, kind="stable")
         self.x, self.y = gather(x, order), gather(y, order, operator.index(axis) % y.ndim)
-        knots = Knots(self.x, self.y, axis)
+        knots = Knots(self.x, self.y, axis, check_finite=False)
         if kind in ("cubic", 3):
-            self._spline = cubic_spline(self.x, self.y, axis)
+            self._spline = knots.hermite(_smooth_slopes(knots, ("not-a-knot",) * 2), None)
         else:
             c = np.stack([knots.secants, knots.y[:-1]])
             self._spline = PiecewisePolynomial(c, self.x, True, knots.axis)

@@ -10,9 +10,10 @@ import scipy.stats
 from gradients.arrays import Array
 from gradients.steps import stop_gradient
 
-from ...core.tracer import is_batched, is_live, live, peek
+from ...core.tracer import is_batched, is_live, live
 from .calls import double, replaces, require_constant, unsupported
 from .linalg import solve_triangular
+from .validation import checked_by, require_finite
 
 MODULE = "scipy.stats._multivariate"
 LOG_TWO_PI = math.log(2 * math.pi)
@@ -32,6 +33,7 @@ class MultivariateNormal:
             cov = np.eye(self.dim) * np.ravel(cov)
         if cov.shape != (self.dim, self.dim):
             raise ValueError(f"a mean of length {self.dim} does not fit a cov of shape {cov.shape}")
+        require_finite(cov)
         if allow_singular and not is_batched(cov):
             spectrum = np.linalg.eigvalsh(cov)
             if spectrum[0] <= _SINGULAR * spectrum[-1]:
@@ -94,8 +96,7 @@ def _frozen_logpdf(self: Any, x: Any) -> Array:
 @replaces(MODULE, "dirichlet_gen.logpdf")
 def _dirichlet_logpdf(self: Any, x: Any, alpha: Any) -> Array:
     x, alpha = double(x), double(alpha)
-    if peek(x) is not None and peek(alpha) is not None:
-        self.logpdf(peek(x), peek(alpha))  # raises for a point outside the simplex
+    checked_by(self.logpdf, x, alpha)  # raises for a point outside the simplex
     if len(x) == len(alpha) - 1:
         x = np.concatenate([x, 1 - np.sum(x, axis=0, keepdims=True)])
     normaliser = sc.gammaln(np.sum(alpha)) - np.sum(sc.gammaln(alpha))

@@ -13,9 +13,10 @@ from gradients.matrices import conj
 from gradients.scipy.filters import convolved, padded_for, recurse, slide
 
 from ..dispatch.operands import array
-from ..numpy.building_blocks import along, as_shape
+from ..numpy.building_blocks import along, as_shape, reject
 from .calls import inexact, replaces, unsupported
 from .ndimage import convolve1d
+from .validation import require_finite
 
 SIGNAL = "scipy.signal"
 _BOUNDARIES: dict[str, Any] = {
@@ -129,6 +130,7 @@ def _normalised(b: Any, a: Any) -> tuple[Array, Array]:
 
 @replaces(SIGNAL)
 def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
+    reject(np.ravel(array(a))[0] == 0, "a[0] must be nonzero")
     (b, a), x = _normalised(b, a), np.moveaxis(inexact(x), axis, -1)
     driving, n = convolved(x, b), x.shape[-1]
     if zi is None:
@@ -214,6 +216,7 @@ def detrend(data: Any, axis: int = -1, type: str = "linear") -> Array:
     centred, n = data - np.mean(data, axis, keepdims=True), data.shape[axis]
     if {"linear": False, "l": False, "constant": True, "c": True}[type] or n < 2:
         return centred
+    require_finite(data)
     ramp = np.arange(n) - (n - 1) / 2
     ramp = along((ramp / np.linalg.norm(ramp)).astype(data.dtype), axis % data.ndim, data.ndim)
     return centred - ramp * np.sum(ramp * centred, axis, keepdims=True)

@@ -15,10 +15,11 @@ from gradients.kinks import with_derivative_of
 from gradients.scipy.spatial import squared_distances
 from gradients.steps import stop_gradient
 
-from ...core.tracer import differentiating, is_differentiated, peek
+from ...core.tracer import differentiating, is_differentiated
 from ..dispatch.operands import array
-from ..numpy.building_blocks import gather
+from ..numpy.building_blocks import gather, reject
 from .calls import double, inexact, replaces, unsupported
+from .validation import checked_by
 
 DISTANCE = "scipy.spatial.distance"
 
@@ -162,8 +163,10 @@ def squareform(X: Any, force: str = "no", checks: bool = True) -> Array:
     if x.ndim not in {"no": (1, 2), "tomatrix": (1,), "tovector": (2,)}[force.lower()]:
         raise ValueError(f"an array with {x.ndim} axes does not fit force={force!r}")
     if x.ndim == 2:
-        if checks and (numbers := peek(x)) is not None:
-            scipy.spatial.distance.is_valid_dm(numbers, throw=True, name="X")
+        if checks:
+            checked_by(
+                functools.partial(scipy.spatial.distance.is_valid_dm, throw=True, name="X"), x
+            )
         return x[np.triu_indices(len(x), 1)]
     places = scipy.spatial.distance.squareform(np.arange(1, len(x) + 1))
     return gather(np.pad(x, (1, 0)), places)
@@ -191,6 +194,11 @@ def _between(metric: Callable[..., Array], u: Any, v: Any, /, *args: Any, **opti
         raise ValueError("Input vector should be 1-D.")
     for keyword in options.keys() - inspect.signature(metric).parameters.keys():
         unsupported(DISTANCE, f"`{keyword}=`")
+    given = inspect.signature(metric).bind(u, v, *args, **options).arguments
+    if given.get("w") is not None:
+        reject(array(given["w"]) < 0, "Input weights should be all non-negative")
+    if "p" in given:
+        reject(given["p"] <= 0, "p must be greater than 0")
     return metric(u, v, *args, **options)[()]
 
 

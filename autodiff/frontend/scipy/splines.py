@@ -16,6 +16,7 @@ from ..numpy.building_blocks import gather, reject
 from ..standins import intercept
 from .calls import double, refuses, replaces, require_constant, unsupported
 from .interpolate import INTERPOLATE
+from .validation import require_finite
 
 
 def _de_boor(t: Any, c: Array, k: int, x: Array, nu: int) -> Array:
@@ -85,6 +86,8 @@ def _interpolating(
     if bc_type not in (None, "not-a-knot", "natural", "clamped"):
         unsupported(name, "this `bc_type`", "use CubicSpline.")
     y = double(y)
+    if check_finite:
+        require_finite(y)
     unit = make(exposed(x), np.eye(y.shape[axis]), k, exposed(t), bc_type)
     c = independent(np.tensordot(unit.c, y, (1, axis)))
     return interpolate.BSpline.construct_fast(unit.t, c, k, axis=axis % y.ndim)
@@ -101,6 +104,11 @@ def _on_grid(grid: Any, values: Array, xi: Any, bounds_error: bool, fill_value: 
     sides, is_outside = [], np.zeros(xi.shape[:-1], bool)
     for i, nodes in enumerate(map(double, grid)):
         x, stride = xi[..., i], np.prod(values.shape[i + 1 : len(grid)], dtype=int)
+        steps = np.diff(nodes)
+        is_monotone = np.all(steps > 0) | np.all(steps < 0)
+        reject(
+            ~is_monotone, f"The points in dimension {i} must be strictly ascending or descending"
+        )
         order = np.argsort(nodes)
         cell = np.clip(np.searchsorted(gather(nodes, order), x, "right") - 1, 0, len(nodes) - 2)
         low, high = gather(order, cell), gather(order, cell + 1)
@@ -108,7 +116,7 @@ def _on_grid(grid: Any, values: Array, xi: Any, bounds_error: bool, fill_value: 
         sides.append([(low * stride, 1 - share), (high * stride, share)])
         is_outside = is_outside | (x < np.min(nodes)) | (x > np.max(nodes))
     if bounds_error:
-        reject(is_outside, "One of the requested xi is out of bounds")
+        reject(is_outside | np.isnan(xi).any(-1), "One of the requested xi is out of bounds")
     rows, y = values.reshape(-1, *values.shape[len(grid) :]), 0
     for corner in itertools.product(*sides):
         places, shares = zip(*corner)

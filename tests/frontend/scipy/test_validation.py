@@ -8,6 +8,9 @@ import pytest
 import autodiff as ad
 
 linalg = pytest.importorskip("scipy.linalg")
+interpolate, signal, spatial, stats = (
+    pytest.importorskip(f"scipy.{name}") for name in ("interpolate", "signal", "spatial", "stats")
+)
 
 A = np.array([[4.0, 1, 0], [1, 3, 1], [0, 1, 2]])
 B = np.array([1.0, 2, 3])
@@ -40,6 +43,13 @@ def assert_rejected_alike(f, good, bad):
         (lambda a: linalg.solve(a, B, assume_a="pos", transposed=True), A, -A),
         (lambda a: linalg.solveh_banded(a, B), BANDS, -BANDS),
         (lambda c: linalg.solve_toeplitz(c, B), A[0], np.array([1.0, 1, 0])),
+        (lambda x: interpolate.CubicSpline(x, B)(1.5), B, B[::-1].copy()),
+        (lambda y: interpolate.PchipInterpolator(B, y)(1.5), B, B * np.nan),
+        (lambda x: interpolate.interpn((x,), B, [1.5]), B, np.array([1.0, 1, 3])),
+        (lambda x: signal.detrend(x), B, B * np.nan),
+        (lambda w: spatial.distance.euclidean(B, 2 * B, w), B, -B),
+        (lambda a: stats.multivariate_normal.logpdf(B, B, a), A, A * np.nan),
+        (lambda x: stats.dirichlet.logpdf(x, B), B / 6, B),
         (lambda a: linalg.inv(a), None, A[:2]),
         (lambda a: linalg.eigvalsh(a, subset_by_index=[1, 5]), None, A),
         (lambda a: linalg.khatri_rao(a, A[:, :1]), None, A),
