@@ -23,7 +23,7 @@ from ...frontend.dispatch.operands import array, exposed
 from ...frontend.scipy.calls import inexact
 from ...frontend.scipy.sparse.arithmetic import compressed
 from ...frontend.scipy.sparse.dense import as_array
-from ...frontend.scipy.sparse.entries import COMPRESSED, Sparse
+from ...frontend.scipy.sparse.entries import COMPRESSED, Sparse, with_data
 from ...frontend.scipy.sparse.graphs import on_numbers
 from ...frontend.scipy.sparse.holding import is_traced
 from ...frontend.scipy.sparse.hooks import gets_holder, wraps
@@ -60,23 +60,24 @@ class LU:
             return np.zeros(b.shape, dtype)
         solve = lambda b: self.factors.solve(b.astype(self.dtype, copy=False), trans)
         is_split = is_complex(b) and self.dtype.kind != "c"
-        return (solve(b.real) + 1j * solve(b.imag) if is_split else solve(b)).astype(
-            dtype, copy=False
-        )
+        x = solve(b.real) + 1j * solve(b.imag) if is_split else solve(b)
+        return x.astype(dtype, copy=False)
 
     def _require_regular(self, matrix: Sparse) -> None:
-        """Rounding hides most zero pivots. Then a typical load is lost in the errors of its own
-        solution, however the rows are scaled."""
-        sizes = scipy.sparse.csc_array(
-            (np.abs(matrix.data), matrix.indices, matrix.indptr), matrix.shape
-        )
-        scale = sizes @ np.ones(matrix.shape[0], sizes.dtype)
-        load = scale * (1 + np.sin(np.arange(len(scale)) ** 1.5 + 1.0))
-        errors = np.finfo(self.dtype).eps * (
-            sizes @ np.abs(self.factors.solve(load.astype(self.dtype)))
-        )
-        if np.any(errors > 0.25 * scale):
-            raise singular_error()
+        """Rounding hides most zero pivots, so look at what the matrix does to typical loads."""
+        sizes = with_data(matrix, np.abs(matrix.data))
+        if self._loses_loads(sizes, np.ones(matrix.shape[0])):
+            # The unknowns may only have very different units.
+            units = 1 / np.maximum.reduceat(sizes.data, sizes.indptr[:-1]).astype(float)
+            if self._loses_loads(sizes, units):
+                raise singular_error()
+
+    def _loses_loads(self, sizes: Sparse, units: np.ndarray) -> bool:
+        """Whether a load drowns in the rounding of its own solution, however rows are scaled."""
+        scale = (sizes @ units)[:, None]
+        loads = scale * (np.sin(np.arange(1, len(scale) + 1)[:, None] ** [1.5, 1.7]) + [1, 0])
+        solutions = self.factors.solve(loads.astype(self.dtype))
+        return bool(np.any(np.finfo(self.dtype).eps * (sizes @ np.abs(solutions)) > scale / 4))
 
 
 def _boxed(x: object) -> np.ndarray:
@@ -131,6 +132,11 @@ class Factors:
         self._parts = [frozen(x) for x in (values, *structure)]
         self._is_complete = options.get("is_complete", True)
         self._factors = factorise(*self._parts, options=tuple(options.items()))
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """What `isinstance` falls back on."""
+        return scipy.sparse.linalg.SuperLU
 
     def solve(self, rhs: Any, trans: str = "N") -> Array:
         rhs, (values, *structure) = live(inexact(as_array(rhs))), self._parts

@@ -23,12 +23,20 @@ from ...frontend.scipy.sparse.hooks import gets_holder
 from ...frontend.standins import intercept
 from .direct import LINALG
 from .implicit import Solver, System, converged, gradients_of_solve
-from .operators import Operator, Parameters, closes_over_traced, is_operator, operator_of
+from .operators import (
+    Operator,
+    Parameters,
+    closes_over_traced,
+    is_operator,
+    is_within_operator,
+    operator_of,
+)
 
 _METHODS = ("cg", "cgs", "bicg", "bicgstab", "gmres", "lgmres", "minres", "qmr", "gcrotmk", "tfqmr")
 _PRECONDITIONERS = ("M", "M1", "M2")
 _TUNING = ("restart", "inner_m", "outer_k", "m", "k")  # options that suit any right side
-_LOOSEST = 1e-5  # the tolerance of a derivative, if the value's is looser or only absolute
+_LOOSEST = 1e-5  # the tolerance of a derivative, if the value's is looser
+_WITHOUT_RTOL = 1e-10  # and if that is only absolute
 
 
 class Operands:
@@ -75,12 +83,10 @@ class _Krylov(System):
             options["M"] = given["M"] if is_turned else _adjoint_if_known(given["M"], b)
         A = scipy.sparse.linalg.aslinearoperator(given["A"])
         if "shift" in given:
-            A = A - scipy.sparse.linalg.aslinearoperator(
-                parameters[-1] * scipy.sparse.eye_array(len(b))
-            )
-        return converged(
-            self.solver, A, b, min(given.get("rtol", _LOOSEST), _LOOSEST) or 1e-10, **options
-        )
+            shift = parameters[-1] * scipy.sparse.eye_array(len(b))
+            A = A - scipy.sparse.linalg.aslinearoperator(shift)
+        rtol = min(given.get("rtol", _LOOSEST), _LOOSEST) or _WITHOUT_RTOL
+        return converged(self.solver, A, b, rtol, **options)
 
     @property
     def _is_short(self) -> bool:
@@ -97,9 +103,13 @@ def _adjoint_if_known(M: Any, b: np.ndarray) -> Any:
     return scipy.sparse.linalg.aslinearoperator(M).H
 
 
-def _run(b: Array, x0: Array, *parameters: Array, system: _Krylov) -> tuple[Array, Array]:
+def _run(
+    b: Array, x0: Array, *parameters: Array, system: _Krylov, must_converge: bool
+) -> tuple[Array, Array]:
     with opaque():
         x, info = system.run(b, x0 if x0.size else None, parameters)
+    if must_converge:
+        _require_converged(info, system.solver)
     return np.array(x, b.dtype), np.int64(info)
 
 
@@ -109,8 +119,10 @@ def _run_vjp(
     y: tuple[Array, Array],
     wanted: Sequence[bool],
     system: _Krylov,
+    must_converge: bool,
 ) -> list[Array | None]:
-    _require_converged(y[1], system.solver)
+    if not must_converge:  # it was recorded before anything asked for its derivative
+        _require_converged(y[1], system.solver)
     by_b, *others = gradients_of_solve(g[0], y[0], inputs[2:], wanted[2:], system, False)
     return [by_b, None, *others]
 
@@ -163,11 +175,12 @@ def _solve(solver: Solver, /, *args: Any, **kwargs: Any) -> tuple[Array, int]:
     inputs = [live(b).reshape(-1).astype(A.dtype), x0, *parameters]
     options = {name: exposed(_constant(x)) for name, x in options.items()}
     if options.get("callback") is not None:  # compiled code could not repeat what it does
-        [exposed(stop_gradient(x), "argument of a callback") for x in inputs]
-    x, info = krylov(*inputs, system=_Krylov(solver, operands, options))
-    if is_differentiated(x):
-        _require_converged(info, solver)
-    return independent(x), int(info) if for_any_example(info != 0) else 0
+        for x in inputs:
+            exposed(stop_gradient(x), "argument of a callback")
+    must_converge = any(is_differentiated(x) or is_within_operator(x) for x in inputs)
+    system = _Krylov(solver, operands, options)
+    x, info = krylov(*inputs, system=system, must_converge=must_converge)
+    return independent(x), 0 if must_converge or not for_any_example(info != 0) else int(info)
 
 
 def _constant(x: Any) -> Any:

@@ -18,7 +18,7 @@ from gradients.scipy import sparse as ops
 
 from ...core.errors import ArgumentError, TracingError
 from ...core.trace import Trace
-from ...core.tracer import NO_ATTRS, Tracer, bind, detached, holds_numbers, is_live, live
+from ...core.tracer import NO_ATTRS, Tracer, bind, detached, holds_numbers, is_live, layers, live
 from ...frontend.dispatch.operands import array
 from ...frontend.scipy.sparse.arithmetic import compressed
 from ...frontend.scipy.sparse.dense import as_array
@@ -139,6 +139,11 @@ class _Recorder(Trace):
             "write matvec in NumPy and SciPy calls, without a branch on the vector; wrap compiled "
             "code in @ad.primitive.",
         )
+
+
+def is_within_operator(x: Any) -> bool:
+    """Whether `x` comes from the vector of a `matvec` that is being recorded."""
+    return any(type(layer.owner) is _Recorder for layer in layers(x))
 
 
 def irregular(size: int, dtype: Any) -> np.ndarray:

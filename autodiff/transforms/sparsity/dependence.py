@@ -13,7 +13,11 @@ import numpy as np
 
 from gradients.arrays import Shape
 
+from ...core.errors import ArgumentError
+
 Nodes = np.ndarray
+
+_MOST_ENTRIES = 1 << 30
 
 
 class Pattern(NamedTuple):
@@ -39,6 +43,12 @@ class _Block(NamedTuple):
 def spans(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """The ranges with these starts and lengths, one after another."""
     ends = np.cumsum(counts)
+    if len(ends) and ends[-1] > _MOST_ENTRIES:
+        raise ArgumentError(
+            f"This derivative is not sparse: its pattern takes {ends[-1]:,} entries to find. A "
+            "sum, a solve, a primitive and a custom gradient link all that passes through them.",
+            "give the solver a LinearOperator of ad.jvp or ad.hvp, or make that sum an unknown.",
+        )
     return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + counts, counts)
 
 
@@ -98,9 +108,8 @@ class Dependence:
         cuts = np.searchsorted(owners, [block.start for block in self._blocks] + [self._count])
         for first, last in zip(np.unique(cuts)[:-1], np.unique(cuts)[1:]):
             own, taken = owners[first:last], members[first:last]
-            keys = (
-                np.repeat(own * width, counts[taken]) + columns[spans(starts[taken], counts[taken])]
-            )
+            keys = columns[spans(starts[taken], counts[taken])]
+            keys += np.repeat(own * width, counts[taken])
             keys.sort()
             nodes, found = np.divmod(keys[np.diff(keys, prepend=-1) != 0], width)
             edges = np.flatnonzero(np.diff(nodes, prepend=-1, append=-1))

@@ -38,8 +38,9 @@ def nodes_of(
     """For each output of a record. The ops that are `overridden` have a user's rule."""
     op = record.op
     rule: Rule = _everything
-    if OPS.get(op.name) is op and op.name not in overridden:
-        rule = RULES.get(op.name, _entry_by_entry if op.kind == "elementwise" else _everything)
+    if op.name not in overridden:
+        rule = _entry_by_entry if op.kind == "elementwise" else _everything
+        rule = RULES.get(op.name, rule) if OPS.get(op.name) is op else rule
     found = rule(graph, record, given)
     return found if type(found) is list else [np.asarray(found)]
 

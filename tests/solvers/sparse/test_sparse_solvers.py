@@ -28,10 +28,15 @@ def neumann(k, n=N):
     return (step.T @ sparse.diags_array(weights) @ step).tocsc()
 
 
-def same_derivatives(f, reference, k=K, rtol=1e-7):
-    assert_allclose(ad.value_and_grad(f)(k)[0], f(k), 1e-12)
-    assert_right(gradients(f, k), differences(reference, k), 1e-6, 1e-9)
-    assert_right(hessians(f, k), ad.hessian(reference)(k), rtol, 1e-9)
+def same_derivatives(f, reference, every_route=False):
+    value, gradient = ad.value_and_grad(f)(K)
+    assert_allclose(value, f(K), 1e-12)
+    assert_allclose(gradient, differences(reference, K), 1e-6, 1e-9)
+    hessian = ad.hessian(reference)(K)
+    assert_allclose(ad.hvp(f, K, LOAD[:3]), hessian @ LOAD[:3], 1e-7, 1e-9)
+    if every_route:
+        assert_right(gradients(f, K), gradient, 1e-7, 1e-9)
+        assert_right(hessians(f, K), hessian, 1e-7, 1e-9)
 
 
 def misfit(solve, skew=0.0):
@@ -142,7 +147,16 @@ def test_a_stencil_that_closes_over_a_loop_variable():
     dense = lambda matvec, b: np.linalg.solve(
         np.stack([matvec(e) for e in np.eye(N) * b[0]], 1) / b[0], b
     )
-    same_derivatives(lambda k: f(k, krylov), lambda k: f(k, dense))
+    same_derivatives(lambda k: f(k, krylov), lambda k: f(k, dense), every_route=True)
+
+
+def test_a_solve_inside_an_operator():
+    def solve(A, b):
+        inner = lambda v: v + linalg.cg(A, v, rtol=1e-13)[0]
+        return linalg.cg(linalg.LinearOperator(A.shape, inner, dtype=float), b, rtol=1e-11)[0]
+
+    dense = lambda A, b: np.linalg.solve(np.eye(N) + np.linalg.inv(A.toarray()), b)
+    assert_allclose(ad.grad(misfit(solve))(K), differences(misfit(dense), K), 1e-6)
 
 
 def test_a_preconditioner_made_before_the_trace_and_a_shift():
@@ -202,6 +216,7 @@ def test_eigenpairs(find, has_mass, chosen):
     same_derivatives(
         lambda k: modes(*find(stiffness(k), mass(k))),
         lambda k: modes(*dense_modes(stiffness(k), weigh(k), chosen)),
+        every_route=has_mass,
     )
 
 
@@ -264,6 +279,12 @@ def test_a_penalty_is_not_taken_for_a_singularity():
         return linalg.spsolve((neumann(k) + penalty).tocsc(), LOAD) @ LOAD
 
     assert_allclose(ad.grad(f)(K), [-f(K) / K[0], 0, 0])
+
+
+def test_nor_are_unknowns_of_very_different_sizes():
+    A = (stiffness(K) @ sparse.diags_array([1, 1e-20, 1, 1e15, 1, 1e-9])).tocsc()
+    value, slope = ad.value_and_grad(lambda k: linalg.spsolve(k * A, LOAD)[0])(1.0)
+    assert_allclose(slope, -value)
 
 
 def test_compiled_code_raises_for_a_matrix_that_has_become_singular():

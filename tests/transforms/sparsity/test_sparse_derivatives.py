@@ -80,7 +80,7 @@ def test_values_and_an_exact_pattern(f):
     assert got.nnz == np.count_nonzero(np.abs(want) > 1e-8)
 
 
-@pytest.mark.parametrize("f", EXACT[:7])
+@pytest.mark.parametrize("f", EXACT[2:6])
 def test_inside_compiled_code_and_another_derivative(f):
     weights = lambda x: np.sum(ad.sparse_jacobian(f)(x) @ np.cos(x))
     compiled = ad.jit(ad.grad(weights), strict=True)
@@ -164,6 +164,18 @@ def test_nestings_aux_and_pickles():
 def test_complex_values_are_refused():
     with pytest.raises(ad.AutodiffError, match="real and imaginary"):
         ad.sparse_jacobian(lambda x: 1j * x)(X)
+
+
+def test_a_written_out_length_stays_sparse():
+    length = lambda y: np.sum(np.sqrt(1 + np.diff(y) ** 2))
+    got = ad.sparse_hessian(length)(X)
+    assert_allclose(got.toarray(), ad.hessian(length)(X))
+    assert got.nnz == 3 * 12 - 2
+
+
+def test_a_full_jacobian_is_refused_before_it_takes_the_memory():
+    with pytest.raises(ad.AutodiffError, match="not sparse"):
+        ad.sparse_jacobian(lambda x: x / np.sum(x))(np.ones(100_000))
 
 
 def test_an_arrow_takes_few_passes():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 from scipy.sparse import issparse
 
 from gradients.arrays import Array, Shape
@@ -94,23 +95,25 @@ def _in_place(scale: Callable[[Any], Any]) -> Callable[[Sparse, Any], Any]:
     return update
 
 
-_UNHOOKED = ("_spbase", "_lil_base", "_dok_base")
-mixed_method("__imul__", unless=_UNHOOKED)(_in_place(lambda factor: factor))
-mixed_method("__itruediv__", unless=_UNHOOKED)(_in_place(lambda divisor: 1.0 / divisor))
+mixed_method("__imul__", unless=("_spbase",))(_in_place(lambda factor: factor))
+mixed_method("__itruediv__", unless=("_spbase",))(_in_place(lambda divisor: 1.0 / divisor))
+# Some formats have operators of their own. Those of the base class lead to the methods here.
+for _name in ("__add__", "__radd__", "__truediv__"):
+    mixed_method(_name, unless=("_spbase",))(vars(scipy.sparse._base._spbase)[_name])
 
 
-def _sum(a: Sparse, b: Sparse, sign: Callable[[Array], Array]) -> Sparse:
+def _sum(a: Sparse, b: Sparse, subtracts: bool) -> Sparse:
     first, second = entries_of(a), entries_of(b)
     with opaque():
-        pattern = ones(first.numbers) + ones(second.numbers)
+        left, right = ones(first.numbers), ones(second.numbers)
+        pattern = left - -right if subtracts else left + right
     (i, j, x), (k, m, y) = first.triplets(), second.triplets()
-    return built(placed(pattern, joined([i, k]), joined([j, m]), joined([x, sign(y)]), True))
+    values = joined([x, -y if subtracts else y])
+    return built(placed(pattern, joined([i, k]), joined([j, m]), values, True))
 
 
-mixed_method("_add_sparse")(lambda self, other: _sum(self, other, lambda y: y))
-mixed_method("_sub_sparse")(
-    lambda self, other: _sum(self.tocsr() if self.format in BY_ITEM else self, other, np.negative)
-)
+mixed_method("_add_sparse")(lambda self, other: _sum(self, other, subtracts=False))
+mixed_method("_sub_sparse")(lambda self, other: _sum(self, other, subtracts=True))
 
 
 def _with_dense(combine: Callable[[Array, Array], Array]) -> Callable[[Sparse, Any], Any]:

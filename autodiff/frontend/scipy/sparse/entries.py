@@ -3,7 +3,8 @@
 import bisect
 import copy
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,20 +37,23 @@ class Entries:
     def values(self) -> Array:
         if len(self._parts) == 1:
             return self._parts[0]
-        runs = itertools.groupby(self._parts, lambda part: part.ndim)
-        whole = joined([x for ndim, run in runs for x in (run if ndim else [array(list(run))])])
-        if not self.is_paused:
-            self._parts, self._ends = [whole], self._ends[-1:]
+        with self.resumed():
+            runs = itertools.groupby(self._parts, lambda part: part.ndim)
+            whole = joined([x for ndim, run in runs for x in (run if ndim else [array([*run])])])
+        self._parts, self._ends = [whole], self._ends[-1:]
         return whole
 
     @property
     def is_live(self) -> bool:
         return any(map(is_live, reversed(self._parts)))
 
-    @property
-    def is_paused(self) -> bool:
-        """Whether a trace that may go on would miss what is computed from the values now."""
-        return not all(layer.owner.active for part in self._parts for layer in layers(part))
+    @contextmanager
+    def resumed(self) -> Iterator[None]:
+        """For rearranging the values in place, which a paused trace must not miss."""
+        with ExitStack() as stack:
+            for trace in {layer.owner for part in self._parts for layer in layers(part)}:
+                stack.enter_context(trace.switched(True))
+            yield
 
     def append(self, values: Array) -> int:
         """Add a scalar or a vector in constant time, and give the number before its first."""
@@ -94,10 +98,8 @@ class Entries:
         if getattr(numbers, "has_canonical_format", True):
             return self
         with opaque():
-            if (
-                numbers.format in COMPRESSED
-                and (tidy := numbers.sorted_indices()).has_canonical_format
-            ):
+            tidy = numbers.sorted_indices() if numbers.format in COMPRESSED else numbers
+            if tidy.has_canonical_format:
                 return self.at(tidy)
             pattern = ones(numbers).copy()
             pattern.sum_duplicates()

@@ -13,7 +13,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 import optree
-import scipy.sparse
 
 from gradients.arrays import Array
 from gradients.steps import stop_gradient
@@ -40,12 +39,10 @@ from .entries import (
 F = TypeVar("F", bound=Callable[..., Any])
 
 METHODS: dict[str, Callable[..., Any]] = {}
-_BASE = scipy.sparse._base._spbase
 _STORAGE = ("indices", "indptr", "coords", "row", "col", "offsets", "rows")
 _FACTS = ("_shape", "blocksize", "has_sorted_indices", "has_canonical_format")
 # SciPy's own code for these only calls methods that are registered.
 _INHERITED = {"conj", "getH", "get_shape", "getformat", "getmaxprint", "asfptype", "trace"}
-_OPERATORS = ("__add__", "__radd__", "__truediv__")
 _WRITERS = ("resize", "set_shape", "update", "clear", "pop", "popitem", "setdefault")
 _NUMBERS = {int, float, np.int32, np.int64, np.float64}
 _COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
@@ -94,9 +91,8 @@ def stored(matrix: Sparse) -> Entries:
     """The entries of a matrix that has `data`, with the values in the order of its storage."""
     if not is_holder(matrix) or matrix._is_stored:
         return entries_of(matrix)
-    if matrix._entries.is_paused:
-        return _in_order(matrix._entries)
-    return hold(matrix, matrix._entries)._entries
+    with matrix._entries.resumed():
+        return hold(matrix, matrix._entries)._entries
 
 
 def _in_order(entries: Entries, shares: bool = False) -> Entries:
@@ -195,13 +191,14 @@ def _forwarded(name: str) -> property:
         found = entries(matrix)
         found.numbers = copy.copy(found.numbers)
         setattr(found.numbers, name, optree.tree_map(exposed, value))
+        require_matrix(found.numbers)
 
     return property(lambda matrix: getattr(entries(matrix).numbers, name), assign)
 
 
 def _unsupported(matrix: Sparse, name: str) -> NoGradientError:
     return NoGradientError(
-        f"{type(matrix).__name__}.{name} does not support traced entries.",
+        f"{type(matrix).__name__}.{name.strip('_')} does not support traced entries.",
         "compute it from matrix.tocoo(), with its .data, .row and .col; or use "
         "ad.stop_gradient(matrix) if no derivative is wanted.",
     )
@@ -235,7 +232,6 @@ def _writing(name: str, run: Callable[..., Any]) -> Callable[..., Any]:
 
 def _members(cls: Any) -> dict[str, Any]:
     members: dict[str, Any] = {name: _forwarded(name) for name in (*_STORAGE, *_FACTS)}
-    members |= {name: vars(_BASE)[name] for name in _OPERATORS}
     for name in dir(cls):
         owner = next(base for base in cls.__mro__ if name in vars(base))
         member = getattr(cls, name)
@@ -243,7 +239,7 @@ def _members(cls: Any) -> dict[str, Any]:
             continue
         if name in METHODS:
             members[name] = METHODS[name]
-        elif name in (*_CONSTANT, "__round__"):
+        elif name in (*_CONSTANT, "__round__", "_divide_sparse"):
             members[name] = _on_numbers(name, _calling(name))
         elif callable(member) and not name.startswith("_") and name not in _INHERITED:
             members[name] = (_writing if name in _WRITERS else _on_numbers)(name, _calling(name))

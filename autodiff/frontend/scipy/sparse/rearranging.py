@@ -1,6 +1,6 @@
 """Formats, transposes, subscripts and assignments."""
 
-import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -32,10 +32,11 @@ def _in_format(format: str, self: Sparse, *args: Any, **options: Any) -> Sparse:
     return built(converted(entries_of(self), format, **blocksize))
 
 
-for _format in FORMATS:
-    METHODS[f"to{_format}"] = functools.partialmethod(  # type: ignore[assignment]
-        lambda self, format, *args, **options: _in_format(format, self, *args, **options), _format
-    )
+def _converter(format: str) -> Callable[..., Sparse]:
+    return lambda self, *args, **options: _in_format(format, self, *args, **options)
+
+
+METHODS.update({f"to{format}": _converter(format) for format in FORMATS})
 
 
 @method()
@@ -78,8 +79,9 @@ def _column(self: Sparse, j: int) -> Sparse:
 
 @method("sum_duplicates")
 def _tidy(self: Sparse) -> None:
-    if (summed := entries_of(self).summed()) is not entries_of(self):
-        hold(self, summed)
+    if not getattr(self, "has_canonical_format", True):
+        with entries_of(self).resumed():
+            hold(self, entries_of(self).summed())
 
 
 @method()
@@ -90,7 +92,8 @@ def sorted_indices(self: Sparse) -> Sparse:
 @method()
 def sort_indices(self: Sparse) -> None:
     if not self.has_sorted_indices:
-        hold(self, entries_of(self).moved(lambda numbers: numbers.sorted_indices()))
+        with entries_of(self).resumed():
+            hold(self, entries_of(self).moved(lambda numbers: numbers.sorted_indices()))
 
 
 @method()

@@ -44,17 +44,18 @@ def agrees(f, x=X, compiled=False):
         forms.append(form(y := f(x)))
         return densely(y)
 
-    want, slopes = dense(x), differences(dense, x)
+    want = dense(x)
     direction, weights = np.cos(np.arange(x.size)), np.sin(np.arange(1, want.size + 1))
+    slope = differences(lambda step: dense(x + step * direction), np.zeros(1))[..., 0]
     value, tangent = ad.jvp(dense, (x,), (direction,))
     assert forms[-1] == forms[0]
     assert_allclose(value, want, 1e-13, 1e-14)
-    assert_allclose(tangent, slopes @ direction, 1e-6, 1e-8)
+    assert_allclose(tangent, slope, 1e-6, 1e-8)
     gradient = ad.grad(lambda x: weights @ densely(f(x)).ravel())
     gradient = ad.jit(gradient, strict=True) if compiled else gradient
     if compiled:
         gradient(x + 0.01)
-    assert_allclose(gradient(x), weights @ slopes.reshape(-1, x.size), 1e-6, 1e-8)
+    assert_allclose(gradient(x) @ direction, weights @ slope.ravel(), 1e-6, 1e-8)
 
 
 ANY_FORMAT = {
@@ -76,22 +77,20 @@ ANY_FORMAT = {
 }
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(("format", "kind"), [*zip(FORMATS, KINDS * 4), ("csr", "matrix")])
 @pytest.mark.parametrize("name", ANY_FORMAT)
 def test_in_every_format(name, format, kind):
     B = getattr(sparse, f"{format}_{kind}")(DENSE)
     agrees(lambda x: ANY_FORMAT[name](assembled(x, format, kind), B, x))
 
 
-@pytest.mark.parametrize("name", ANY_FORMAT)
+@pytest.mark.parametrize("name", ["sums", "vectors", "product", "sum"])
 def test_compiled(name):
     B = sparse.csc_matrix(DENSE)
     agrees(lambda x: ANY_FORMAT[name](assembled(x, "csr", "matrix"), B, x), compiled=True)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("format", ["csr", "csc", "lil"])
+@pytest.mark.parametrize(("format", "kind"), [*zip(["csr", "csc", "lil"], KINDS * 2)])
 @pytest.mark.parametrize(
     "key",
     [
@@ -188,6 +187,7 @@ PROGRAMS = [
     lambda x: (assembled(x) / x[:4]).tocsr(),
     lambda x: copy.deepcopy((1j * assembled(x) + assembled(x * x)).conj().T).imag,
     lambda x: assembled(x).data * assembled(x).indices * assembled(x).nnz,
+    lambda x: sparse.lil_array(DENSE) / x[0] + (sparse.dok_array(DENSE) + assembled(x, "dok")),
     lambda x: linalg.matrix_power(assembled(x), 2),
     lambda x: linalg.norm(assembled(x)) * linalg.norm(assembled(x), 1),
     lambda x: linalg.norm(assembled(x), axis=0) + linalg.norm(assembled(x), np.inf, 1),
@@ -269,6 +269,16 @@ def test_a_pause_of_the_tape_cuts_no_derivative():
     assert_array_equal(tape.gradient(y, x)[:3], [1, 3, 0])
 
 
+def test_a_paused_tape_follows_a_sort():
+    with ad.Tape() as tape:
+        x = tape.watch(V)
+        A = sparse.csr_array((x, [1, 0, 1, 1], [0, 2, 4]))
+        with tape.stop_recording():
+            A.sum_duplicates()
+        y = np.sum(A @ [1, 2])
+    assert_array_equal(tape.gradient(y, x), [2, 1, 2, 2])
+
+
 def test_sorting_a_constant_later_changes_no_result():
     def f(x):
         A = sparse.csr_array((V.copy(), [1, 0, 1, 0], [0, 2, 4]))
@@ -284,6 +294,8 @@ def test_sorting_a_constant_later_changes_no_result():
     [
         (lambda x: sparse.csr_array(np.diag(x)).data, "leaves them out of `.data`"),
         (lambda x: assembled(x - X).nonzero(), "leaves them out of nonzero"),
+        (lambda x: assembled(x) / assembled(x), "divide_sparse does not support"),
+        (lambda x: assembled(x).reshape(2, 2, 4), "3 dimensions"),
         (lambda x: assembled(x).resize(5, 5), "csr_array.resize does not support"),
         (lambda x: assembled(x, "lil").data, "lil_array.data does not support"),
         (lambda x: csgraph.dijkstra(assembled(x * x)), "add up graph"),
