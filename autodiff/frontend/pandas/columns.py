@@ -14,6 +14,7 @@ from ...core.trace import opaque
 Plain: TypeAlias = Any  # a Series or a DataFrame
 PLAIN = (pd.Series, pd.DataFrame)
 FLOAT = np.dtype(float)
+IS_PANDAS_2 = pd.__version__.startswith("2.")
 
 
 class Block(NamedTuple):

@@ -17,6 +17,7 @@ from .columns import Block, dtypes_of, not_traced, numeric_dtype, quietly
 from .numbering import moved
 from .reductions import axis_number
 from .signatures import by_name, computed
+from .statistics import replaced
 from .tables import (
     PROPERTIES,
     assembled,
@@ -142,7 +143,7 @@ def clip(
         return plain(table, "").clip(plain(lower, ""), plain(upper, ""), axis=axis)
     if not _is_all_floats(table):
         raise not_traced("`clip` of integers", "convert the table with .astype(float).")
-    quietly(blank(table).clip, blank(lower), blank(upper), axis=axis)  # for its errors
+    template = quietly(blank(table).clip, blank(lower), blank(upper), axis=axis)
     bounds = []
     for bound, no_bound in ((lower, -np.inf), (upper, np.inf)):
         along = 1 if axis is None else axis
@@ -151,7 +152,8 @@ def clip(
     low, high = bounds
     if not low.shape and not high.shape:  # pandas puts two numbers in order
         low, high = np.minimum(low, high), np.maximum(low, high)
-    return like(blank(table), np.clip(numbers(table), low, high))
+    lacks_bound = template.isna().to_numpy()  # where a bound has no such label
+    return like(template, replaced(np.clip(numbers(table), low, high), lacks_bound, np.nan))
 
 
 @method()

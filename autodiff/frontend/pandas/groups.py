@@ -11,7 +11,7 @@ from gradients.arithmetic import length
 from gradients.arrays import Array, filled
 from gradients.indexing import ARRAY, scatter_add
 
-from .columns import Block, not_traced, quietly
+from .columns import IS_PANDAS_2, Block, not_traced, quietly
 from .numbering import moved, taken
 from .ranges import Ranges, by_row
 from .rearranging import with_plain_keys
@@ -188,9 +188,12 @@ class Grouped:
         return self._values() - self.shift(periods)
 
     def pct_change(self, periods: int = 1) -> Any:
+        if IS_PANDAS_2 and np.any(np.isnan(numbers(self._values()))):
+            raise not_traced("`pct_change` of groups with gaps", "fill them first, with ffill.")
         return self._values() / self.shift(periods) - 1
 
     def transform(self, func: Any, *args: Any, **kwargs: Any) -> Any:
+        func = _by_its_name(func)
         if func in _STATISTICS or func in _SCANS:
             return self._statistic(func, func in _STATISTICS, *args, **kwargs)
         if not callable(func) or self._values().ndim != 1:
@@ -227,9 +230,11 @@ class Grouped:
     def apply(self, func: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(func, str):
             return getattr(self, func)(*args, **kwargs)
+        func = pd.core.common.is_builtin_func(func) if IS_PANDAS_2 else func
         return self._each("apply", func, args, kwargs)
 
     def agg(self, func: Any = None, *args: Any, **kwargs: Any) -> Any:
+        func = _by_its_name(func)
         if isinstance(func, str):
             return getattr(self, func)(*args, **kwargs)
         if callable(func):
@@ -254,6 +259,11 @@ class Grouped:
         return moved("`agg`", put_together, columns)
 
     aggregate = agg
+
+
+def _by_its_name(func: Any) -> Any:
+    """pandas 2 takes `sum`, `np.std` and their kin for its own methods."""
+    return (IS_PANDAS_2 and callable(func) and pd.core.common.get_cython_func(func)) or func
 
 
 def _harmless(x: Any) -> Any:

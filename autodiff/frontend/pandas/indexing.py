@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .columns import PLAIN, quietly
+from .columns import IS_PANDAS_2, PLAIN, quietly
 from .numbering import moved
 from .tables import (
     PROPERTIES,
@@ -59,7 +59,7 @@ def edited(table: Any, what: str, edit: Callable[..., Any], *values: Any) -> Non
     """Let `edit(table, *values)` change the table in place."""
 
     def on_copy(x: Any, *others: Any) -> Any:
-        x = x.copy()
+        x = x.copy(deep=IS_PANDAS_2)  # `groupby` knows a column as its key by shared memory
         edit(x, *others)
         return x
 
@@ -112,7 +112,7 @@ def insert(table: Any, loc: int, column: Hashable, value: Any, **options: Any) -
 
 @method()
 def assign(table: Any, /, **columns: Any) -> Any:
-    result = table.copy()
+    result = table.copy(deep=IS_PANDAS_2)
     for name, value in columns.items():
         setitem(result, name, value(result) if callable(value) else value)
     return result

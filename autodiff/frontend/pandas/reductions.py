@@ -11,11 +11,13 @@ from gradients.arrays import Array
 
 from . import statistics
 from .arithmetic import aligned
-from .columns import PLAIN, dtypes_of, not_traced, quietly
+from .columns import IS_PANDAS_2, PLAIN, dtypes_of, not_traced, quietly
 from .numbering import moved
 from .signatures import accepted, by_name, computed
 from .statistics import replaced, without_nan
 from .tables import METHODS, blank, like, method, numbers, plain
+
+_FILL = "pad" if IS_PANDAS_2 else None
 
 
 def axis_number(axis: Any) -> int:
@@ -125,9 +127,11 @@ def diff(table: Any, periods: int = 1, axis: Any = 0) -> Any:
 
 
 @method()
-def pct_change(table: Any, periods: int = 1, fill_method: Any = None, axis: Any = 0) -> Any:
+def pct_change(table: Any, periods: int = 1, fill_method: Any = _FILL, axis: Any = 0) -> Any:
     if fill_method is not None:
-        raise not_traced("`pct_change(fill_method=...)`", "fill the gaps first, with ffill.")
+        table = (
+            table.ffill(axis=axis) if fill_method in ("pad", "ffill") else table.bfill(axis=axis)
+        )
     return table / table.shift(periods, axis=axis) - 1
 
 

@@ -10,14 +10,14 @@ from .tables import METHODS, F, blank, plain
 
 
 @functools.cache
-def _parameters(function: Callable[..., Any]) -> list[str]:
+def parameters(function: Callable[..., Any]) -> list[str]:
     listed = inspect.signature(function).parameters.values()
     return [p.name for p in listed if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
 
 
 def by_name(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """The arguments that were given to that method of a plain object."""
-    names = _parameters(getattr(type(owner), name))[1:]
+    names = parameters(getattr(type(owner), name))[1:]
     if len(args) > len(names) or kwargs.keys() & names[: len(args)]:
         raise TypeError(f"{name}() got too many arguments")
     return {**dict(zip(names, args)), **kwargs}
@@ -25,7 +25,7 @@ def by_name(owner: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]
 
 def accepted(function: Callable[..., Any], name: str, given: dict[str, Any]) -> dict[str, Any]:
     """Those that `function` takes. Any other is refused, unless it is None."""
-    known = _parameters(function)
+    known = parameters(function)
     for key, value in given.items():
         if key not in known and value is not None:
             raise not_traced(f"`{name}({key}=...)`", f"leave out `{key}`.")

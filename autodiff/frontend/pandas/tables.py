@@ -144,7 +144,12 @@ def method(*names: str) -> Callable[[F], F]:
 def call_method(name: str, table: Any, /, *args: Any, **kwargs: Any) -> Any:
     is_in_place = kwargs.pop("inplace", False)
     if name in METHODS:
-        result = METHODS[name](table, *args, **kwargs)
+        try:
+            result = METHODS[name](table, *args, **kwargs)
+        except TypeError as error:
+            if error.__traceback__ is None or error.__traceback__.tb_next is not None:
+                raise
+            raise not_traced(f"`{name}` with these arguments") from error
     else:
         copy, args, kwargs = plain((table, args, kwargs), f"`{name}`")
         result = getattr(copy, name)(*args, **kwargs, **({"inplace": True} if is_in_place else {}))
@@ -212,6 +217,8 @@ def numbers(x: Any, positions: Sequence[int] | None = None) -> Array:
     if not is_table(x):
         return array(x)
     shell = blank(x)
+    if shell.ndim == 1:
+        return detached(x._blocks[0].values) if blocks_of(x) else _constant_numbers(shell)
     wanted = np.arange(width(shell)) if positions is None else np.array(positions, int)
     parts, rest = [], np.ones(width(shell), bool)
     for at, values in blocks_of(x):
@@ -220,8 +227,6 @@ def numbers(x: Any, positions: Sequence[int] | None = None) -> Array:
             parts.append(Block(at[places], columns_of(values, places)))
     if (others := np.sort(wanted[rest[wanted]])).size or not parts:
         parts.append(Block(others, _constant_numbers(part(shell, others))))
-    if shell.ndim == 1:
-        return detached(parts[0].values) if blocks_of(x) else parts[0].values
     joined = np.concatenate([p.values for p in parts], 1) if parts[1:] else parts[0].values
     order = np.concatenate([p.positions for p in parts])
     places = np.argsort(order)[np.searchsorted(np.sort(order), wanted)]

@@ -14,22 +14,25 @@ from typing import Any
 import numpy as np
 
 from ...core import trace
-from ...core.tracer import is_batched
+from ...core.tracer import is_batched, is_live
 from ..dispatch.operands import array
 from ..standins import intercept
 from .columns import PLAIN, not_traced
 from .indexing import getitem, setitem
 from .members import update_in_place
 from .numbering import moved
-from .signatures import by_name
-from .tables import Table, become, blocks_of, call_method, holds_traced, plain
+from .signatures import parameters
+from .tables import Table, become, blocks_of, call_method, plain, substituted
 
 Original = Callable[..., Any]
 _LAZY = (collections.abc.Iterator, collections.abc.ValuesView, collections.deque)
 
 
 def _is_needed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    return holds_traced(args) or holds_traced(kwargs)
+    """Buffers of constants are not enough: pandas is given their plain arrays."""
+    found: list[Any] = []
+    substituted((args, kwargs), found.append, found.append)
+    return any(isinstance(x, Table) or is_live(x) for x in found)
 
 
 def _may_be_needed(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -69,11 +72,12 @@ def _on_table(table: Any, action: Callable[..., Any], *args: Any, **kwargs: Any)
 
 
 def _construct(original: Original, table: Any, /, *args: Any, **kwargs: Any) -> None:
-    given = {key: _listed(x) for key, x in by_name(table, "__init__", args, kwargs).items()}
+    named = {**dict(zip(parameters(original)[1:], args)), **kwargs}
+    given = {key: _listed(x) for key, x in named.items()}
     data = given.pop("data", None)
     given = plain(given, "A traced float as a label")
-    if not holds_traced(data):
-        return original(table, data, **given)
+    if not _is_needed((data,), {}):
+        return original(table, plain(data, ""), **given)
     if type(table) not in PLAIN:
         raise not_traced(f"A {type(table).__name__}", "use a Series or a DataFrame.")
     dtype = given.pop("dtype", None)

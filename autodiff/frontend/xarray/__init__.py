@@ -44,7 +44,7 @@ def tracers_in(x: Any) -> Sequence[Array]:
 
 
 def unlabelled(x: Any) -> Array:
-    return x.data
+    return _kept(x.data)
 
 
 def split(x: Any) -> tuple[list[Array], Any]:
