@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import optree
 from numpy import ndarray
 
-from gradients.arrays import Array, Traced
+from gradients.arrays import Array, Traced, shape_of
 
 from .errors import ArgumentError
 from .labelled import FrontEnd, front_ends
@@ -57,7 +57,7 @@ class _Labels:
 
     def around(self, leaves: Sequence[Any]) -> Any:
         """A Jacobian, an example of a batch and another framework's array stay bare."""
-        shapes = tuple(x.shape if isinstance(x, ndarray | Traced) else None for x in leaves)
+        shapes = tuple(shape_of(x) if isinstance(x, ndarray | Traced) else None for x in leaves)
         if shapes == self.shapes:
             return self.front_end.joined(self.template, leaves)
         if self.shapes != (self.template.shape,):
