@@ -1,4 +1,4 @@
-# Each target installs what it needs into $(VENV). Only Python 3.11+ and make are assumed.
+# Each target installs what it needs into $(VENV). Only Python 3.11 to 3.14 and make are assumed.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -7,14 +7,23 @@ BIN := $(VENV)/bin
 CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: *\(1[23]\)\..*/\1/p')
 CUPY := $(if $(CUDA),$(VENV)/extra-cuda$(CUDA))
 
-.PHONY: demo test lint bench bench-gpu check-gpu sanitize gpu
+.PHONY: demo test test-pythons lint bench bench-gpu check-gpu sanitize gpu
 .NOTPARALLEL:
 
 demo: $(VENV)/extra-examples $(CUPY)
 	$(BIN)/python examples/digits.py
 
 test: $(VENV)/extra-test $(CUPY)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal $(TESTS)
+
+# The suite on each supported Python. One that is not on the PATH comes from conda-forge.
+PYTHONS ?= 3.11 3.12 3.13 3.14
+test-pythons: $(PYTHONS:%=test-python%)
+
+test-python%:
+	python$* -V >/dev/null 2>&1 || test -d $(VENV)-conda$* || \
+	micromamba create -q -y -p $(CURDIR)/$(VENV)-conda$* -c conda-forge python=$*
+	PATH="$(CURDIR)/$(VENV)-conda$*/bin:$$PATH" $(MAKE) test PYTHON=python$* VENV=$(VENV)$*
 
 lint: $(VENV)/extra-lint
 	$(BIN)/ruff check .

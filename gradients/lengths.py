@@ -24,7 +24,7 @@ def _absolute_slope(x: Array) -> Array:
 def _absolute_vjp(g: Array, x: Array) -> Array:
     d = g * _absolute_slope(x)
     # A real kink is straight on both sides: with a constant weight it hides no curvature.
-    if isinstance(x, Traced) and (is_complex(x) or Traced.is_differentiated(g)):
+    if Traced.is_differentiated(x) and (is_complex(x) or Traced.is_differentiated(g)):
         return kinked_gradient(d, x, x == 0)
     return d
 

@@ -249,3 +249,8 @@ def constant(name: str, impl: Formula, batch: Formula | None = None, ufunc: Any 
     if batch is None and isinstance(ufunc or impl, np.ufunc):
         batch = broadcasting()
     return _define(Op(name, impl, "constant", batch=batch, ufunc=ufunc))
+
+
+def named(*names: str) -> frozenset[Op]:
+    """The ops with these names. A misspelt one raises."""
+    return frozenset(OPS[name] for name in names)

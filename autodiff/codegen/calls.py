@@ -9,16 +9,16 @@ import numpy as np
 from gradients import donation
 from gradients.arrays import Array, shape_of
 
+from .backend import Backend, Slots
 from .memory import ARENA, Memory, is_whole
 from .passes.checks import OffPath
 from .values import Value
 
-Slots = list[Any]
 Reader = Callable[[Slots], Any]
 _NUMBERS = (bool, int, float, complex)
 
 
-def reader(x: Value, form: type | None, memory: Memory, backend: Any) -> Reader:
+def reader(x: Value, form: type | None, memory: Memory, backend: Backend) -> Reader:
     """Gives `x` as the type `form`. An array is no copy."""
     slot, offset = memory.address(x.base, x.layout.offset)
     read: Reader = operator.itemgetter(slot)
@@ -37,7 +37,9 @@ def _scalar(x: Any) -> Any:
     return x[()] if type(x) is np.ndarray else x
 
 
-def result_reader(x: Value, form: type, memory: Memory, backend: Any, taken: set[Value]) -> Reader:
+def result_reader(
+    x: Value, form: type, memory: Memory, backend: Backend, taken: set[Value]
+) -> Reader:
     """Gives an output that shares no memory. `taken` holds the arrays already given away."""
     read, owner = reader(x, form, memory, backend), memory.owner(x.base)
     if not hasattr(form, "flags") or issubclass(form, np.generic):
@@ -49,7 +51,7 @@ def result_reader(x: Value, form: type, memory: Memory, backend: Any, taken: set
     return lambda slots: read(slots).copy()
 
 
-def call_step(value: Value, memory: Memory, backend: Any) -> Callable[[Slots], None]:
+def call_step(value: Value, memory: Memory, backend: Backend) -> Callable[[Slots], None]:
     function, shape, dtype = value.attr.function, value.shape, value.dtype
     readers = [reader(x, form, memory, backend) for x, form in zip(value.args, value.attr.forms)]
     slot = memory.address(value, 0).slot

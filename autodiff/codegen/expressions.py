@@ -13,12 +13,14 @@ map      operands   the function's name
 
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from .kernels import Kernel
 from .values import BOOL
+
+ExprKind = Literal["axis", "wrap", "clamp", "inside", "load", "scatter", "number", "map"]
 
 POSITION = np.dtype(np.int64)
 
@@ -26,7 +28,9 @@ POSITION = np.dtype(np.int64)
 class Expr:
     __slots__ = ("args", "attr", "axes", "dtype", "kind")
 
-    def __init__(self, kind: str, args: tuple["Expr", ...], attr: Any, dtype: np.dtype) -> None:
+    def __init__(
+        self, kind: ExprKind, args: tuple["Expr", ...], attr: Any, dtype: np.dtype
+    ) -> None:
         self.kind, self.args, self.attr, self.dtype = kind, args, attr, dtype
         self.axes: frozenset[int] = frozenset([attr] if kind == "axis" else ())
         self.axes = self.axes.union(*(arg.axes for arg in args))
@@ -121,7 +125,7 @@ class Loops:
         pieces = itertools.pairwise([span.start, *cuts, span.stop])
         return [segment for piece in pieces for segment in self.segments(axis, range(*piece))]
 
-    def _expr(self, kind: str, args: tuple[Expr, ...], attr: Any, dtype: np.dtype) -> Expr:
+    def _expr(self, kind: ExprKind, args: tuple[Expr, ...], attr: Any, dtype: np.dtype) -> Expr:
         key = (kind, args, attr, dtype)
         if key not in self._shared:
             self._shared[key] = Expr(*key)
@@ -153,6 +157,7 @@ class Loops:
             return self._at(args[0], (*point[:axis], rolled, *point[axis + 1 :]))
         if kind == "pad":
             return self._padded(args, [_moved(i, 1, -at) for i, at in zip(point, attr)], point)
+        assert kind == "map" or kind == "scatter"
         operands = tuple(self._at(arg, point) for arg in args)
         return operands[0] if attr == "copy" else self._expr(kind, operands, attr, dtype)
 
@@ -181,7 +186,7 @@ class Loops:
             )
         return result
 
-    def _limited(self, kind: str, index: Index, n: int) -> Expr:
+    def _limited(self, kind: ExprKind, index: Index, n: int) -> Expr:
         assert index.position is not None
         dtype = BOOL if kind == "inside" else POSITION
         return self._expr(kind, (index.position,), (index.step, index.start, n), dtype)

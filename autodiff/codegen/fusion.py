@@ -13,11 +13,11 @@ from gradients.arrays import Shape
 
 from .layouts import axis_map, dense, squeezed
 from .passes.elementwise import ON_FLOATS
-from .values import Value
+from .values import Kind, Value
 
-_INLINABLE = ("map", "roll", "pad", "gather")
-_UNFUSED = ("call", "matmul", "routine")
-_FROM_OUTSIDE = ("input", "constant", "number", "view")
+_INLINABLE: tuple[Kind, ...] = ("map", "roll", "pad", "gather")
+_UNFUSED: tuple[Kind, ...] = ("call", "matmul", "routine")
+_FROM_OUTSIDE: tuple[Kind, ...] = ("input", "constant", "number", "view")
 
 # Costs are in simple instructions. Kernels are capped, since LLVM's time grows faster than they do.
 _DEAR = ON_FLOATS - {

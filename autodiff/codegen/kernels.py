@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gradients.arrays import Shape
 
 from .fusion import Fused, Group, fuse, source_of
 from .layouts import axis_map, dense
-from .values import Value
+from .values import Kind, Value
 
 
 class Instruction(NamedTuple):
@@ -22,7 +22,7 @@ class Instruction(NamedTuple):
     scatter  part, offsets
     """
 
-    kind: str
+    kind: Kind | Literal["load"]
     args: tuple[int, ...]
     attr: Any
     shape: Shape
@@ -165,6 +165,7 @@ class _KernelWriter:
             return self.known[value]
         base = value.base
         args: tuple[int, ...] = ()
+        kind: Kind | Literal["load"]
         attr: Any
         if base.kind == "number":
             kind, attr = "number", len(self.numbers)

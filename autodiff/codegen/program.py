@@ -4,7 +4,7 @@ import collections
 import importlib
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from gradients.arrays import HOST_TYPES, Array
 
 from ..cpython.forks import COMPILING
 from ..graph.nodes import Graph
-from .calls import Slots, call_step, reader, result_reader
+from .backend import Backend, Slots
+from .calls import call_step, reader, result_reader
 from .kernels import Launch, prepare, schedule
 from .memory import ARENA, Memory
 from .passes.checks import OffPath
@@ -23,7 +24,7 @@ from .values import Value
 _MOST_KERNELS = 400
 
 
-def _backend_for(graph: Graph) -> Any:
+def _backend_for(graph: Graph) -> Backend:
     on_device = any(form.__module__.startswith("cupy") for form in {x.form for x in graph.nodes})
     with COMPILING:
         return importlib.import_module(f"{__package__}.{'cuda' if on_device else 'cpu'}.backend")
@@ -35,7 +36,7 @@ class Program:
     The outputs share no memory with the inputs, with each other or with later results.
     """
 
-    def __init__(self, graph: Graph, backend: Any = None) -> None:
+    def __init__(self, graph: Graph, backend: Backend | None = None) -> None:
         self._backend = backend = backend or _backend_for(graph)
         target = backend.TARGET
         values, outputs = translate(graph, target)
@@ -83,7 +84,9 @@ class Program:
             if isinstance(call, Value):
                 action = call_step(call, memory, self._backend)
             else:
-                action = self._backend.KernelSequence([steps[i] for i in places], memory)
+                action = self._backend.KernelSequence(
+                    cast(list[Launch], steps[places[0] : places[-1] + 1]), memory
+                )
             found.append((action, [slot for i in places for slot in memory.released.get(i, ())]))
         return found
 

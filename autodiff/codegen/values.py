@@ -17,12 +17,13 @@ scatter    x, offsets, part  the same; the part is added to those entries of `x`
 routine    arrays            a `Routine`, which overwrites the first
 matmul     a, b              stacks of matrices with the same leading axes
 call       operands          a `LibraryCall`, which the array library runs
+partials                     none; room for the parts of a reduction
 """
 
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -31,17 +32,22 @@ from gradients.arrays import Array, Shape
 from . import layouts
 from .layouts import Layout, dense
 
+Kind = Literal[
+    "input", "constant", "number", "view", "map", "roll", "pad", "reduce", "place", "join",
+    "write", "gather", "scatter", "routine", "matmul", "call", "partials",
+]  # fmt: skip
+
 BOOL = np.dtype(bool)
 KERNEL_DTYPES = frozenset(map(np.dtype, "?bhiqBHIfd"))
 _FEW_PIECES = 8
-_OVERWRITING = ("write", "scatter", "routine")
+_OVERWRITING: tuple[Kind, ...] = ("write", "scatter", "routine")
 
 
 class Value:
     __slots__ = ("args", "attr", "dtype", "kind", "shape", "size")
 
     def __init__(
-        self, kind: str, args: tuple["Value", ...], attr: Any, shape: Shape, dtype: np.dtype
+        self, kind: Kind, args: tuple["Value", ...], attr: Any, shape: Shape, dtype: np.dtype
     ) -> None:
         self.kind, self.args, self.attr, self.shape, self.dtype = kind, args, attr, shape, dtype
         self.size = math.prod(shape)
@@ -122,7 +128,7 @@ class Builder:
 
     def add(
         self,
-        kind: str,
+        kind: Kind,
         args: tuple[Value, ...],
         attr: Any,
         shape: Shape,

@@ -7,11 +7,14 @@ import numpy as np
 
 from gradients import Op
 from gradients.arrays import Array, dtype_of, shape_of
+from gradients.op import named
+from gradients.products import matmul
+from gradients.steps import cast_to_exact
 
-_SILENT = {  # they move, choose or compare numbers
+_SILENT = named(  # they move, choose or compare numbers
     *("Index", "Update", "Reshape", "Transpose", "BroadcastTo", "Concatenate", "Roll", "Copy"),
     *("Move", "Assemble", "Reinterpret", "SlidingWindows", "StopGradient", "Where", "Max", "Min"),
-}
+)
 _DIVISIONS = (np.floor_divide, np.remainder, np.fmod, np.divmod)
 _SUMS_AND_PRODUCTS = (np.add, np.subtract, np.multiply)
 
@@ -21,7 +24,7 @@ def fits(op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Array | None:
 
     It gives None for another op, and for an array of integers, which wraps around by design.
     """
-    if op.name != "CastToExact" or (dtype := np.dtype(attrs["dtype"])).kind not in "iu":
+    if op is not cast_to_exact or (dtype := np.dtype(attrs["dtype"])).kind not in "iu":
         return None
     (x,), bounds = args, np.iinfo(dtype)
     if x.dtype.kind == "f":
@@ -35,7 +38,7 @@ def fits(op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Array | None:
 
 def is_silent(op: Op, args: Sequence[Any], y: Any) -> Array | None:
     """Whether `op` gave `y` with no division by zero, overflow or invalid value. None: always."""
-    if op.name in _SILENT or op.name.startswith("Python") or not hasattr(y, "dtype"):
+    if op in _SILENT or op.name.startswith("Python") or not hasattr(y, "dtype"):
         return None
     if y.dtype.kind in "iu":
         return _is_silent_on_integers(op, args, y)
@@ -47,7 +50,7 @@ def is_silent(op: Op, args: Sequence[Any], y: Any) -> Array | None:
     had_nan, was_finite = np.False_, np.True_
     for x in args:
         is_nan, is_finite = np.isnan(x), np.isfinite(x)
-        if op.kind != "elementwise" and op.ufunc is None or op.name == "MatMul":
+        if op.kind != "elementwise" and op.ufunc is None or op is matmul:
             is_nan, is_finite = np.any(is_nan), np.all(is_finite)
         had_nan, was_finite = had_nan | is_nan, was_finite & is_finite
     return ~np.any((np.isnan(y) & ~had_nan) | (np.isinf(y) & was_finite))

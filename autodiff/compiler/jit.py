@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
+from ..core.entry import on_device_of
 from ..core.errors import ArgumentError
 from ..core.trace import state
 from ..cpython.callsite import user_frame
@@ -76,7 +77,7 @@ class Jitted(Transformed, Generic[P, R]):
                     if recording is not self._recordings[0]:
                         self._keep(recording)
                     return recording.finish(outputs, *found)
-        return self._miss(args, kwargs, ledger or Ledger())
+        return on_device_of(args, self._miss, args, kwargs, ledger or Ledger())
 
     def _may_attempt(self) -> bool:
         return self.strict or self._attempts < FREE_ATTEMPTS or self._calls >= self._next_attempt

@@ -11,6 +11,7 @@ from gradients import Op
 from gradients.arrays import Array, dtype_of
 from gradients.op import UFUNC_OPS
 from gradients.shapes import cast
+from gradients.steps import cast_to_exact
 
 from ..core import trees
 from ..core.snapshots import Snapshots
@@ -79,10 +80,9 @@ class Recorder(Trace):
         self._checked: set[Node] = set()
         self._inputs: list[Array] = []  # held, so that no write takes one for its own
 
-    def input(self, value: Array) -> Tracer:
+    def input(self, value: Array) -> Tracer[Node]:
         self._inputs.append(value)
-        node = self._add(value, INPUT, (), NO_ATTRS)
-        self.graph.inputs.append(node)
+        node = self.graph.add(value, INPUT, (), NO_ATTRS)
         return (NumberTracer if type(value) in NUMBERS else Tracer)(self, value, node)
 
     def node_of(self, x: Any) -> Node:
@@ -103,7 +103,7 @@ class Recorder(Trace):
             value = self._snapshots.take(x)
             key = key or id(value)
             if key not in self._constants:
-                self._constants[key] = self._add(value, CONSTANT, (), {"value": value})
+                self._constants[key] = self.graph.add(value, CONSTANT, (), {"value": value})
         return self._constants[key]
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
@@ -122,7 +122,7 @@ class Recorder(Trace):
             self.refuse(f"it goes on after {op.name} raised an error")
             raise
         result = self.follow(y, op, nodes, attrs)
-        if not self._is_checking and (op.name == "CastToExact" or self.heeds_warnings()):
+        if not self._is_checking and (op is cast_to_exact or self.heeds_warnings()):
             self._check_hazards(op, args, attrs, result)
         return result
 
@@ -158,7 +158,7 @@ class Recorder(Trace):
 
     def follow(self, y: Any, op: Op, args: tuple[Node, ...], attrs: dict[str, Any]) -> Any:
         """`y`, which `op` has computed from `args`, as traced values."""
-        node = self._add(y, op, args, attrs)
+        node = self.graph.add(y, op, args, attrs)
         kind = type(y)
         if isinstance(y, tuple):
             return tuple(self.follow(x, PICK, (node,), {"position": i}) for i, x in enumerate(y))
@@ -169,7 +169,7 @@ class Recorder(Trace):
         self._read(node, y, kind.__name__)
         return y
 
-    def release(self, tracer: Any, purpose: str) -> None:
+    def release(self, tracer: Tracer[Node], purpose: str) -> None:
         if purpose == "int" and tracer.dtype.kind == "f":  # it has been rounded
             tracer = self.process(UFUNC_OPS[np.equal], (tracer, tracer.held), NO_ATTRS)
         self._read(tracer.link, tracer.held, purpose)
@@ -186,11 +186,6 @@ class Recorder(Trace):
         else:  # kernels round differently, so a check on these numbers would not hold
             why = f"it converts a value that depends on its arguments to a plain {purpose}"
             self.escapes[node] = Reason(why, user_line())
-
-    def _add(self, value: Any, op: Op, args: tuple[Node, ...], attrs: dict[str, Any]) -> Node:
-        node = Node.describing(value, op, args, attrs)
-        self.graph.nodes.append(node)
-        return node
 
     def escaped_sources(self) -> dict[Node, Reason]:
         """The inputs and primitives on which the numbers that plain code has read depend."""

@@ -80,7 +80,7 @@ class ReverseTrace(DifferentiatingTrace):
         self.follows_python_floats |= float in map(type, leaves)
         return structure.unflatten([self.follow(x) for x in arrays])
 
-    def follow(self, x: Array) -> Tracer:
+    def follow(self, x: Array) -> Tracer[Slot]:
         """Watch one private array."""
         if isinstance(x, Tracer) and x.owner is self:
             return x
@@ -280,7 +280,7 @@ class ReverseTrace(DifferentiatingTrace):
 
     def pull_back(
         self,
-        seeds: Sequence[tuple[Tracer, Array, Array | None]],
+        seeds: Sequence[tuple[Tracer[Slot], Array, Array | None]],
         sources: Sequence[Slot],
         free: bool,
     ) -> list[Box]:
@@ -312,14 +312,14 @@ class ReverseTrace(DifferentiatingTrace):
         """Free every value, as an answer does."""
         self.pull_back([], [], free=True)
 
-    def own_layer(self, x: Any) -> Tracer | None:
+    def own_layer(self, x: Any) -> Tracer[Slot] | None:
         """The part of `x` that this tape follows."""
         if isinstance(x, Tracer) and x.owner is self and x.origin is None:
             return x
         with self.switched(True):  # a view may have to read its base anew
             return next((layer for layer in layers(x) if layer.owner is self), None)
 
-    def source(self, x: Any, structure: trees.Structure, i: int) -> Tracer:
+    def source(self, x: Any, structure: trees.Structure, i: int) -> Tracer[Slot]:
         """The recorded value that a gradient with respect to `x` refers to."""
         if isinstance(x, Tracer) and x.history is not None:
             for layer in x.history.watched:
@@ -339,7 +339,7 @@ class ReverseTrace(DifferentiatingTrace):
             "compute with a .copy() of the view, and use the copy as the source.",
         )
 
-    def target(self, y: Any, structure: trees.Structure, i: int) -> Tracer | None:
+    def target(self, y: Any, structure: trees.Structure, i: int) -> Tracer[Slot] | None:
         """The recorded value behind `y`, or None if it is a constant made while recording."""
         layer = self.own_layer(y)
         is_buffer = isinstance(y, Tracer) and y.owner is None

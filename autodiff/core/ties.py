@@ -16,6 +16,7 @@ import gradients
 from gradients import OPS, Op
 from gradients.arrays import Array, is_inexact
 from gradients.reductions import all_, any_, sum_
+from gradients.steps import cast_to_exact
 
 from ..cpython import branches
 from ..cpython.callsite import describe, is_internal
@@ -69,7 +70,7 @@ class TieTrace(Trace):
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         links = [x.link if isinstance(x, Tracer) and self._owns(x) else None for x in args]
         y = bind(op, [x if link is None else x.held for x, link in zip(args, links)], attrs)
-        is_pointwise = op.ufunc is not None or op in (any_, all_, sum_) or op.name == "CastToExact"
+        is_pointwise = op.ufunc is not None or op in (any_, all_, sum_, cast_to_exact)
         if not is_pointwise or type(y) is tuple or is_inexact(y):
             return y
         others = [x if link is None else link.untied for x, link in zip(args, links)]
@@ -124,6 +125,8 @@ class DifferentiatingTrace(Trace):
         """The result of one of `TESTS`. `values` are `args` without this trace."""
         y = bind(op, values, attrs)
         if op is EQUAL or op is UNEQUAL:
+            if args[0] is args[1]:
+                return y
             numbers = peek(y)
             if numbers is not None and not (numbers.any() if op is EQUAL else not numbers.all()):
                 return y

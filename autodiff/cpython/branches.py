@@ -1,5 +1,6 @@
 """Where a running function would have gone, had a test come out the other way."""
 
+import dis
 from types import FrameType
 
 from .bytecode import instructions, running
@@ -8,22 +9,31 @@ from .bytecode import instructions, running
 def other_way_raises(frame: FrameType, outcome: bool) -> bool:
     """Whether the test that `frame` is at guards a `raise`, as an `assert` does, and has passed."""
     code = instructions(frame.f_code)
-    places = {x.offset: i for i, x in enumerate(code)}
-    i = places[running(frame).offset]
+    i = code.index(running(frame))
+    if code[i].opname == "CONTAINS_OP":
+        outcome, i = outcome != bool(code[i].arg), i + 1
     while code[i].opname == "TO_BOOL":
         i += 1
     if not code[i].opname.startswith("POP_JUMP") or "NONE" in code[i].opname:
         return False
     has_jumped = code[i].opname.endswith("TRUE") == outcome
-    start = (
-        i + 1 if has_jumped else next(j for j, x in enumerate(code) if x.offset >= code[i].argval)
-    )
-    for x in code[start:]:
-        if x.opname == "RAISE_VARARGS":
-            return not _is_caught(frame, x.offset)
-        if "JUMP" in x.opname or x.opname.startswith(("RETURN", "YIELD", "FOR_ITER")):
+    pending, seen = [i + 1 if has_jumped else _target(code, i)], set()
+    while pending:
+        seen.add(i := pending.pop())
+        name = code[i].opname
+        if name.startswith(("RETURN", "YIELD", "RERAISE")) or "BACKWARD" in name:
             return False
-    return False
+        if name == "RAISE_VARARGS":
+            if _is_caught(frame, code[i].offset):
+                return False
+            continue
+        ways = [i + 1] * (name != "JUMP_FORWARD") + ([_target(code, i)] if "JUMP" in name else [])
+        pending += [way for way in ways if way not in seen]
+    return True
+
+
+def _target(code: list[dis.Instruction], i: int) -> int:
+    return next(j for j, x in enumerate(code) if x.offset >= code[i].argval)
 
 
 def _is_caught(frame: FrameType, offset: int) -> bool:

@@ -12,13 +12,31 @@ ATTRIBUTE_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _NAME_LOADS = ("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_NAME")
 
 
+# Newer versions have special cases of older instructions.
+_GENERAL = {
+    "LOAD_FAST_BORROW": "LOAD_FAST",
+    "LOAD_FAST_CHECK": "LOAD_FAST",
+    "LOAD_FAST_BORROW_LOAD_FAST_BORROW": "LOAD_FAST_LOAD_FAST",
+    "LOAD_SMALL_INT": "LOAD_CONST",
+    "LOAD_COMMON_CONSTANT": "LOAD_CONST",
+}
+
+
+def general(x: dis.Instruction) -> dis.Instruction:
+    """The instruction under the name that every version has for it. Its opcode stays."""
+    is_subscript = x.opname == "BINARY_OP" and x.argrepr == "[]"
+    return x._replace(opname="BINARY_SUBSCR" if is_subscript else _GENERAL.get(x.opname, x.opname))
+
+
 @functools.lru_cache(maxsize=64)
 def _disassembled(code: CodeType) -> dict[int, dis.Instruction]:
-    return {x.offset: x for x in dis.get_instructions(code)}
+    return {x.offset: general(x) for x in dis.get_instructions(code)}
 
 
 def instructions(code: CodeType) -> list[dis.Instruction]:
-    return [x for x in _disassembled(code).values() if x.opname != "EXTENDED_ARG"]
+    return [
+        x for x in _disassembled(code).values() if x.opname not in ("EXTENDED_ARG", "NOT_TAKEN")
+    ]
 
 
 def running(frame: FrameType) -> dis.Instruction:
@@ -58,6 +76,17 @@ def is_storing_item(frame: FrameType) -> bool:
 
 def is_storing_attribute(frame: FrameType) -> bool:
     return running(frame).opname == "STORE_ATTR"
+
+
+def has_borrowed_operand(frame: FrameType) -> bool:
+    """Whether the `a` of a running `a += x` is on the stack without a reference of its own."""
+    code, whole = instructions(frame.f_code), running(frame)
+    stored = next(x for x in code if x.offset > whole.offset)
+    for i, x in enumerate(code if stored.opname.startswith("STORE_FAST") else ()):
+        if span(whole)[0] <= span(x)[0] < span(whole)[1]:
+            load = x if span(x)[0] == span(whole)[0] else code[i - 1]
+            return "BORROW" in dis.opname[load.opcode]
+    return False
 
 
 def stores_in_variable_next(frame: FrameType) -> bool:

@@ -1,6 +1,7 @@
 """The variables that hold a plain array, and proof by reference count that nothing else does."""
 
 import ctypes
+import gc
 import inspect
 import sys
 from types import FrameType
@@ -9,6 +10,7 @@ from typing import Any
 from .callsite import is_internal
 
 _DEPTH = 16  # how many callers are searched
+_BORROWS = sys.version_info >= (3, 14)
 
 
 class Holders:
@@ -34,6 +36,12 @@ class Holders:
         names = [name for name, value in variables.items() if value is box[0]]
         self.variables += [(frame, name) for name in names]
         own = sum(name not in code.co_freevars for name in names)
+        if _BORROWS and names and _is_function(frame):
+            for name in names:  # an argument may have no reference of its own until it is assigned
+                variables[name] = None
+                variables[name] = box[0]
+            replaced = (x for held in gc.get_referents(frame) if type(held) is tuple for x in held)
+            own += sum(x is box[0] for x in replaced)  # the frame keeps what was replaced
         return own + len(names) * _has_copied_locals(frame)
 
     def rebind(self, value: Any) -> bool:

@@ -7,6 +7,8 @@ import numbers
 from types import CodeType, FrameType
 from typing import Literal, NamedTuple
 
+from .bytecode import general
+
 Kind = Literal[
     "global", "cell", "attribute", "store", "probe", "import",
     "identity", "equality", "text", "match", "catch",
@@ -27,6 +29,7 @@ _OTHERS: dict[str, Kind] = {
 }
 # What libraries ask the interpreter, to place a warning or to spare a copy.
 INTROSPECTION = ("sys._getframe", "sys.getrefcount", "sys.getsizeof")
+_PREPARING = ("EXTENDED_ARG", "PUSH_NULL", "PRECALL", "KW_NAMES", "NOT_TAKEN")
 _PLAIN_LOADS = ("LOAD_CONST", "LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL")
 
 
@@ -52,10 +55,10 @@ class Use(NamedTuple):
 def _instructions(code: CodeType) -> list[dis.Instruction]:
     """Without those that only prepare the next. A `JOIN` comes before each target of a jump."""
     found = []
-    for instruction in dis.get_instructions(code):
+    for instruction in map(general, dis.get_instructions(code)):
         if instruction.is_jump_target:
             found.append(instruction._replace(opname="JOIN"))
-        if instruction.opname not in ("EXTENDED_ARG", "PUSH_NULL", "PRECALL", "KW_NAMES"):
+        if instruction.opname not in _PREPARING:
             found.append(instruction)
     return found
 

@@ -35,7 +35,7 @@ def _users(code: list[dis.Instruction], offset: int) -> list[int]:
     for i, x in enumerate(code[start + 1 :], start + 1):
         names = x.argval if "FAST_" in x.opname and type(x.argval) is tuple else (x.argrepr,)
         is_read = x.opname.startswith("LOAD") and not variables.isdisjoint(names)
-        is_made = x.opname != "POP_TOP" and any(_encloses(x, code[j]) for j in found[-4:])
+        is_made = x.opname != "POP_TOP" and any(_encloses(x, code[j]) for j in found)
         if x.opname.startswith("STORE") and found[-1] == i - 1:
             variables.add(names[0])
         elif is_read or is_made:
@@ -48,8 +48,9 @@ def _reaches_parser(function: CodeType, offset: int) -> bool:
     code = instructions(function)
     names = lambda x: x.argval.co_names if type(x.argval) is CodeType else [str(x.argval)]
     mentions = [x for x in code if not _PARSERS.isdisjoint(names(x))]
-    for i in _users(code, offset)[1:] if mentions else ():
-        name = called_name(code[: i + 1])
+    start, *users = _users(code, offset) if mentions else [0]
+    for i in users:
+        name = called_name(code[: i + 1]) if span(code[i]) != span(code[start]) else ""
         is_mapped = name == "map" and any(_encloses(code[i], x) for x in mentions)
         is_comprehended = any(
             type(x.argval) is CodeType and _encloses(x, code[i]) for x in mentions

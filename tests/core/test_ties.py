@@ -72,7 +72,7 @@ def newton_until_no_residual(x):
 
 def validated(x):
     assert x[0] == 0
-    if x.sum() != 2:
+    if x.sum() != 2 or x[1] not in (2, 3):
         raise ValueError("the weights must add up to 2")
     return x @ x
 

@@ -5,6 +5,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from gradients.op import OPS, named
+from gradients.selection import where
+
 from ...graph.nodes import Node
 from ..values import BOOL, KERNEL_DTYPES, Builder, Value
 
@@ -79,7 +82,7 @@ def _power(b: Builder, x: Value, y: Value) -> Value:
 
 
 # By op name, for floating-point operands of the result's dtype.
-_FORMULAS: dict[str, Callable[..., Value]] = {
+_BY_NAME: dict[str, Callable[..., Value]] = {
     "Pos": lambda b, x: x,
     "WithDerivativeOf": lambda b, x, _: x,
     "Real": lambda b, x: x,
@@ -89,8 +92,6 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "OneMinusSquare": lambda b, x: b.map(
         "multiply", b.map("subtract", _constant(b, 1, x), x), b.map("add", _constant(b, 1, x), x)
     ),
-    "Expit": _sigmoid,
-    "Ndtr": _gaussian_cdf,
     "Square": lambda b, x: b.map("multiply", x, x),
     "Relu": lambda b, x: b.map("maximum", x, _constant(b, 0, x)),
     "Clip": lambda b, x, low, high: b.map("minimum", high, b.map("maximum", low, x)),  # keeps -0.0
@@ -100,20 +101,22 @@ _FORMULAS: dict[str, Callable[..., Value]] = {
     "LogAddExp": _logaddexp,
     "Pow": _power,
 }
+_FORMULAS = {OPS[name]: formula for name, formula in _BY_NAME.items()}  # a misspelt name raises
+_BY_UFUNC = {"expit": _sigmoid, "ndtr": _gaussian_cdf}  # SciPy's, whose ops are defined on demand
+_CONVERSIONS = named("Copy", "StopGradient", "Fragile", "Kinked", "Cast", "CastToExact")
 
 
 def as_map(b: Builder, node: Node, args: Sequence[Value]) -> Value | None:
     """`node` in terms of maps, or None if kernels have no such function for these dtypes."""
-    name, dtype = node.op.name, node.dtype
-    if name in ("Copy", "StopGradient", "Fragile", "Kinked", "Cast", "CastToExact"):
+    op, dtype, function = node.op, node.dtype, getattr(node.op.ufunc, "__name__", "")
+    if op in _CONVERSIONS:
         # What an integer makes of a NaN or a huge float is up to the library.
         is_defined = args[0].dtype.kind != "f" or dtype.kind in "fb"
         return b.cast(args[0], dtype) if is_defined else None
-    if name == "Where":
+    if op is where:
         return b.map("where", b.cast(args[0], BOOL), *(b.cast(x, dtype) for x in args[1:]))
-    if name in _FORMULAS and dtype.kind == "f":
-        return _FORMULAS[name](b, *(b.cast(x, dtype) for x in args))
-    function = getattr(node.op.ufunc, "__name__", "")
+    if dtype.kind == "f" and (formula := _FORMULAS.get(op) or _BY_UFUNC.get(function)):
+        return formula(b, *(b.cast(x, dtype) for x in args))
     if dtype == BOOL and function in ("add", "multiply"):
         function = "logical_or" if function == "add" else "logical_and"
     if function in _LOGICAL:

@@ -11,13 +11,15 @@ from typing import Any
 import numpy as np
 
 from gradients.arrays import Shape
+from gradients.linalg import inv, slogdet, solve
+from gradients.triangular import cholesky, solve_triangular
 
 from ...graph.nodes import Node
 from ..layouts import Layout, dense
 from ..values import BOOL, Pointer, Routine, Value
 from .checks import Checks
 
-OPS = ("Solve", "Inv", "Slogdet", "Cholesky", "SolveTriangular")
+OPS = (solve, inv, slogdet, cholesky, solve_triangular)
 _DOUBLE, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 
 
@@ -29,9 +31,9 @@ class Factoriser:
         self._factors: dict[Value, Value] = {}
 
     def lower(self, node: Node, args: Sequence[Value]) -> Value | tuple[Value, ...]:
-        b, name, (a, *others) = self.builder, node.op.name, args
+        b, (a, *others) = self.builder, args
         dtype = np.result_type(*(x.dtype for x in args))
-        if name == "Slogdet":
+        if node.op is slogdet:
             sign, size = self._slogdet(a)
             return b.cast(sign, dtype), b.cast(size, dtype)
         if others:
@@ -39,11 +41,11 @@ class Factoriser:
             if math.prod(a.shape[:-2]) > 1:
                 a = b.broadcast(a, (*node.shape[:-2], *a.shape[-2:]))
         method: Any = {
-            "Solve": self._solve,
-            "Inv": self._inverse,
-            "Cholesky": self._cholesky,
-            "SolveTriangular": self._substitute,
-        }[name]
+            solve: self._solve,
+            inv: self._inverse,
+            cholesky: self._cholesky,
+            solve_triangular: self._substitute,
+        }[node.op]
         return b.cast(method(a, *others, **node.attrs), dtype)
 
     def _rows(self, x: Value, extra: int) -> Value:

@@ -8,6 +8,12 @@ import numpy as np
 
 from gradients import OPS
 from gradients.arrays import Array
+from gradients.indexing import index, scatter_add, update
+from gradients.lengths import norm
+from gradients.products import matmul
+from gradients.reductions import all_, any_, max_, mean, min_, sum_
+from gradients.shapes import broadcast_to, concatenate, reshape, roll, transpose
+from gradients.windows import windows
 
 from ...graph.nodes import CONSTANT, INPUT, PICK, Graph, Node
 from ..layouts import Layout
@@ -21,16 +27,14 @@ from .target import Target
 from .writes import Writer, give_writes_their_memory
 
 _REDUCTIONS = {
-    "Sum": "add",
-    "Mean": "add",
-    "Norm": "add",
-    "Max": "maximum",
-    "Min": "minimum",
-    "Any": "bitwise_or",
-    "All": "bitwise_and",
+    **dict.fromkeys((sum_, mean, norm), "add"),
+    max_: "maximum",
+    min_: "minimum",
+    any_: "bitwise_or",
+    all_: "bitwise_and",
 }
-_VIEWS = ("Reshape", "Transpose", "BroadcastTo", "Index", "SlidingWindows")
-_WRITES = ("Update", "ScatterAdd")
+_VIEWS = (reshape, transpose, broadcast_to, index, windows)
+_WRITES = (update, scatter_add)
 _PLAIN = (int, bool, str)
 
 
@@ -110,7 +114,7 @@ class _Translator:
         return self.builder.call("Upload", self.target.upload, (self._value(node),), (), node.dtype)
 
     def _factorised(self, node: Node) -> Value | tuple[Value, ...] | None:
-        if node.op.name not in factorisations.OPS or not self.target.has_lapack:
+        if node.op not in factorisations.OPS or not self.target.has_lapack:
             return None
         if not all(self.target.computes_on(x) and x.dtype.kind == "f" for x in node.args):
             return None
@@ -122,26 +126,26 @@ class _Translator:
         args = [x for x in map(self._operand, node.args) if x is not None]
         if len(args) < len(node.args):
             return None
-        if node.op.name == "MatMul" or node.op.name in _REDUCTIONS:
+        if node.op is matmul or node.op in _REDUCTIONS:
             value = self._contraction(node, args)
             return value and self.builder.reshape(value, node.shape)
         value = self._rearrangement(node, args) or as_map(self.builder, node, args)
         return value and self.builder.broadcast(value, node.shape)
 
     def _view(self, node: Node) -> Value | None:
-        b, name = self.builder, node.op.name
-        if name not in _VIEWS or len(node.args) > 1:
+        b, op = self.builder, node.op
+        if op not in _VIEWS or len(node.args) > 1:
             return None
         if not self.target.holds(node) or not self.target.holds(node.args[0]):
             return None
         x = self._value(node.args[0])
-        if name == "Index":
+        if op is index:
             return b.subscript(x, node.attrs["key"])
-        if name == "Transpose":
+        if op is transpose:
             return b.transpose(x, node.attrs["axes"])
-        if name == "BroadcastTo":
+        if op is broadcast_to:
             return b.broadcast(x, node.shape)
-        if name == "SlidingWindows":
+        if op is windows:
             offset, strides = x.layout
             strides = (*strides, strides[node.attrs["axis"]])
             strides = tuple(stride * (n != 1) for stride, n in zip(strides, node.shape))
@@ -150,33 +154,33 @@ class _Translator:
         return b.reshape(x, node.shape) if can_copy or b.can_reshape(x, node.shape) else None
 
     def _contraction(self, node: Node, args: Sequence[Value]) -> Value | None:
-        b, name = self.builder, node.op.name
+        b, op = self.builder, node.op
         x = b.cast(args[0], node.dtype)
-        if name == "MatMul":
+        if op is matmul:
             if node.dtype.kind != "f":
                 return None
             return product(b, self.reducer, x, b.cast(args[1], x.dtype), self.target.tiled_products)
-        terms = b.map("multiply", x, x) if name == "Norm" else x
-        total = self.reducer.reduce(_REDUCTIONS[name], terms, node.attrs["axis"])
-        if name == "Mean":
+        terms = b.map("multiply", x, x) if op is norm else x
+        total = self.reducer.reduce(_REDUCTIONS[op], terms, node.attrs["axis"])
+        if op is mean:
             return b.map("divide", total, b.number(x.size // total.size, node.dtype))
-        return b.map("sqrt", total) if name == "Norm" else total
+        return b.map("sqrt", total) if op is norm else total
 
     def _rearrangement(self, node: Node, args: Sequence[Value]) -> Value | None:
-        b, name, attrs = self.builder, node.op.name, node.attrs
-        if name == "Concatenate":
+        b, op, attrs = self.builder, node.op, node.attrs
+        if op is concatenate:
             return b.concatenate([b.cast(x, node.dtype) for x in args], attrs["axis"])
-        if name == "Roll":
+        if op is roll:
             shift = attrs["shift"] % node.shape[attrs["axis"]]
             attr = (attrs["axis"], shift)
             return b.add("roll", (args[0],), attr, node.shape, node.dtype) if shift else args[0]
-        if name == "Index" and self._can_follow(args[1:]):
+        if op is index and self._can_follow(args[1:]):
             return indices.gather(self.checks, args[0], args[1:], attrs["key"])
-        if name not in _WRITES or not np.can_cast(args[1].dtype, node.dtype, "same_kind"):
+        if op not in _WRITES or not np.can_cast(args[1].dtype, node.dtype, "same_kind"):
             return None
         if len(args) == 2:
-            return self.writer.write(args[0], args[1], attrs["key"], name == "ScatterAdd")
-        if name == "ScatterAdd" and self._can_follow(args[2:]):
+            return self.writer.write(args[0], args[1], attrs["key"], op is scatter_add)
+        if op is scatter_add and self._can_follow(args[2:]):
             return indices.scatter_add(self.checks, args[0], args[1], args[2:], attrs["key"])
         return None
 
@@ -186,7 +190,7 @@ class _Translator:
 
     def _call(self, node: Node) -> Value:
         op, attrs = node.op, node.attrs
-        overwrites = op.name in _WRITES and OPS[op.name] is op and bool(node.shape)
+        overwrites = op in _WRITES and bool(node.shape)
         forms = tuple(arg.form for arg in node.args)
         call = LibraryCall(op.name, functools.partial(op.impl, **attrs), forms, overwrites)
         is_shareable = op.kind != "opaque" and all(type(x) in _PLAIN for x in attrs.values())

@@ -60,7 +60,7 @@ def guard_entries(survey: Survey) -> None:
         survey.guards.require(ref, "{1}({0}, {2}, {3})", _still_holds, entries, held)
         parts = {id(x): x for key in keys for x in (key if isinstance(key, tuple | list) else ())}
         for number, x in parts.items():
-            if number in survey.seen and type(x).__hash__ is object.__hash__:
+            if number in survey.seen and type(x).__hash__ is vars(object)["__hash__"]:
                 survey.guards.same_object(survey.seen[number])  # its twin has another entry
 
 

@@ -51,6 +51,7 @@ ix_ kaiser kron lexsort linspace logspace mask_indices matrix matrix_transpose m
 meshgrid min min_scalar_type mintypecode moveaxis nan_to_num nanargmax nanargmin nancumprod
 nancumsum nanmax nanmean nanmedian nanmin nanpercentile nanprod nanquantile nanstd nansum nanvar
 ndarray ndenumerate ndim ndindex nditer nested_iters nonzero ones ones_like outer packbits pad
+minmax top_k
 partition percentile permute_dims piecewise place poly poly1d polyadd polyder polydiv polyfit
 polyint polymul polysub polyval printoptions prod promote_types ptp put put_along_axis putmask
 quantile ravel ravel_multi_index real real_if_close recarray record repeat require reshape resize

@@ -30,7 +30,8 @@ class _Probe:
     """Measures the counts that stand for no other holder, since they vary with the interpreter."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> int:
-        return Holders(inputs, sys._getframe(1)).others
+        frame = sys._getframe(1)
+        return Holders(inputs, frame).others + bytecode.has_borrowed_operand(frame)
 
     def measure(self) -> tuple[int, Any]:
         a: Any = np.zeros(1)
@@ -61,7 +62,7 @@ def buffer_for_operator(inputs: tuple[Any, ...], frame: FrameType) -> Tracer | N
     if not bytecode.operator(frame).endswith("=") or not _can_become_buffer(inputs[0]):
         return None
     holders = Holders(inputs, frame)
-    others = holders.others - _IN_OPERATOR
+    others = holders.others + bytecode.has_borrowed_operand(frame) - _IN_OPERATOR
     # With no holder it is the part in `a[key] += x`, and the store that follows decides.
     if others or holders.variables:
         # Python stores the result in the attribute or the item that the array came from.
@@ -111,6 +112,7 @@ class Adoption:
         is_unshared = holders.others == _AT_REST + (self._attribute is not None)
         buffer: Tracer[None] = Tracer(None, self._box[0])
         if not (is_unshared and has_own_memory(buffer.held) and holders.rebind(buffer)):
+            buffer.held[...] = self._original
             raise plain_write_error(describe(frame.f_code, self._offset))
         if self._attribute is not None:
             attributes, name = self._attribute

@@ -1,6 +1,5 @@
 """Buffers of constants that a trace left in caches and attributes become real arrays again."""
 
-import gc
 import itertools
 import operator
 import weakref
@@ -11,7 +10,8 @@ from ... import storage
 from ...core.threads import state
 from ...core.trace import Trace
 from ...core.tracer import Tracer
-from .reach import CACHE, MOST_ITEMS, Reach, contents
+from ...cpython.caches import CACHE_TYPE, keys_and_results, result_table
+from .reach import MOST_ITEMS, Reach, contents
 
 
 def make_plain(trace: Trace, search: Callable[[], Reach]) -> None:
@@ -24,11 +24,13 @@ def make_plain(trace: Trace, search: Callable[[], Reach]) -> None:
         if (plain := _plain(trace, x := contents(cell))) is not x:
             cell.cell_contents = plain
     for holder in (*reach.attributes, *reach.containers):
-        if type(holder) is not CACHE:
+        if type(holder) is not CACHE_TYPE:
             items = holder.items() if isinstance(holder, dict) else enumerate(holder)
             _replace(trace, holder, list(itertools.islice(items, MOST_ITEMS)))
-        elif any(_plain(trace, x) is not x for x in gc.get_referents(holder)):
-            holder.cache_clear()  # a bounded cache keeps its results out of reach
+        elif (table := result_table(holder)) is not None:
+            _replace(trace, table, list(itertools.islice(reversed(table.items()), MOST_ITEMS)))
+        elif any(_plain(trace, x) is not x for x in keys_and_results(holder)[1]):
+            holder.cache_clear()
     state.made_buffers = False
 
 

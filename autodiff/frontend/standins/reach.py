@@ -4,7 +4,6 @@ The search is bounded, so its cost depends on the program and not on the size of
 """
 
 import functools
-import gc
 import itertools
 import sys
 from collections import OrderedDict, defaultdict, deque
@@ -12,11 +11,11 @@ from collections.abc import Callable, Iterable
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from ...cpython.caches import CACHE_TYPE, keys_and_results
 from ...cpython.callsite import USER, roles
 from .standin import StandIn
 
 Namespace = dict[str, Any]
-CACHE = type(functools.cache(abs))
 
 _MOST_OBJECTS = 2000
 MOST_ITEMS = 200  # of one container
@@ -113,7 +112,9 @@ class Reach:
 
     def _cache(self, f: Any) -> None:
         self.containers.append(f)
-        self._pending += gc.get_referents(f)[:MOST_ITEMS]
+        self._pending.append(f.__wrapped__)
+        if f.cache_info().currsize <= MOST_ITEMS:
+            self._pending += keys_and_results(f)[1]
 
 
 def contents(cell: CellType) -> Any:
@@ -159,7 +160,7 @@ def _is_plain(kind: type) -> bool:
 _KNOWN: dict[type, Callable[[Reach, Any], None] | None] = {
     FunctionType: Reach._function,
     SimpleNamespace: lambda reach, x: reach._own(vars(x)),
-    CACHE: Reach._cache,
+    CACHE_TYPE: Reach._cache,
     MethodType: _parts("__func__", "__self__"),
     property: _parts("fget"),
     functools.partial: _parts("func", "args", "keywords"),

@@ -4,10 +4,10 @@ import functools
 import inspect
 import sys
 from collections.abc import Callable
-from importlib import import_module
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from ...cpython.modules import serving_class
 from .standin import METHOD_TYPES, STAND_INS, Condition, Replacement, StandIn, original
 
 
@@ -79,10 +79,7 @@ def serve(module_name: str, name: str, make: Callable[[Any], StandIn]) -> None:
     function = original(vars(module)[name])
     stand_in = STAND_INS[id(function)] = make(function)
     if module_name not in MODULES:
-        plain = type(module)
-        # cloudpickle knows a module by its exact type.
-        members = {"__slots__": (), "__reduce__": lambda _: (import_module, (module_name,))}
-        MODULES[module_name] = Served(module, plain, type("module", (plain,), members))
+        MODULES[module_name] = Served(module, type(module), serving_class(module))
     setattr(MODULES[module_name].serving, name, _attribute(name, stand_in))
 
 
