@@ -9,6 +9,8 @@ import numpy as np
 
 from gradients.arrays import Array, dtype_of, shape_of
 
+from ..core import trees
+from ..core.labelled import front_ends
 from ..core.tracer import Tracer, current, live, released
 from ..storage import ViewStep
 from .arguments import SurveyedCall
@@ -82,6 +84,8 @@ class Results:
             return f"held[{len(self.held) - 1}]"
         if isinstance(x, Tracer) or _is_numeric(x):
             return self._named(x, self._array(x, expected))
+        if front_ends[type(x)] is not None:
+            return self._named(x, self._table(x, expected))
         if not _is_rebuilt(x) or type(x) is not type(expected):
             raise Unfollowable(f"it returns a {type(expected).__name__}, which cannot be made anew")
         return self._named(x, self._container(x, expected))
@@ -109,6 +113,12 @@ class Results:
             return output
         return self._call_of(np.array if type(expected) is np.ndarray else type(expected), output)
 
+    def _table(self, x: Any, expected: Any) -> str:
+        (arrays, structure), (wanted, nesting) = trees.flatten(x), trees.flatten(expected)
+        if structure.is_leaf() or structure != nesting or _dtypes(arrays) != _dtypes(wanted):
+            raise Unfollowable(f"it returns a {type(expected).__name__}, which cannot be made anew")
+        return self._call_of(structure.unflatten, f"[{', '.join(map(self._output, arrays))}]")
+
     def _container(self, x: Any, expected: Any) -> str:
         items, wanted = _items(x), _items(expected)
         attributes, wanted_attributes = _attributes(x), _attributes(expected)
@@ -132,6 +142,10 @@ class Results:
 
     def _call_of(self, function: Callable[..., Any], *arguments: str) -> str:
         return f"{self._source.constant(function)}({', '.join(arguments)})"
+
+
+def _dtypes(arrays: Sequence[Array]) -> list[np.dtype]:
+    return [x.dtype for x in arrays]
 
 
 def _is_numeric(x: Any) -> bool:

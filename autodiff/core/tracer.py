@@ -1,6 +1,7 @@
 """The traced array, and the one function through which every op on it passes."""
 
 import math
+import types
 import weakref
 from collections.abc import Iterator, Sequence
 from sys import _getframe
@@ -123,6 +124,8 @@ def supply(name: str, member: object) -> None:
     """Give `Tracer` a member that its class declares."""
     if name not in _DECLARED:
         raise AttributeError(f"Tracer does not declare {name}")
+    if isinstance(member, types.FunctionType):
+        member.__name__ = name  # pint chooses a result's unit by the method's name
     setattr(Tracer, name, member)
 
 

@@ -9,6 +9,7 @@ from gradients import Op
 
 from ..core import definitions, trees
 from ..core.errors import ArgumentError, TracingError
+from ..core.labelled import tracers_in
 from ..core.trace import opaque, state
 from ..core.tracer import bind, detached, is_differentiated, is_live, released
 from ..core.values import as_array
@@ -56,7 +57,10 @@ def call_primitive(
     def run(*inputs: Any, **attrs: Any) -> Any:
         # Copies both ways: foreign code may write to its inputs and reuse its outputs.
         with opaque():
-            y = body(*map(detached, inputs), **attrs)
+            given = list(map(detached, inputs))
+            for i, table in tables.items():  # as the plain call would have them
+                given[i] = table.unflatten([given[i]] * table.num_leaves)
+            y = body(*given, **attrs)
         return tuple(map(result, y)) if isinstance(y, tuple | list) else result(y)
 
     def impl(*inputs: Any, **attrs: Any) -> Any:
@@ -64,6 +68,7 @@ def call_primitive(
             return run(*inputs, **attrs)
         return state.intercept(Op(name, run, "opaque"), inputs, attrs)
 
+    tables = {i: trees.flatten(x)[1] for i, x in enumerate(args) if tracers_in(x)}
     inputs = [operand(x) if holds_tracer(x) or isinstance(x, np.ndarray) else x for x in args]
     attrs = {key: _attr(options.name, key, value) for key, value in kwargs.items()}
     return bind(Op(name, impl, "opaque"), inputs, attrs)

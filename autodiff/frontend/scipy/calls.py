@@ -11,6 +11,7 @@ import optree
 from gradients.arrays import Array
 
 from ...core.errors import NoGradientError
+from ...core.labelled import unlabelled
 from ...core.tracer import is_differentiated, is_live
 from ..dispatch.functions import independent, refuse
 from ..dispatch.operands import array, exposed
@@ -37,7 +38,8 @@ def replaces(module: str, *names: str, reads: tuple[str, ...] = ()) -> Callable[
             for keyword in kwargs:
                 if keyword not in signature.parameters and not takes_any:
                     unsupported(f"{module}.{original.__name__}", f"`{keyword}=`")
-            return independent(composite(*args, **kwargs))
+            kwargs = {keyword: unlabelled(x) for keyword, x in kwargs.items()}
+            return independent(composite(*map(unlabelled, args), **kwargs))
 
         for name in names or (composite.__name__,):
             intercept(module, name, replacement, when=holds_traced if reads else None)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
+from ...core.labelled import tracers_in
 from ...core.tracer import Tracer, is_live
 from ...cpython.callsite import EXEMPT, LIBRARY, USER, roles
 from ...cpython.lookups import Uses
@@ -26,11 +27,11 @@ thread = _Thread()
 
 
 def contains(x: Any, test: Callable[[Tracer], bool] = lambda x: True, depth: int = 32) -> bool:
-    """Whether a tracer in `x`, or in its lists, tuples and dicts, passes `test`."""
+    """Whether a tracer in `x`, or in its tables, lists, tuples and dicts, passes `test`."""
     if isinstance(x, Tracer):
         return test(x)
     if not depth or not isinstance(x, (list, tuple, dict)):
-        return False
+        return any(map(test, tracers_in(x)))
     for item in x.values() if isinstance(x, dict) else x:
         if type(item) is not float and type(item) is not int and contains(item, test, depth - 1):
             return True
