@@ -74,6 +74,12 @@ class _Krylov(System):
         given |= {"shift": parameters[-1]} if "shift" in given else {}
         return self.solver(b=b, **({"x0": x0} | given))
 
+    def is_far_off(self, x: np.ndarray, b: np.ndarray, parameters: Parameters) -> bool:
+        """Some solvers report success on a singular system that has no solution."""
+        rtol, atol = self.options.get("rtol", _LOOSEST), self.options.get("atol", 0)
+        allowed = max(max(10 * rtol, 0.01) * np.linalg.norm(b), 10 * atol)
+        return bool(np.linalg.norm(b - self.apply(x, parameters)) > allowed)
+
     def solve(self, b: np.ndarray, parameters: Parameters, adjoint: bool) -> np.ndarray:
         given = self.options | self.operands.for_scipy(parameters, adjoint)
         options = {name: given[name] for name in _TUNING if name in given}
@@ -108,8 +114,8 @@ def _run(
 ) -> tuple[Array, Array]:
     with opaque():
         x, info = system.run(b, x0 if x0.size else None, parameters)
-    if must_converge:
-        _require_converged(info, system.solver)
+        if must_converge:
+            _require_converged(info or system.is_far_off(x, b, parameters), system.solver)
     return np.array(x, b.dtype), np.int64(info)
 
 
@@ -134,7 +140,8 @@ def _require_converged(info: Array, solver: Solver) -> None:
     if for_any_example(info != 0):
         raise ArgumentError(
             f"{LINALG}.{solver.__name__} did not converge, so its result has no derivative.",
-            "raise maxiter, loosen rtol, give a preconditioner M, or use spsolve.",
+            "check that the matrix is not singular; raise maxiter, give a preconditioner M, or "
+            "use spsolve.",
         )
 
 

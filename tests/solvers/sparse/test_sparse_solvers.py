@@ -256,6 +256,7 @@ def test_repeated_eigenvalues_matter_only_if_they_are_used():
             for n in (3, 7, 900)
         ],
         (lambda k: linalg.cg(stiffness(k), LOAD, maxiter=1)[0], "cg did not converge"),
+        (lambda k: np.diff(linalg.minres(neumann(k), LOAD)[0]), "minres did not converge"),
         (lambda k: linalg.minres(neumann(k), LOAD - LOAD.mean())[0], "singular"),
         (lambda k: linalg.eigsh(neumann(k, 200), 1, which="SM", maxiter=1)[0], "did not converge"),
         (lambda k: linalg.splu(stiffness(k).tocsc()).U.diagonal(), "factor U"),

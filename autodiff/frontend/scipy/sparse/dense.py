@@ -9,9 +9,10 @@ import numpy as np
 import optree
 import scipy.sparse
 
-from gradients.arrays import Array
+from gradients.arrays import Array, Spec
 
 from ....core.errors import NoGradientError
+from ....core.labelled import LOADERS
 from ....core.trace import opaque
 from ....core.tracer import Tracer, is_live
 from ...dispatch.operands import exposed
@@ -68,7 +69,8 @@ class Matrix(Tracer):
         return (self[i] for i in range(self.shape[0]))
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        if ufunc is np.multiply and method == "__call__" and _is_ambiguous(*inputs):
+        is_after_array = type(inputs[0]) is np.ndarray and inputs[0].ndim > 0
+        if ufunc is np.multiply and method == "__call__" and is_after_array:
             raise NoGradientError(
                 "A plain array multiplies a traced np.matrix, for which * and np.multiply differ.",
                 "write a @ m for the matrix product, and a * np.asarray(m) entry by entry.",
@@ -79,8 +81,27 @@ class Matrix(Tracer):
         return _as_numpy_would(function, *args, **kwargs)
 
 
-def _is_ambiguous(a: Any, b: Any) -> bool:
-    return type(a) is np.ndarray and a.ndim > 0
+class _FrontEnd:
+    """Hands a matrix its operators, also beside a float that `jit` follows."""
+
+    tracers_in = staticmethod(lambda x: [x.A])
+    unlabelled = staticmethod(lambda x: x.A)
+    split = staticmethod(lambda x: ([x.A], Spec(x.shape, x.dtype)))
+    joined = staticmethod(lambda template, arrays: as_matrix(arrays[0]))
+    have_same_labels = staticmethod(lambda a, b: True)
+
+    def call_operator(self, function: Callable[..., Any], *operands: Any) -> Any:
+        is_product = function is operator.mul
+        return _product(*operands) if is_product else _as_numpy_would(function, *operands)
+
+    def call_ufunc(self, ufunc: Any, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:
+        return _as_numpy_would(getattr(ufunc, method), *inputs, **kwargs)
+
+    def call_function(self, function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        return _as_numpy_would(function, *args, **kwargs)
+
+
+LOADERS["autodiff", Matrix.__name__] = _FrontEnd
 
 
 def _product(a: Any, b: Any) -> Any:

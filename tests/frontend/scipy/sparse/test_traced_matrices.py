@@ -13,7 +13,9 @@ sparse = pytest.importorskip("scipy.sparse")
 csgraph = pytest.importorskip("scipy.sparse.csgraph")
 linalg = pytest.importorskip("scipy.sparse.linalg")
 
-pytestmark = pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::scipy.sparse.SparseEfficiencyWarning", "ignore:the matrix subclass"
+)
 
 ROWS, COLUMNS = np.array([3, 0, 0, 1, 2, 2, 3, 0]), np.array([3, 0, 2, 1, 0, 2, 1, 2])
 X = np.array([1.3, 0.7, -0.4, 2.1, 0.9, -1.6, 0.5, 0.25])
@@ -233,6 +235,13 @@ def test_indices_that_are_arguments_of_a_compiled_function():
     compiled = ad.jit(ad.grad(f), strict=True)
     for rows in (ROWS, ROWS[::-1].copy(), ROWS):
         assert_allclose(compiled(X, rows), differences(lambda x, r=rows: f(x, r), X), 1e-6)
+
+
+def test_a_compiled_float_leaves_a_matrix_a_matrix():
+    f = lambda c, x: np.asarray((c * assembled(x, "csr", "matrix").todense()) * DENSE)
+    compiled = ad.jit(f, strict=True)
+    for c in (2.0, 3.0):
+        assert_allclose(compiled(c, X), c * assembled(X) @ DENSE)
 
 
 def test_the_transforms_see_the_entries():
