@@ -139,7 +139,7 @@ class Factors:
         return scipy.sparse.linalg.SuperLU
 
     def solve(self, rhs: Any, trans: str = "N") -> Array:
-        rhs, (values, *structure) = live(inexact(as_array(rhs))), self._parts
+        rhs, (values, *structure) = live(array(as_array(rhs))), self._parts
         if trans not in ("N", "T", "H"):
             raise ValueError("trans must be N, T, or H")
         if rhs.ndim not in (1, 2) or len(rhs) != self.shape[0]:
@@ -149,7 +149,9 @@ class Factors:
         turn = conj if trans == "H" else array
         known = values if self._is_complete else stop_gradient(values)
         transposed = self._transposed != (trans != "N")
-        x = turn(ops.solve(turn(rhs), known, *structure, self._factors, transposed=transposed))
+        x = turn(
+            ops.solve(turn(inexact(rhs)), known, *structure, self._factors, transposed=transposed)
+        )
         return independent(x if self._is_complete else _approximate(x, values))
 
     def __getattr__(self, name: str) -> Any:

@@ -1,6 +1,7 @@
 """`scipy.sparse.csgraph`, and what else takes a sparse matrix only for its numbers."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ import scipy.sparse
 
 from ....core.errors import NoGradientError
 from ....core.trace import opaque
-from ...dispatch.functions import refuse
+from ...dispatch.functions import constant, refuse
 from ...dispatch.operands import array
 from ...standins import when_imported
 from .dense import as_array
@@ -32,14 +33,24 @@ def refusal(name: str, reason: str, fix: str) -> NoGradientError:
     return NoGradientError(f"{name} cannot be differentiated: {reason}.", fix)
 
 
-def note_refused(module: str, names: str, reason: str) -> None:
+def _classify(module: str, names: str, register: Callable[..., None]) -> None:
     """For the table of what is supported."""
 
-    def note() -> None:
-        members = vars(functools.reduce(getattr, module.split(".")[1:], scipy))
-        refuse(reason, *(members[name] for name in names.split() if name in members))
+    def classify() -> None:
+        members = vars(sys.modules[module])
+        register(*(members[name] for name in names.split() if name in members))
 
-    when_imported(module, note)
+    when_imported(module, classify)
+
+
+def note_refused(module: str, names: str, reason: str) -> None:
+    _classify(module, names, functools.partial(refuse, reason))
+
+
+def _gives_integers(module: str, names: str) -> None:
+    """These have no derivative to lose."""
+    wraps(module, *names.split())(on_numbers)
+    _classify(module, names, constant)
 
 
 def refuses(module: str, names: str, reason: str, fix: str) -> None:
@@ -52,13 +63,12 @@ def refuses(module: str, names: str, reason: str, fix: str) -> None:
     note_refused(module, names, reason)
 
 
-# These give integers, which have no derivative to lose.
-wraps(
+_gives_integers(
     GRAPHS,
-    *("connected_components", "breadth_first_order", "depth_first_order", "structural_rank"),
-    *("reverse_cuthill_mckee", "maximum_bipartite_matching", "min_weight_full_bipartite_matching"),
-)(on_numbers)
-wraps("scipy.sparse.linalg", "is_sptriangular", "spbandwidth")(on_numbers)
+    "connected_components breadth_first_order depth_first_order structural_rank "
+    "reverse_cuthill_mckee maximum_bipartite_matching min_weight_full_bipartite_matching",
+)
+_gives_integers("scipy.sparse.linalg", "is_sptriangular spbandwidth")
 refuses(
     GRAPHS,
     "shortest_path floyd_warshall dijkstra bellman_ford johnson yen minimum_spanning_tree "

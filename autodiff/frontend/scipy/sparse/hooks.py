@@ -6,8 +6,10 @@ from typing import Any, TypeVar
 
 import scipy.sparse
 
-from ....core.trace import opaque, state
+from ....core.trace import listeners, opaque, state
 from ....core.tracer import Tracer
+from ....cpython.forks import PATCHING
+from ....cpython.instances import Census
 from ...standins import intercept, table
 from ...standins.callers import thread
 from .entries import Sparse
@@ -21,17 +23,44 @@ _CLASSES = [getattr(scipy.sparse, f"{x}_{kind}") for x in FORMATS for kind in ("
 _BASES = dict.fromkeys(b for c in _CLASSES for b in c.__mro__ if b.__module__.startswith(SPARSE))
 
 
+class _Waiting(list[table.Member]):
+    """Hooks cost every trace some time, so they wait until the program has a sparse matrix."""
+
+    census = Census(*_CLASSES)
+
+    def release(self) -> None:
+        with PATCHING:
+            is_installed = scipy.sparse.csr_array.__init__.__code__ is _HOOK
+            while self:
+                table.MEMBERS.append(member := self.pop())
+                if is_installed:
+                    setattr(member.owner, member.name, member.stand_in)
+
+    def notice_matrices(self) -> None:
+        """Those that were made outside a trace. Inside one, the constructors tell."""
+        if self and state.open and self.census.finds_any():
+            self.release()
+
+
+_waiting = _Waiting()
+notice_matrices = _waiting.notice_matrices
+listeners.append(notice_matrices)
+
+
 def hook(name: str, replacement: Callable[..., Any], unless: tuple[str, ...]) -> None:
     """While tracing, call `replacement(original, self, ...)` for a plain matrix's method."""
     for owner in _BASES:
         if name in vars(owner) and owner.__name__ not in unless:
             own = vars(owner)[name]
-            table.MEMBERS.append(table.Member(owner, name, own, _hooked(own, replacement)))
+            member = table.Member(owner, name, own, _hooked(own, replacement))
+            (table.MEMBERS if name == "__init__" else _waiting).append(member)
 
 
 def _hooked(original: Callable[..., Any], replacement: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
     def hooked(self: Sparse, /, *args: Any, **kwargs: Any) -> Any:
+        if _waiting:
+            _waiting.release()
         if not thread.served or state.opaque:
             return original(self, *args, **kwargs)
         if is_traced([*args, *kwargs.values()]):
@@ -40,6 +69,9 @@ def _hooked(original: Callable[..., Any], replacement: Callable[..., Any]) -> Ca
             return original(self, *args, **kwargs)
 
     return hooked
+
+
+_HOOK = _hooked(len, len).__code__
 
 
 def mixed_method(*names: str, unless: tuple[str, ...] = ()) -> Callable[[F], F]:
@@ -83,4 +115,4 @@ class _DataAttribute:
             matrix.__dict__["data"] = data
 
 
-table.MEMBERS.append(table.Member(scipy.sparse._data._data_matrix, "data", None, _DataAttribute()))
+_waiting.append(table.Member(scipy.sparse._data._data_matrix, "data", None, _DataAttribute()))

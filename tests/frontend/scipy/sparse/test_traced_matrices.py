@@ -1,6 +1,9 @@
 """Each program gives SciPy's own result, in its class, and the derivative that differences give."""
 
 import copy
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -321,3 +324,17 @@ def test_refusals_name_the_line(f, message):
     with pytest.raises(ad.AutodiffError, match=message) as refusal:
         ad.grad(f)(X)
     assert __file__ in refusal.value.line
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        "A = sparse.lil_array((1, 1)); f = lambda x: (A.__setitem__((0, 0), 2 * x), A.sum())[1]",
+        "ad.grad(abs)(1.0); A = sparse.eye_array(2); f = lambda x: (x * A).sum()",
+        "ad.grad(abs)(1.0); f = lambda x: (x * sparse.eye_array(2)).sum()",
+    ],
+)
+def test_the_first_matrix_of_a_program(program):
+    code = f"import autodiff as ad; from scipy import sparse; {program}; print(ad.grad(f)(1.0))"
+    root = Path(ad.__file__).parent.parent
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=root, text=True) == "2.0\n"
