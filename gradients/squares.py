@@ -12,7 +12,7 @@ import numpy as np
 from . import arithmetic as arith
 from . import indexing, reductions, selection, shapes
 from .arrays import HOST_TYPES, Array
-from .kinks import fragile
+from .kinks import fragile, with_derivative_of
 from .lengths import absolute, hypot, norm
 from .op import Formula, Op, times_partial
 from .products import matmul
@@ -89,6 +89,7 @@ _RULES: dict[Op, Callable[[Known, Sequence[Array]], Zeros]] = {
     **dict.fromkeys((indexing.index, shapes.copy, shapes.cast, selection.relu), _first),
     **dict.fromkeys((arith.sqrt, arith.length, arith.cbrt), _root),
     arith.power: _power,
+    with_derivative_of: lambda known, inputs: _first(known[1:], inputs[1:]),
     arith.divide: _quotient,
     selection.where: lambda known, inputs: _weakest(known[1:], inputs[1:]),
     selection.clip: _weakest,

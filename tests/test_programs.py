@@ -30,8 +30,18 @@ def test_both_modes_match_differences(program):
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
-def test_jit_matches_eager_on_new_arguments(program):
-    eager = ad.grad(as_loss(program))
-    compiled = ad.jit(eager)
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: ad.jit(ad.value_and_grad(f), strict=True),
+        lambda f: ad.value_and_grad(ad.checkpoint(f)),
+    ],
+    ids=["jit", "checkpoint"],
+)
+def test_the_plain_value_and_the_eager_gradient_on_new_arguments(program, transform):
+    f = as_loss(program)
+    transformed = transform(f)
     for x in (X, X * 1.001, X * 1.002):
-        np.testing.assert_allclose(compiled(x), eager(x), rtol=1e-8, atol=1e-10)
+        value, gradient = transformed(x)
+        np.testing.assert_allclose(value, f(x), rtol=1e-9)
+        np.testing.assert_allclose(gradient, ad.grad(f)(x), rtol=1e-8, atol=1e-10)

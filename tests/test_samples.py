@@ -196,6 +196,16 @@ def test_compiled_against_eager(sample):
         assert_close(compiled(args, weights), eager(args, weights), roundoff(args, value) ** 0.6)
 
 
+@every_sample
+def test_checkpointed_and_compiled_values_are_the_plain_ones(sample):
+    f, args = sample.function, optree.tree_map(np.asarray, sample.args)
+    want = plainly(f, args)
+    weights, tolerance = noise(want, 2), roundoff(args, want) ** 0.6
+    gradients = pulled_back(f)(args, weights)[1]
+    assert_close(pulled_back(ad.checkpoint(f))(args, weights), (want, gradients), tolerance)
+    assert_close(plainly(ad.jit(f, strict=True), args), want, tolerance)
+
+
 @contextlib.contextmanager
 def watching_ops():
     """The set of names of the ops that run inside the block."""

@@ -50,10 +50,18 @@ class _Probe(BackwardPass):
         return records, slots
 
 
+def _irregular(like: Array, seed: int) -> Array:
+    """Positive numbers among which nothing cancels."""
+    shape = shape_of(like)
+    return 2 + np.sin(namespace(like).arange(math.prod(shape)).reshape(shape) * 1.7 + seed)
+
+
 def _lift(record: ForwardOperation) -> None:
-    """Give the rule 1 in the place of each 0 that it reads, unless it only selects entries."""
+    """Give the rule a number in the place of each 0 that it reads, unless it only selects entries."""
     if not record.op.selects:
-        lifted = lambda x: x if isinstance(x, Spec) or x is None else x + (x == 0)
+        lifted = lambda x: (
+            x if isinstance(x, Spec) or x is None else x + (x == 0) * _irregular(x, 0)
+        )
         pairs = zip(record.saved, record.parents)
         record.saved = [x if parent is None else lifted(x) for x, parent in pairs]
         record.result = lifted(record.result)
@@ -64,12 +72,10 @@ def _numbers(x: Array) -> Array:
 
 
 def _weights(tie: Tie, side: Tracer, number: int) -> Array:
-    """Irregular, so that ties do not cancel, and large for small values, which move sooner."""
-    shape = shape_of(tie.where)
-    places = namespace(side).arange(math.prod(shape)).reshape(shape)
+    """Large for small values, which a move changes sooner."""
     size = np.abs(side.held)
     scale = np.where((size > least_slope(side.dtype)) & (size < 1), size, 1)
-    return keep(tie.where & (size < np.inf), (2 + np.sin(places * 1.7 + number)) / scale)
+    return keep(tie.where & (size < np.inf), _irregular(tie.where, number) / scale)
 
 
 def would_break(

@@ -5,6 +5,7 @@ test remembers its ties, and a branch on it tells the trace, which sees whether 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from os.path import basename, dirname
 from sys import _getframe
 from types import FrameType
@@ -15,7 +16,7 @@ import numpy as np
 import gradients
 from gradients import OPS, Op
 from gradients.arrays import Array, is_inexact
-from gradients.reductions import all_, any_, sum_
+from gradients.op import named
 from gradients.steps import cast_to_exact
 
 from ..cpython import branches
@@ -25,21 +26,25 @@ from .trace import Trace
 from .tracer import NO_ATTRS, Tracer, bind, detached, for_any_example, peek
 
 EQUAL, UNEQUAL = OPS["Equal"], OPS["NotEqual"]
-# They read a number as a truth value, which is a test against 0.
-_LOGICAL = {any_, all_, *(OPS[f"Logical{name}"] for name in ("And", "Or", "Xor", "Not"))}
-TESTS = frozenset([EQUAL, UNEQUAL, *_LOGICAL])
+# These ask whether a number is 0.
+_ZERO_TESTS = named("Any", "All", "LogicalAnd", "LogicalOr", "LogicalXor", "LogicalNot", "Sign")
+TESTS = _ZERO_TESTS | {EQUAL, UNEQUAL, cast_to_exact}
+_FOLLOWED = named("Any", "All", "Sum", "CastToExact", "Index", "Reshape", "Transpose", "Copy")
 
 _RULES = dirname(gradients.__file__)
-_PASSING_ON = ("dispatch", "core", "standins")  # their frames ask on behalf of a caller
+# Frames in these folders and files ask on behalf of their caller.
+_PASSING_ON = ("dispatch", "core", "standins", "storage", "methods.py")
 _OP_CALL = Op.__call__.__code__
 
 
-class Tie(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Tie:
     """Two sides, of which one at least is the trace's, and where they are equal."""
 
     left: Array
     right: Array
     where: Array
+    is_noted: bool = False  # whether a branch has hung on it
 
 
 class Tied(NamedTuple):
@@ -52,7 +57,8 @@ class Tied(NamedTuple):
 def _asker() -> FrameType:
     frame = _getframe(1)
     while frame.f_back is not None and is_internal[name := frame.f_code.co_filename]:
-        if frame.f_code is not _OP_CALL and basename(dirname(name)) not in _PASSING_ON:
+        passes_on = basename(dirname(name)) in _PASSING_ON or basename(name) in _PASSING_ON
+        if frame.f_code is not _OP_CALL and not passes_on:
             break
         frame = frame.f_back
     return frame
@@ -70,33 +76,37 @@ class TieTrace(Trace):
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         links = [x.link if isinstance(x, Tracer) and self._owns(x) else None for x in args]
         y = bind(op, [x if link is None else x.held for x, link in zip(args, links)], attrs)
-        is_pointwise = op.ufunc is not None or op in (any_, all_, sum_, cast_to_exact)
-        if not is_pointwise or type(y) is tuple or is_inexact(y):
+        is_followed = op.ufunc is not None or (op in _FOLLOWED and len(args) == 1)
+        if not is_followed or type(y) is tuple or is_inexact(y):
             return y
         others = [x if link is None else link.untied for x, link in zip(args, links)]
         untied = bind(op, others, attrs)
         if isinstance(y, Tracer) and self._owns(y):  # another operand was a float that ties
             links.append(y.link)
             y, untied = y.held, untied.link.untied if isinstance(untied, Tracer) else untied
-        ties = {id(tie): tie for link in links if link is not None for tie in link.ties}
-        return Tracer(self, y, Tied(untied, tuple(ties.values())))
+        ties = {tie: None for link in links if link is not None for tie in link.ties}
+        return Tracer(self, y, Tied(untied, tuple(ties)))
 
     def _owns(self, x: Tracer) -> bool:
         return type(x.owner) is TieTrace and x.owner.main is self.main
 
     def release(self, tracer: Tracer[Tied], purpose: str) -> None:
         frame = _asker()
-        if purpose != "bool" or is_internal[frame.f_code.co_filename] and _is_ours(frame):
+        is_choice = purpose in ("bool", "int") and tracer.dtype == bool
+        if not is_choice or _is_engines(frame):
             return
         value, (untied, ties) = tracer.held, tracer.link
         if for_any_example(value != untied) and not branches.other_way_raises(frame, bool(value)):
             for tie in ties:
-                self.main.note_tie(tie, describe(frame.f_code, frame.f_lasti))
+                if not tie.is_noted:
+                    tie.is_noted = True
+                    self.main.note_tie(tie, describe(frame.f_code, frame.f_lasti))
 
 
-def _is_ours(frame: FrameType) -> bool:
+def _is_engines(frame: FrameType) -> bool:
     """NumPy's own Python takes shortcuts as a user's does. The engine's does not."""
-    return not frame.f_code.co_filename.startswith(dirname(np.__file__))
+    name = frame.f_code.co_filename
+    return is_internal[name] and not name.startswith(dirname(np.__file__))
 
 
 class DifferentiatingTrace(Trace):
@@ -125,28 +135,32 @@ class DifferentiatingTrace(Trace):
         """The result of one of `TESTS`. `values` are `args` without this trace."""
         y = bind(op, values, attrs)
         if op is EQUAL or op is UNEQUAL:
-            if args[0] is args[1]:
+            left, right = args
+            if left is right or _is_nowhere(where := y if op is EQUAL else ~y):
                 return y
-            numbers = peek(y)
-            if numbers is not None and not (numbers.any() if op is EQUAL else not numbers.all()):
+            sides = [(left, right, where)]
+        elif op is cast_to_exact and y.dtype != bool:
+            return y
+        else:
+            own = [x for x, value in zip(args, values) if x is not value]
+            sides = [(x, 0, bind(EQUAL, (x.held, 0), NO_ATTRS)) for x in own]
+            if all(_is_nowhere(where) for *_, where in sides):
                 return y
         if _asker().f_code.co_filename.startswith(_RULES):
             return y
         if op is EQUAL or op is UNEQUAL:
-            where = y if op is EQUAL else ~y
-            left, right = [detached(x) if isinstance(x, Tracer) else x for x in args]
-            ties, untied = (
-                [Tie(left, right, detached(where))],
-                y & False if op is EQUAL else y | True,
-            )
+            untied = y & False if op is EQUAL else y | True
         else:
-            own = {i: x for i, x in enumerate(args) if x is not values[i]}
-            ties = [Tie(detached(x), 0, bind(EQUAL, (x.held, 0), NO_ATTRS)) for x in own.values()]
-            if all((at := peek(tie.where)) is not None and not at.any() for tie in ties):
-                return y
-            moved = [(x == x) | True if i in own else x for i, x in enumerate(values)]
+            moved = [v if x is v else v + (v == 0) for x, v in zip(args, values)]
             untied = bind(op, moved, attrs)
-        return Tracer(TieTrace(self), y, Tied(untied, tuple(ties)))
+        kept = lambda x: detached(x) if isinstance(x, Tracer) else x
+        ties = tuple(Tie(kept(a), kept(b), detached(where)) for a, b, where in sides)
+        return Tracer(TieTrace(self), y, Tied(untied, ties))
+
+
+def _is_nowhere(mask: Array) -> bool:
+    numbers = peek(mask)
+    return numbers is not None and not numbers.any()
 
 
 def tie_error(line: str) -> TracingError:

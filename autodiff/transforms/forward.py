@@ -58,7 +58,7 @@ class ForwardTrace(DifferentiatingTrace):
         return self._paired(y, link)
 
     def note_tie(self, tie: Tie, line: str) -> None:
-        sides = [x for x in tie[:2] if isinstance(x, Tracer) and x.owner is self]
+        sides = [x for x in (tie.left, tie.right) if isinstance(x, Tracer) and x.owner is self]
         moves = [x.link.move(x.held) for x in sides]
         gap, size = np.abs(moves[0] - sum(moves[1:])), np.abs(sides[0].held)
         floor = least_slope(sides[0].dtype) * np.where((size > 0) & (size < 1), size, 1)

@@ -10,7 +10,7 @@ import optree
 from gradients.arrays import Array, filled
 from gradients.steps import stop_gradient
 
-from ...core.tracer import Tracer
+from ...core.tracer import Tracer, is_differentiated
 from ..dispatch.conversions import shown
 from ..dispatch.functions import constant, implements, refuse
 from ..dispatch.operands import array, operand
@@ -92,7 +92,13 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 
 @implements(np.allclose, differentiable=False)
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Any:
-    return _truth(np.all(isclose(a, b, rtol, atol, equal_nan)))
+    a, b = operand(a), operand(b)
+    close = np.all(isclose(a, b, rtol, atol, equal_nan))
+    if is_differentiated(a) != is_differentiated(b) and min(np.size(a), np.size(b)) > 1:
+        # Equal to a stored array to the last bit, as in a cache of the last point: that is a tie.
+        is_same = np.all(stop_gradient(a) == stop_gradient(b))
+        close = np.all(a == b) | (close & ~is_same)
+    return _truth(close)
 
 
 @implements(np.array_equal, differentiable=False)
