@@ -57,7 +57,7 @@ def _irregular(like: Array, seed: int) -> Array:
 
 
 def _lift(record: ForwardOperation) -> None:
-    """Give the rule a number in the place of each 0 that it reads, unless it only selects entries."""
+    """Give the rule a number for each 0 that it reads, unless it only selects entries."""
     if not record.op.selects:
         lifted = lambda x: (
             x if isinstance(x, Spec) or x is None else x + (x == 0) * _irregular(x, 0)

@@ -12,7 +12,7 @@ import numpy as np
 from gradients import Op
 from gradients.arrays import HOST_TYPES, Array, Spec, Traced, dtype_of, filled, shape_of
 from gradients.indexing import scatter_add, update
-from gradients.kinks import is_never
+from gradients.kinks import is_never, with_derivative_of
 from gradients.selection import keep
 from gradients.squares import FLAT, PRODUCTS, SOURCES, UNKNOWN, flat_root, zeros_of
 from gradients.transcendental import exp
@@ -53,7 +53,8 @@ def builtin_tangent(
         is_square = op in PRODUCTS and None not in links
         tangent.zeros = FLAT if is_square else zeros_of(op, known, values)
         if tangent.zeros and op is not exp and _may_hold_zero(y):
-            tangent.lift = op(*map(_lifted, values, links), **attrs)
+            lifted = list(map(_lifted, values, links))
+            tangent.lift = lifted[1] if op is with_derivative_of else op(*lifted, **attrs)
     return tangent
 
 
