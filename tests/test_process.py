@@ -17,6 +17,7 @@ from numpy import zeros
 
 import autodiff as ad
 from autodiff.core.threads import ThreadState, state
+from autodiff.cpython.forks import PATCHING
 
 X = np.array([0.5, 1.5])
 REAL_ZEROS = [zeros]
@@ -41,7 +42,7 @@ def with_a_tape():
 def assert_untouched():
     assert (state.open, state.opaque, state.intercept) == ((), False, ThreadState.intercept)
     assert type(np) is ModuleType and zeros is REAL_ZEROS[0] and "type" not in globals()
-    assert np.geterr()["divide"] == "warn"
+    assert np.geterr()["divide"] == "warn" and not PATCHING._is_owned()
 
 
 def interrupted_at(step, run):
@@ -107,7 +108,7 @@ def test_a_child_forked_while_another_thread_traces_and_compiles():
         for n in itertools.takewhile(lambda _: not done.is_set(), itertools.count(3)):
             ad.jit(ad.grad(lambda x: model(x[:2]) * np.sum(np.tanh(x))))(np.ones(n))
 
-    worker = threading.Thread(target=work)
+    worker = threading.Thread(target=work, daemon=True)
     worker.start()
     try:
         for _ in range(8):
@@ -119,7 +120,7 @@ def test_a_child_forked_while_another_thread_traces_and_compiles():
             assert child.exitcode == 0
     finally:
         done.set()
-        worker.join()
+        worker.join(60)
 
 
 def test_the_heap_is_never_listed(monkeypatch):

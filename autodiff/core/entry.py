@@ -9,6 +9,7 @@ from numpy._core._ufunc_config import _extobj_contextvar  # type: ignore[attr-de
 
 from gradients.arrays import device_of
 
+from ..cpython.forks import release_after_interrupt
 from . import trees
 from .trace import state
 
@@ -35,6 +36,7 @@ def restoring(function: Callable[..., R], args: Sequence[Any], kwargs: dict[str,
     except KeyboardInterrupt:
         state.opaque, state.intercept, errstate = before
         _extobj_contextvar.set(errstate)
+        release_after_interrupt()
         raise
 
 

@@ -67,7 +67,7 @@ class ReverseTrace(DifferentiatingTrace):
         self._require_unspent()
         return super().__enter__()
 
-    def close(self, _: object = None) -> None:
+    def close(self) -> None:
         self.snapshots.clear()
         super().close()
 

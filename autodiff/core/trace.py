@@ -11,6 +11,7 @@ from typing import Any, Self
 from gradients import Op
 
 from ..cpython.callsite import raising_line
+from ..cpython.forks import release_after_interrupt
 from .errors import AutodiffError, TracingError
 from .refusals import first_swallowed
 from .threads import state
@@ -46,7 +47,7 @@ class _SureExit:
             return self._function
         bound = functools.partial(self._function, trace)
         if not trace.is_open:
-            trace._unfinished = weakref.ref(bound, trace.close)
+            trace._unfinished = weakref.ref(bound, trace._close_after_interrupt)
         return bound
 
 
@@ -89,7 +90,7 @@ class Trace:
                 listener()
         return self
 
-    def close(self, _: object = None) -> None:
+    def close(self) -> None:
         """It may be repeated, from any point at which it or `__enter__` was interrupted."""
         self.active = self.is_open = False
         while self.cleanups:
@@ -103,10 +104,16 @@ class Trace:
                 listener()
         self._unfinished = None
 
+    def _close_after_interrupt(self, _: object) -> None:
+        release_after_interrupt()
+        self.close()
+
     @_SureExit
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        if kind is KeyboardInterrupt:
+            release_after_interrupt()
         self.close()
         # NumPy hides a refused conversion behind "setting an array element with a sequence".
         if type(error) is ValueError and isinstance(error.__cause__, AutodiffError):

@@ -1,5 +1,6 @@
 """Locks that a fork waits for, so that no child inherits one from a thread that it lacks."""
 
+import contextlib
 import os
 import threading
 
@@ -16,6 +17,14 @@ def _acquire() -> None:
 def _release() -> None:
     for lock in HELD_BY_FORKS:
         lock.release()
+
+
+def release_after_interrupt() -> None:
+    """Ctrl-C may strike after a `with` statement has taken a lock, but before its block starts."""
+    for lock in HELD_BY_FORKS:
+        with contextlib.suppress(RuntimeError):  # which says that this thread does not hold it
+            while True:
+                lock.release()
 
 
 if hasattr(os, "register_at_fork"):
