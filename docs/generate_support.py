@@ -88,6 +88,8 @@ def scipy_sections() -> dict[str, Section]:
     for member in table.MEMBERS:
         owner = member.owner if isinstance(member.owner, type) else type(member.owner)
         if owner.__module__.startswith("scipy") and owner.__name__[0] != "_":
+            if owner.__name__ == "IndexMixin":  # a private base of the sparse classes
+                continue
             name = owner.__name__.removesuffix("_gen")
             name = name if member.name[0] == "_" else f"{name}.{member.name}"
             sections[_public(owner.__module__)][name] = DIFFERENTIABLE

@@ -82,6 +82,8 @@ class Results:
         if id(x) in self._known:
             self.held.append(self._known[id(x)])
             return f"held[{len(self.held) - 1}]"
+        if _is_compressed(expected) and isinstance(x, type(expected)):
+            return self._named(x, self._compressed(x, expected))
         if isinstance(x, Tracer) or _is_numeric(x):
             return self._named(x, self._array(x, expected))
         if front_ends[type(x)] is not None:
@@ -119,6 +121,12 @@ class Results:
             raise Unfollowable(f"it returns a {type(expected).__name__}, which cannot be made anew")
         return self._call_of(structure.unflatten, f"[{', '.join(map(self._output, arrays))}]")
 
+    def _compressed(self, x: Any, expected: Any) -> str:
+        names = ("data", "indices", "indptr")
+        parts = (self._expression(getattr(x, name), getattr(expected, name)) for name in names)
+        shape = self._source.constant(expected.shape)
+        return self._call_of(type(expected), f"({', '.join(parts)})", shape)
+
     def _container(self, x: Any, expected: Any) -> str:
         items, wanted = _items(x), _items(expected)
         attributes, wanted_attributes = _attributes(x), _attributes(expected)
@@ -150,6 +158,11 @@ def _dtypes(arrays: Sequence[Array]) -> list[np.dtype]:
 
 def _is_numeric(x: Any) -> bool:
     return is_dynamic(x) or (type(x) is np.ndarray and x.dtype.kind in "biufc")
+
+
+def _is_compressed(x: Any) -> bool:
+    """Whether it is a CSR or CSC matrix of SciPy's."""
+    return type(x).__module__ in ("scipy.sparse._csr", "scipy.sparse._csc")
 
 
 def _with_plain_indices(step: ViewStep) -> ViewStep:

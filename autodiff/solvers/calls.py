@@ -16,6 +16,7 @@ from ..codegen.passes.checks import OffPath
 from ..core.errors import TracingError
 from ..core.trace import opaque, state
 from ..core.tracer import Tracer, bind, detached, is_live
+from ..core.trees import NAMESPACE
 from ..frontend.dispatch.operands import array, exposed
 from ..frontend.standins import intercept, stand_in_for
 from ..frontend.standins.callers import contains
@@ -154,7 +155,7 @@ def setting(x: Any) -> Any:
 
 def solved(routine: Routine, given: Arguments) -> Any:
     """`routine(**given)`, without derivatives. Each callback in `given` is `Bound`."""
-    leaves, structure = optree.tree_flatten(given)
+    leaves, structure = optree.tree_flatten(given, namespace=NAMESPACE)
     if is_recorded():
         return _replayable(lambda filled: routine(**structure.unflatten(filled)), leaves)
     plain = [x.on_plain_values() if isinstance(x, Bound) else _private(x) for x in leaves]

@@ -4,6 +4,7 @@ A plain array cannot take a derivative. But if nothing else can see it, the vari
 rebound to a buffer with the same contents, and no one can tell. Reference counts prove that.
 """
 
+import inspect
 import sys
 from types import FrameType
 from typing import Any
@@ -20,7 +21,7 @@ from ...cpython.holders import Holders
 from ...cpython.references import has_own_memory
 from .assignment import setitem
 
-Attribute = tuple[dict[str, Any], str]
+Attribute = tuple[Any, str]  # an object and a name
 
 _QUIET_NAN = {4: 0x7FC00000, 8: 0x7FF8000000000000}  # by item size; the low bits are free
 _MOST_MARKS = {4: 2**22 - 1, 8: 2**51 - 1}
@@ -115,8 +116,11 @@ class Adoption:
             buffer.held[...] = self._original
             raise plain_write_error(describe(frame.f_code, self._offset))
         if self._attribute is not None:
-            attributes, name = self._attribute
-            attributes[name] = buffer
+            owner, name = self._attribute
+            if inspect.isdatadescriptor(inspect.getattr_static(type(owner), name, None)):
+                setattr(owner, name, buffer)  # as for the data of a sparse matrix
+            else:
+                owner.__dict__[name] = buffer
         return buffer
 
 
@@ -132,9 +136,10 @@ def _begin(x: Tracer, frame: FrameType) -> Adoption | None:
     if not bytecode.is_storing_item(frame) or x.dtype.kind not in "fc":
         return None
     *path, name = bytecode.leading_names(frame) or [""]
-    variables = frame.f_locals
+    variables, owner = frame.f_locals, None
     for part in path:
-        variables = getattr(variables.get(part), "__dict__", {})
+        owner = variables.get(part)
+        variables = getattr(owner, "__dict__", {})
     box: list[Any] = [variables.get(name)]
     if not _can_become_buffer(box[0]) or box[0].size > _MOST_MARKS[box[0].real.itemsize]:
         return None
@@ -143,4 +148,4 @@ def _begin(x: Tracer, frame: FrameType) -> Adoption | None:
     # The interpreter holds it too, and NumPy may hold a view. The exact count comes afterwards.
     if not is_own or holders.others > _AT_REST + bool(path) + 2:
         return None
-    return Adoption(frame, box[0], (variables, name) if path else None)
+    return Adoption(frame, box[0], (owner, name) if path else None)

@@ -189,6 +189,18 @@ def test_compiled_code_gives_the_status_of_each_call():
         assert_allclose(compiled(b)[0], solve(b)[0])
 
 
+def test_a_traced_matrix_as_the_jacobian_of_an_ode():
+    integrate = pytest.importorskip("scipy.integrate")
+
+    def f(k):
+        A = -stiffness(k)
+        solution = integrate.solve_ivp(lambda t, y: A @ y, (0, 0.1), LOAD, "BDF", jac=A, rtol=1e-6)
+        return solution.y[0, -1]
+
+    exact = lambda k: linalg.expm_multiply(-0.1 * stiffness(k), LOAD)[0]
+    assert_allclose(ad.grad(f)(K), differences(exact, K), 1e-2, 1e-5)
+
+
 def mass(k):
     return sparse.diags_array(1 + k[0] * np.linspace(0, 1, N))
 

@@ -124,9 +124,8 @@ def test_another_path_has_another_pattern():
         assert_allclose(compiled(x), differences(f, x), 1e-6, 1e-8)
 
 
-@pytest.mark.filterwarnings("ignore::autodiff.JitWarning")
 def test_a_compiled_result_is_a_new_sparse_array():
-    compiled = ad.jit(ad.sparse_jacobian(stencil))
+    compiled = ad.jit(ad.sparse_jacobian(stencil), strict=True)
     for x in (X, X + 1, X - 1):
         got = compiled(x)
         assert type(got) is sparse.csr_array

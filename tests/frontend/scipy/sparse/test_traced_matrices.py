@@ -137,6 +137,12 @@ def new_data(x):
     return transposed
 
 
+def written_data(x):
+    A = sparse.csr_array(DENSE).copy()
+    A.data[:] = x
+    return A.tocsc()
+
+
 def reused_buffer(x):
     data = x * 1
     A = sparse.csr_array((data, COLUMNS, [0, 2, 4, 6, 8]))
@@ -202,7 +208,7 @@ PROGRAMS = [
     lambda x: csgraph.laplacian(assembled(x * x), normed=True, use_out_degree=True),
     lambda x: csgraph.laplacian(assembled(x * x).toarray(), normed=True),
     lambda x: x[:4] * csgraph.connected_components(assembled(x))[0],
-    *(new_data, reused_buffer, boundary_rows, matrix_rules),
+    *(new_data, written_data, reused_buffer, boundary_rows, matrix_rules),
 ]
 
 
