@@ -1,8 +1,9 @@
 """The floating-point numbers inside an argument that is no nesting, such as a layer's weights."""
 
-import copy
 import functools
 import gc
+import io
+import pickle
 import types
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -88,4 +89,18 @@ class Contents:
 
     def holding(self, numbers: Sequence[Array]) -> list[Any]:
         given = {id(old): new for old, new in zip(self.numbers, numbers, strict=True)}
-        return copy.deepcopy(self._objects, self._shared | given)
+        kept, stream = self._shared | given, io.BytesIO()
+
+        # Unlike deepcopy, pickle asks about every object, floats included.
+        class Writer(pickle.Pickler):
+            def persistent_id(self, x: Any) -> int | None:
+                if isinstance(x, _CODE):
+                    kept[id(x)] = x
+                return id(x) if id(x) in kept else None
+
+        class Reader(pickle.Unpickler):
+            def persistent_load(self, number: int) -> Any:
+                return kept[number]
+
+        Writer(stream).dump(self._objects)
+        return Reader(io.BytesIO(stream.getvalue())).load()

@@ -12,7 +12,7 @@ def other_way_raises(frame: FrameType, outcome: bool) -> bool:
     i = code.index(running(frame))
     if code[i].opname == "CONTAINS_OP":
         outcome, i = outcome != bool(code[i].arg), i + 1
-    while code[i].opname == "TO_BOOL":
+    while code[i].opname in ("TO_BOOL", "COMPARE_OP"):  # from Python 3.13, one may do both
         i += 1
     if not code[i].opname.startswith("POP_JUMP") or "NONE" in code[i].opname:
         return False

@@ -72,6 +72,8 @@ def uses_in(code: CodeType) -> tuple[Use, ...]:
         line, end = (instructions[i].positions or dis.Positions()).lineno, i + 1
         if opname == "LOAD_GLOBAL" and (probed := _literal_probe(instructions, i)) is not None:
             uses.append(Use("probe", name, line, (probed,)))
+        elif name == "__classdict__":
+            pass  # where a class's lazy annotations look their names up
         elif opname in _VARIABLES:
             end = _end_of_chain(instructions, i) if opname.startswith("LOAD") else end
             chain = tuple(x.argval for x in instructions[i + 1 : end])

@@ -106,9 +106,11 @@ def _expm_multiply(
 intercept(LINALG, "expm_multiply", _expm_multiply, when=may_involve_traced)
 
 
-def _scaled_operator(init: Function, self: LinearOperator, A: LinearOperator, alpha: Any) -> None:
+def _scaled_operator(
+    init: Function, self: LinearOperator, A: LinearOperator, alpha: Any, *rest: Any, **options: Any
+) -> None:
     """SciPy asks for the type of the factor."""
-    init(self, A, alpha.dtype.type(1))
+    init(self, A, alpha.dtype.type(1), *rest, **options)
     self.args = (self.args[0], self.args[1] * live(alpha))
 
 
