@@ -25,7 +25,8 @@ _GENERAL = {
 def general(x: dis.Instruction) -> dis.Instruction:
     """The instruction under the name that every version has for it. Its opcode stays."""
     is_subscript = x.opname == "BINARY_OP" and x.argrepr == "[]"
-    return x._replace(opname="BINARY_SUBSCR" if is_subscript else _GENERAL.get(x.opname, x.opname))
+    name = "BINARY_SUBSCR" if is_subscript else _GENERAL.get(x.opname, x.opname)
+    return tuple.__new__(dis.Instruction, (name, *x[1:]))
 
 
 @functools.lru_cache(maxsize=64)
