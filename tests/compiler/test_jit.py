@@ -119,8 +119,7 @@ def test_python_arithmetic_keeps_its_errors_and_types():
 @pytest.mark.parametrize(
     "read",
     [
-        math.exp,
-        float,
+        lambda a: float(str(a)),
         lambda a: len(f"{a}"),
         lambda a: a.is_integer(),
         lambda a: 2 if type(a) is float else 3,
@@ -137,7 +136,7 @@ def test_a_float_has_its_own_type(kind):
 
 
 def test_data_that_plain_code_reads_is_guarded_by_content():
-    f = ad.grad(lambda w, data: np.sum(w * w) * math.log(data.max()))
+    f = ad.grad(lambda w, data: np.sum(w * w) * float(str(data.max())))
     data, compiled = np.array([2.0, 3.0]), strict(f)
     for k in range(4):
         data[0] = 2.0 if k < 3 else 7.0
@@ -146,9 +145,9 @@ def test_data_that_plain_code_reads_is_guarded_by_content():
 
 
 def test_a_function_that_reads_all_its_inputs_runs_as_python():
-    f = ad.jit(lambda x: math.exp(x.sum()))
-    with pytest.warns(JitWarning, match="plain float"):
-        assert [f(X), f(2 * X)] == [math.exp(1.5), math.exp(3)]
+    f = ad.jit(lambda x: float(str(x.sum())))
+    with pytest.warns(JitWarning, match="plain text"):
+        assert [f(X), f(2 * X)] == [1.5, 3]
 
 
 def test_branches_loops_and_shapes_that_depend_on_the_data():

@@ -1,4 +1,4 @@
-import math
+import ctypes
 import pickle
 
 import numpy as np
@@ -89,7 +89,7 @@ def missing_aux():
 
 
 def conversion():
-    ad.grad(lambda x: math.exp(x))(1.0)
+    ad.grad(lambda x: ctypes.c_double(x))(1.0)
 
 
 def wrong_cotangent():
@@ -131,7 +131,7 @@ def branch_under_vmap():
         (integer_input, TypeError, r"args\[0\]\['a'\]\[1\]: it holds int64"),
         (argnums_too_high, ValueError, "argnums=1"),
         (missing_aux, TypeError, "pair"),
-        (conversion, TypeError, "np.exp"),
+        (conversion, TypeError, "ad.primitive"),
         (wrong_cotangent, ValueError, r"\(3,\)"),
         (complex_tangent, TypeError, "complex"),
         (not_callable, TypeError, "function"),

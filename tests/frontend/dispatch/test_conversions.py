@@ -1,8 +1,8 @@
+import ctypes
 import io
 import json
 import math
 from decimal import Decimal
-from math import sqrt
 
 import numpy as np
 import pytest
@@ -16,11 +16,7 @@ A = np.arange(9.0).reshape(3, 3)
 @pytest.mark.parametrize(
     ("f", "fix"),
     [
-        (lambda x: math.exp(x[0]), "use np.exp for math.exp"),
-        (lambda x: sqrt(x[0]), "use np.sqrt for math.sqrt"),
-        (lambda x: math.lgamma(x[0]), "use scipy.special.gammaln for math.lgamma"),
-        (lambda x: float(x[0]), r"leave out float\(\)"),
-        (lambda x: A.dot(x)[0], "a @ x"),
+        (lambda x: ctypes.c_double(x[0]), "ad.primitive"),
         (lambda x: A.copy().fill(x[0]), "np.zeros"),
         (lambda x: np.random.default_rng(0).normal(x[0]), "shift and scale"),
         (lambda x: np.ma.log(x), "plain arrays"),

@@ -211,7 +211,7 @@ class Latch:
         (lambda t, y, a: np.where(y < 1, a, 0.5), "jumps"),
         (lambda t, y, a: a + np.sign(1 - y), "jumps"),
         (lambda t, y, a: [0.0 if y[0] == 0 else a], "equals something exactly"),
-        (lambda t, y, a: [a * math.exp(-y[0])], "np.exp"),
+        (lambda t, y, a: [a * np.random.default_rng(0).normal(y[0])], "shift and scale"),
         (Latch(), "keeps state"),
     ],
 )
