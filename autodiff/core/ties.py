@@ -71,6 +71,7 @@ class TieTrace(Trace):
         self.main = main
 
     level = property(lambda self: self.main.level + 0.25)  # type: ignore[assignment]
+    is_open = property(lambda self: self.main.is_open)  # type: ignore[assignment]
     active = property(lambda self: self.main.active)  # type: ignore[assignment]
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:

@@ -134,6 +134,16 @@ def test_an_outer_derivative_sees_a_tie_that_the_inner_does_not():
         ad.grad(functools.partial(ad.grad(f), 3.0))(2.0)
 
 
+def test_a_tests_result_can_be_written():
+    def f(x):
+        signs, is_zero = np.sign(x), x == 0
+        signs[is_zero] = 3
+        is_zero[1] = True
+        return np.sum(x * signs * is_zero)
+
+    assert ad.grad(f)(np.array([0.0, -2.0, 1.0])).tolist() == [3, -1, 0]
+
+
 def test_a_mask_is_a_plain_array_afterwards():
     _, mask = ad.grad(lambda x: (x.sum(), x == 0), has_aux=True)(np.array([0.0, 2.0]))
     assert type(mask) is np.ndarray and mask.tolist() == [True, False]

@@ -12,7 +12,7 @@ SAMPLES = {
     "Ldexp": [Sample(lambda x: np.ldexp(x, np.argsort(x) - 1), real(3))],
     "Exponent": [Sample(np.frexp, real(3))],
     "NextAfter": [Sample(np.nextafter, real(3), real(3))],
-    "Round": [Sample(lambda x: x * np.round(x, 1) + np.fix(x), real(3))],
+    "Round": [Sample(lambda x: x * np.round(x, 1) + np.trunc(x), real(3))],
     "BesselI": [Sample(np.i0, real(4, low=-5, high=5))],
     "np.deg2rad": [Sample(lambda x: (np.deg2rad(x), np.degrees(x), np.fabs(x)), real(3))],
     "np.float_power": [Sample(np.float_power, positive(3), real(3))],
