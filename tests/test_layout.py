@@ -17,8 +17,8 @@ LAYERS = [  # lowest first; whatever else is in `autodiff` lies above them all
     "autodiff.storage",
     "autodiff.frontend",
     "autodiff.transforms",
-    "autodiff.solvers",
     "autodiff.compiler",
+    "autodiff.solvers",
     "autodiff",
 ]
 

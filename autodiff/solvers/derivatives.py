@@ -157,7 +157,7 @@ def explored(
         values = [*leading, *map(as_array, captures.values)]
         inputs = Inputs(values)
         x, fixed = inputs.split(values)
-        with np.errstate(all="ignore"):
+        with opaque(), np.errstate(all="ignore"):
             problem = explore(inputs, numbers(x), list(map(numbers, fixed)))
         if len(leading) + len(captures.values) == len(values):
             return problem, x, fixed

@@ -6,28 +6,19 @@ then solved on that mesh, and a gradient is the exact transpose.
 """
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from gradients.arrays import Array
 
-STAGES = 5
-NODES = (1 + np.sort(legendre.legroots([0] * (STAGES - 1) + [-1, 1]))) / 2
-NODES[-1] = 1
-_POWERS = np.arange(STAGES + 1)
-# From the values at 0 and at the nodes, to a polynomial in `2 * share - 1`, and to its slopes.
-_TO_POLYNOMIAL = np.linalg.inv((2 * np.append(0, NODES)[:, None] - 1) ** _POWERS)
-_SLOPES = (
-    2 * _POWERS * (2 * np.append(0, NODES)[:, None] - 1) ** np.maximum(_POWERS - 1, 0)
-) @ _TO_POLYNOMIAL
-_WEIGHTS = np.linalg.inv(_SLOPES[1:, 1:])  # the method's matrix
+from .radau import NODES, POWERS, SLOPES, STAGES, TO_POLYNOMIAL, WEIGHTS, factorised, solved
 
-_ERROR_PER_KINK = 0.1  # of the solution in an interval, per length and jump of slope at its start
+# The error in an interval, per its length and the jump of slope at its start. Where the solution is
+# smooth, the error at the ends is far below that inside, and only that at the ends adds up.
+_SMOOTH, _ROUGH = 0.004, 0.1
 _MOST_ROUNDS, _MOST_PARTS, _MOST_ENTRIES = 40, 16, 1 << 25
-_BLOCK = 1 << 19  # entries of the stages' matrices that are in memory at once
 
 # From times to the solution, the rate's Jacobian by it, and one column of `b` for each probe.
 Linearised = Callable[[Array], tuple[Array, Array, Array]]
@@ -43,9 +34,10 @@ class _Intervals(NamedTuple):
     starts: Array
     ends: Array
     states: Array
-    jacobians: Array
     transitions: Array  # to a stage's value from that at the interval's start
     responses: Array  # what each probe's `b` adds
+    is_rough: Array
+    factors: Array  # of the stages' matrices, as `factorised` gives them
 
     @property
     def lengths(self) -> Array:
@@ -58,34 +50,19 @@ def _times(starts: Array, ends: Array) -> Array:
     return times
 
 
-def _stage_solve(lengths: Array, jacobians: Array, right: Array, transposed: bool = False) -> Array:
-    """With the matrix `1 - length * weights * jacobians` of each interval."""
-    count, _, n, columns = right.shape
-    size, found = STAGES * n, np.empty(right.shape)
-    block = max(_BLOCK // size**2, 1)
-    for part in (slice(i, i + block) for i in range(0, count, block)):
-        scaled = np.swapaxes(jacobians[part] * -lengths[part, None, None, None], 1, 2)
-        matrices = (_WEIGHTS[:, None, :, None] * scaled[:, None]).reshape(-1, size, size)
-        matrices.reshape(-1, size * size)[:, :: size + 1] += 1
-        matrices = np.swapaxes(matrices, 1, 2) if transposed else matrices
-        solution = np.linalg.solve(matrices, right[part].reshape(-1, size, columns))
-        found[part] = solution.reshape(-1, STAGES, n, columns)
-    return found
-
-
 def _summed(weights: Array, lengths: Array, stages: Array) -> Array:
     flat = stages.reshape(len(stages), STAGES, -1)
     return (lengths[:, None, None] * (weights @ flat)).reshape(stages.shape)
 
 
-def _intervals(linearised: Linearised, starts: Array, ends: Array) -> _Intervals:
-    found = linearised(_times(starts, ends).ravel())
+def _intervals(found: Sequence[Array], starts: Array, ends: Array, is_rough: bool) -> _Intervals:
     states, jacobians, forcing = (x.reshape(len(starts), STAGES, *x.shape[1:]) for x in found)
     n = states.shape[-1]
     units = np.broadcast_to(np.eye(n), jacobians.shape)
-    right = np.concatenate([units, _summed(_WEIGHTS, ends - starts, forcing)], axis=-1)
-    solved = _stage_solve(ends - starts, jacobians, right)
-    return _Intervals(starts, ends, states, jacobians, solved[..., :n], solved[..., n:])
+    right = np.concatenate([units, _summed(WEIGHTS, ends - starts, forcing)], axis=-1)
+    factors = factorised(ends - starts, jacobians)
+    found, flags = solved(factors, right), np.full(len(starts), is_rough)
+    return _Intervals(starts, ends, states, found[..., :n], found[..., n:], flags, factors)
 
 
 def _propagated(transitions: Array, responses: Array, start: Array) -> Array:
@@ -104,9 +81,11 @@ class Collocation:
     def __init__(
         self, linearised: Linearised, points: Array, starts: Array, rtol: Array, atol: Array
     ) -> None:
-        mesh = _intervals(linearised, points[:-1], points[1:])
-        _, (jacobian,), (forcing,) = linearised(points[:1])
-        first_slopes = jacobian @ starts + forcing
+        if len(points) * (STAGES * len(starts)) ** 2 > _MOST_ENTRIES:
+            raise Unresolved
+        found = linearised(np.append(points[0], _times(points[:-1], points[1:])))
+        mesh = _intervals([x[1:] for x in found], points[:-1], points[1:], False)
+        first_slopes = found[1][0] @ starts + found[2][0]
         shortest = 4e-16 * _MOST_PARTS / NODES[0]
         for turn in itertools.count():
             self._mesh, self.probes = mesh, _propagated(mesh.transitions, mesh.responses, starts)
@@ -114,12 +93,12 @@ class Collocation:
             is_coarse = (excess > 1) & (np.abs(mesh.lengths) > shortest * np.abs(mesh.ends))
             if not is_coarse.any() or turn == _MOST_ROUNDS:
                 break
-            # An error that outlasts two rounds comes from a kink or a jump, and shrinks slowly.
-            parts = np.ceil(1.2 * excess[is_coarse] ** (1 / 6 if turn < 2 else 1 / 2))
+            is_rough = turn >= 2  # such an error comes from a kink or a jump, and shrinks slowly
+            parts = np.ceil(1.3 * excess[is_coarse] ** (1 / 2 if is_rough else 1 / 6))
             parts = np.minimum(parts, _MOST_PARTS).astype(int)
-            if (len(excess) + parts.sum()) * self.probes[0].size * len(starts) > _MOST_ENTRIES:
+            if (len(excess) + parts.sum()) * (STAGES * len(starts) + 10) ** 2 > _MOST_ENTRIES:
                 raise Unresolved
-            mesh = _refined(linearised, mesh, is_coarse, parts)
+            mesh = _refined(linearised, mesh, is_coarse, parts, is_rough)
         if excess.max() > 1e3:  # as at a pole
             raise Unresolved
         self.times = _times(mesh.starts, mesh.ends).ravel()
@@ -128,11 +107,11 @@ class Collocation:
     def _errors(self, first_slopes: Array, rtol: Array, atol: Array) -> Array:
         """In units of the tolerance. The slope at a stage is exact, so a kink shows an error."""
         lengths, probes = self._mesh.lengths[:, None, None], self.probes
-        slopes = (_SLOPES[[0, -1]] @ probes.reshape(len(probes), STAGES + 1, -1)).reshape(
+        slopes = (SLOPES[[0, -1]] @ probes.reshape(len(probes), STAGES + 1, -1)).reshape(
             len(probes), 2, *probes.shape[2:]
         )
         before = np.concatenate([first_slopes[None], slopes[:-1, 1] / lengths[:-1]])
-        error = _ERROR_PER_KINK * np.abs(slopes[:, 0] - lengths * before)
+        error = np.where(self._mesh.is_rough, _ROUGH, _SMOOTH)[:, None, None] * np.abs(slopes[:, 0] - lengths * before)
         local = np.abs(probes).max(axis=1)
         peak, states = np.fmax.reduce(local), np.abs(self._mesh.states).max(axis=(0, 1))
         # The absolute tolerance is the same share of a derivative as it is of the solution.
@@ -146,8 +125,8 @@ class Collocation:
         mesh, sign = self._mesh, np.sign(self._mesh.lengths[0])
         places = np.minimum(np.searchsorted(sign * mesh.ends, sign * times), len(mesh.ends) - 1)
         shares = (times - mesh.starts[places]) / mesh.lengths[places]
-        weights = (2 * shares[:, None] - 1) ** _POWERS @ _TO_POLYNOMIAL
-        return places, np.where(shares[:, None] == 0, _POWERS == 0, weights)
+        weights = (2 * shares[:, None] - 1) ** POWERS @ TO_POLYNOMIAL
+        return places, np.where(shares[:, None] == 0, POWERS == 0, weights)
 
     def at(self, times: Array, solutions: Array) -> Array:
         places, weights = self._located(times)
@@ -156,8 +135,8 @@ class Collocation:
     def push(self, times: Array, start: Array, forcing: Array) -> Array:
         """The solution for a `b` that is given at `self.times`."""
         mesh = self._mesh
-        right = _summed(_WEIGHTS, mesh.lengths, forcing.reshape(*mesh.states.shape, 1))
-        responses = _stage_solve(mesh.lengths, mesh.jacobians, right)
+        right = _summed(WEIGHTS, mesh.lengths, forcing.reshape(*mesh.states.shape, 1))
+        responses = solved(mesh.factors, right)
         return self.at(times, _propagated(mesh.transitions, responses, start[:, None])[..., 0])
 
     def pull(self, times: Array, g: Array) -> tuple[Array, Array]:
@@ -170,18 +149,18 @@ class Collocation:
         for last, transition, term in zip(stages[::-1, -1], mesh.transitions[::-1, -1], own[::-1]):
             last += later
             later = later @ transition + term
-        solved = _stage_solve(mesh.lengths, mesh.jacobians, stages[..., None], transposed=True)
-        return later, _summed(_WEIGHTS.T, mesh.lengths, solved).reshape(self.states.shape)
+        found = solved(mesh.factors, stages[..., None], transposed=True)
+        return later, _summed(WEIGHTS.T, mesh.lengths, found).reshape(self.states.shape)
 
 
 def _refined(
-    linearised: Linearised, mesh: _Intervals, is_coarse: Array, parts: Array
+    linearised: Linearised, mesh: _Intervals, is_coarse: Array, parts: Array, is_rough: bool
 ) -> _Intervals:
     parents = np.repeat(np.flatnonzero(is_coarse), parts)
     counts = np.repeat(parts, parts)
     numbers = np.arange(len(parents)) - np.repeat(np.cumsum(parts) - parts, parts)
     edge = lambda k: mesh.starts[parents] + mesh.lengths[parents] * (k / counts)
     ends = np.where(numbers + 1 == counts, mesh.ends[parents], edge(numbers + 1))
-    new = _intervals(linearised, edge(numbers), ends)
+    new = _intervals(linearised(_times(edge(numbers), ends).ravel()), edge(numbers), ends, is_rough)
     order = np.argsort(np.concatenate([np.flatnonzero(~is_coarse), parents]), kind="stable")
     return _Intervals(*(np.concatenate([a[~is_coarse], b])[order] for a, b in zip(mesh, new)))

@@ -1,7 +1,8 @@
 """An initial value problem as a pure function of one real vector `x`, and its linearisation."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,16 +13,26 @@ from ...transforms.callbacks.callback import Callback
 from ...transforms.callbacks.paths import Path
 from ...transforms.forward import jvp
 from ...transforms.reverse import vjp
+from .batches import Batched, Function
 
 Fixed = Sequence[Array]
+Inputs = Callable[[Array, Fixed], Sequence[Array]]
+_FEW = 8  # with more paths, compiling each would take too long
 _BLOCK = 1 << 22  # points times the sizes of the state and of the inputs, in one pass
 
 
 class Equation:
-    """`inputs(x, fixed)` lists the start, and then the values that `rate(t, y)` takes."""
+    """`inputs(x, fixed)` lists the start, and then the values that `rate(t, y)` takes.
 
-    def __init__(self, rate: Callback, inputs: Callable[[Array, Fixed], Sequence[Array]]) -> None:
-        self.rate, self.inputs = rate, inputs
+    `places` says where in `x`, which has `size` entries, each of the start's is, or else -1.
+    """
+
+    def __init__(
+        self, rate: Callback, inputs: Inputs, places: Array, size: int, is_replayed: bool = False
+    ) -> None:
+        self.rate, self.inputs, self.places, self.size = rate, inputs, places, size
+        self.is_replayed = is_replayed
+        self._batched: dict[tuple[str, Path], Batched] = {}
 
     def start(self, x: Array, fixed: Fixed) -> Array:
         return self.inputs(x, fixed)[0]
@@ -32,49 +43,58 @@ class Equation:
     def at(self, t: Array, y: Array, x: Array, fixed: Fixed) -> Array:
         return self.rate.traced([t, y], self.inputs(x, fixed)[1:])
 
-    def _parts(
-        self, times: Array, states: Array, x: Array, fixed: Fixed
-    ) -> list[tuple[Path, Array]]:
-        most = max(_BLOCK // (states.shape[1] ** 2 + x.size), 16)
-        groups = self.rate.groups([times, states], self.values(x, fixed))
-        return [(path, p[i : i + most]) for path, p in groups for i in range(0, len(p), most)]
+    def _slopes(
+        self, path: Path, by_state: bool, points: Sequence[Array], shared: Sequence[Array]
+    ) -> list[Array]:
+        (times, states), (x, directions, *fixed) = points, shared
+        rates = lambda y, x: path.over([times, y], self.values(x, fixed))[0]
+        along = lambda v: jvp(lambda x: rates(states, x), (x,), (v,))[1]
+        unit = lambda e: jvp(lambda y: rates(y, x), (states,), (e + np.zeros(states.shape),))[1]
+        pairs = [(along, directions), (unit, np.eye(states.shape[1]))][: 1 + by_state]
+        return [vmap(column, out_axes=-1)(rows) for column, rows in pairs]
 
-    def _over(self, path: Path, times: Array, fixed: Fixed, states: Array, x: Array) -> Array:
-        return path.over([times, states], self.values(x, fixed))[0]
+    def _gradient(self, path: Path, points: Sequence[Array], shared: Sequence[Array]) -> Any:
+        (times, states, weights), (x, *fixed) = points, shared
+        return vjp(lambda x: path.over([times, states], self.values(x, fixed))[0], x)[1](weights)
+
+    def _by_path(
+        self, kind: str, points: Sequence[Array], x: Array, extra: Sequence[Array], fixed: Fixed
+    ) -> Iterator[tuple[Array, list[Array]]]:
+        for path, some in self.rate.groups(points[:2], self.values(x, fixed)):
+            if (kind, path) not in self._batched:
+                function: Function = functools.partial(self._gradient, path)
+                if kind != "gradient":
+                    function = functools.partial(self._slopes, path, kind == "both")
+                compiles = self.is_replayed and path.can_batch and len(self.rate.paths) <= _FEW
+                most = max(_BLOCK // (points[1].shape[1] ** 2 + x.size), 16)
+                self._batched[kind, path] = Batched(function, compiles, kind == "gradient", most)
+            yield some, self._batched[kind, path]([v[some] for v in points], [x, *extra, *fixed])
 
     def slopes(
         self, times: Array, states: Array, x: Array, fixed: Fixed, directions: Array, by_state: bool
-    ) -> tuple[Array, Array]:
-        """At each point: the rate's Jacobian by the state if asked for, and its derivatives along
-        the rows of `directions`."""
-        count, n = states.shape
-        jacobians = np.empty((count, n, n * by_state))
-        forcing = np.empty((count, n, len(directions)))
-        for path, points in self._parts(times, states, x, fixed):
-            rates, y = functools.partial(self._over, path, times[points], fixed), states[points]
-            along = lambda v: jvp(functools.partial(rates, y), (x,), (v,))[1]  # noqa: B023
-            forcing[points] = np.moveaxis(vmap(along)(directions), 0, -1)
-            if by_state:
-                unit = lambda e: jvp(lambda y: rates(y, x), (y,), (np.broadcast_to(e, y.shape),))[1]  # noqa: B023
-                jacobians[points] = np.moveaxis(vmap(unit)(np.eye(n)), 0, -1)
-        return jacobians, forcing
+    ) -> list[Array]:
+        """At each point: the rate's derivatives along `directions`, and if asked `by_state`."""
+        found = [np.empty((*states.shape, len(rows))) for rows in (directions, states.T)]
+        kind = "both" if by_state else "forcing"
+        for some, parts in self._by_path(kind, [times, states], x, [directions], fixed):
+            for whole, part in zip(found, parts):
+                whole[some] = part
+        return found[: 1 + by_state]
 
     def gradient(
         self, times: Array, states: Array, x: Array, fixed: Fixed, weights: Array
     ) -> Array:
         """By `x`, of the rates at these points times `weights`."""
-        total = np.zeros(x.shape)
-        for path, points in self._parts(times, states, x, fixed):
-            rates = functools.partial(self._over, path, times[points], fixed, states[points])
-            total += vjp(rates, x)[1](weights[points])[0]
-        return total
+        parts = self._by_path("gradient", [times, states, weights], x, [], fixed)
+        return sum(part for _, (part,) in parts)
 
-    def pushed_start(self, x: Array, fixed: Fixed, directions: Array) -> Array:
+    def pushed_start(self, directions: Array) -> Array:
         """One column for each row of `directions`."""
-        return vmap(lambda v: jvp(lambda x: self.start(x, fixed), (x,), (v,))[1])(directions).T
+        return np.where(self.places[:, None] < 0, 0.0, directions.T[self.places])
 
-    def pulled_start(self, x: Array, fixed: Fixed, g: Array) -> Array:
-        return vjp(lambda x: self.start(x, fixed), x)[1](g)[0]
+    def pulled_start(self, g: Array) -> Array:
+        moves = self.places >= 0
+        return np.bincount(self.places[moves], g[moves], self.size).astype(float)
 
     @functools.cached_property
     def tangent(self) -> "Equation":
@@ -90,7 +110,9 @@ class Equation:
             start = np.concatenate(jvp(lambda x: self.start(x, fixed), (x,), (direction,)))
             return [start, x, direction, *fixed]
 
-        return Equation(Callback(rate, [True, True], [False, True], orders=1), inputs)
+        callback = Callback(rate, [True, True], [False, True], orders=1)
+        places = np.append(self.places, np.where(self.places < 0, -1, self.places + self.size))
+        return Equation(callback, inputs, places, 2 * self.size, self.is_replayed)
 
     @functools.cached_property
     def adjoint_rate(self) -> Callback:

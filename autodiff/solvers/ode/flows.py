@@ -63,14 +63,14 @@ class Flow(Problem):
         times, _, span, *fixed = context
         self._require_within(times, span)
         if span[0] == span[1]:
-            return np.tile(self.equation.pushed_start(x, fixed, direction[None]).T, (len(times), 1))
+            return np.tile(self.equation.pushed_start(direction[None]).T, (len(times), 1))
         return self.linearised(x, *context[1:]).push(times, direction)
 
     def pull(self, x: Array, g: Array, context: Sequence[Array]) -> Array:
         times, _, span, *fixed = context
         self._require_within(times, span)
         if span[0] == span[1]:
-            return self.equation.pulled_start(x, fixed, g.sum(axis=0))
+            return self.equation.pulled_start(g.sum(axis=0))
         return self.linearised(x, *context[1:]).pull(times, g)
 
     @functools.cached_property

@@ -1,6 +1,7 @@
 """The first derivative of one solution, by collocation if the system is small and else by SciPy."""
 
 import itertools
+import math
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +15,7 @@ from .trajectories import Settings, Trajectory
 
 _MOST_STATES = 48  # the cost of collocation grows as their cube
 _MOST_PROBES = 12
+_STRIDES = {"RK23": 8, "DOP853": 0.5, "BDF": 4, "LSODA": 3}  # their steps in an interval
 _LEAST_INTERVALS = 16  # a solution at rest takes a few huge steps
 
 
@@ -34,8 +36,9 @@ def _probes(x: Array) -> Array:
 
 def _first_mesh(steps: Array, method: object) -> Array:
     """The solver's steps show where the solution changes fast. Those here can be longer."""
-    stride = 1 if method in ("DOP853", integrate.DOP853) else 2
-    points = np.append(steps[:-1:stride], steps[-1])
+    stride = _STRIDES.get(getattr(method, "__name__", str(method)), 1.5)
+    count = math.ceil((len(steps) - 1) / stride)
+    points = np.interp(np.linspace(0, len(steps) - 1, count + 1), np.arange(len(steps)), steps)
     even = np.linspace(steps[0], steps[-1], _LEAST_INTERVALS + 1)
     sign, most = np.sign(steps[-1] - steps[0]), abs(even[1] - even[0])
     places = np.clip(np.searchsorted(sign * points, sign * even), 1, len(points) - 1)
@@ -52,11 +55,12 @@ class _Collocated:
 
         def linearised(times: Array) -> tuple[Array, Array, Array]:
             states = path(times)
-            return states, *equation.slopes(times, states, x, fixed, probes, by_state=True)
+            forcing, jacobians = equation.slopes(times, states, x, fixed, probes, by_state=True)
+            return states, jacobians, forcing
 
         points, starts = (
             _first_mesh(path.steps, settings.method),
-            equation.pushed_start(x, fixed, probes),
+            equation.pushed_start(probes),
         )
         self.mesh = Collocation(linearised, points, starts, settings.rtol, settings.atol)
         self.whole = self.mesh.probes / np.diag(probes) if x.size <= _MOST_PROBES else None
@@ -65,15 +69,15 @@ class _Collocated:
         if self.whole is not None:
             return np.where(direction == 0, 0, self.mesh.at(times, self.whole)) @ direction
         mesh, point = self.mesh, (self.x, self.fixed, direction[None])
-        _, forcing = self.equation.slopes(mesh.times, mesh.states, *point, by_state=False)
-        return mesh.push(times, self.equation.pushed_start(*point)[:, 0], forcing)
+        (forcing,) = self.equation.slopes(mesh.times, mesh.states, *point, by_state=False)
+        return mesh.push(times, self.equation.pushed_start(direction[None])[:, 0], forcing)
 
     def pull(self, times: Array, g: Array) -> Array:
         if self.whole is not None:
             return g[g != 0] @ self.mesh.at(times, self.whole)[g != 0]
         mesh, (start, weights) = self.mesh, self.mesh.pull(times, g)
         along = self.equation.gradient(mesh.times, mesh.states, self.x, self.fixed, weights)
-        return along + self.equation.pulled_start(self.x, self.fixed, start)
+        return along + self.equation.pulled_start(start)
 
 
 def tangent_settings(settings: Settings, share: float) -> Settings:
@@ -131,7 +135,7 @@ class _Stepped:
             total -= self._integrated(back)
             adjoint = back(early)
         adjoint = adjoint + g[times == first].sum(axis=0) / scale
-        return scale * (total + self.equation.pulled_start(self.x, self.fixed, adjoint))
+        return scale * (total + self.equation.pulled_start(adjoint))
 
     def _adjoint_settings(self) -> Settings:
         settings, size = self.settings, np.max(np.abs(self.path(self.path.steps)))

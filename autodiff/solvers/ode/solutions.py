@@ -64,7 +64,10 @@ class Solution:
         self._context = [number, span]
 
         def explore(inputs: Inputs, x: Array, fixed: list[Array]) -> Flow:
-            flow = Flow(Equation(self._callback, inputs.joined), self._settings, solves)
+            places = np.arange(start.size) if inputs.moves[0] else np.full(start.size, -1)
+            is_replayed = self._captures.is_recorded
+            equation = Equation(self._callback, inputs.joined, places, x.size, is_replayed)
+            flow = Flow(equation, self._settings, solves)
             plain_number, (first, last) = numbers(number), numbers(span)
             if first != last and x.size:
                 flow.linearised(x, plain_number, numbers(span), *fixed)

@@ -10,6 +10,7 @@ from scipy import integrate
 from gradients.arrays import Array
 
 from ...core.errors import NoGradientError
+from .interpolants import through_samples, together
 
 
 class Settings(NamedTuple):
@@ -54,27 +55,11 @@ def real_rows(y: Array) -> Array:
 
 
 def dense_output(solution: integrate.OdeSolution) -> Trajectory:
-    return Trajectory(solution.ts, lambda times: solution(times).T, solution)
-
-
-_SHARES = (1 - np.cos(np.pi * np.arange(8) / 7)) / 2
-_TO_POLYNOMIAL = np.linalg.inv(np.vander(2 * _SHARES - 1, increasing=True))
+    return Trajectory(solution.ts, together(solution), solution)
 
 
 def sampled(steps: Array, solution_at: Callable[[Array], Array]) -> Trajectory:
-    """For a solver without dense output: a polynomial through eight points of every two steps."""
-    ends = np.append(steps[:-1:2], steps[-1])
-    lengths, sign = np.diff(ends), np.sign(ends[-1] - ends[0])
-    times = np.append(ends[:-1, None] + lengths[:, None] * _SHARES[:-1], ends[-1])
-    values = solution_at(sign * np.maximum.accumulate(sign * times))
-    polynomials = _TO_POLYNOMIAL @ values[7 * np.arange(len(lengths))[:, None] + np.arange(8)]
-
-    def states(times: Array) -> Array:
-        places = np.searchsorted(sign * ends[1:-1], sign * times)
-        place = np.asarray(2 * (times - ends[places]) / lengths[places] - 1)
-        return np.einsum("...k,...kn->...n", place[..., None] ** np.arange(8), polynomials[places])
-
-    return Trajectory(steps, states)
+    return Trajectory(steps, through_samples(np.append(steps[:-1:2], steps[-1]), solution_at))
 
 
 class Latest:

@@ -14,7 +14,6 @@ from .recording import Captures, record, unbatched
 from .source import written
 from .surroundings import numbers
 
-_READY = (np.ndarray, np.float64)
 
 
 class Unrecorded(OffPath):
@@ -119,12 +118,11 @@ class Evaluator:
         self._latest: Callable[..., Any] = _no_path
 
     def __call__(self, *args: Any) -> Any:
-        arrays = [x if type(x) in _READY else np.asarray(x)[()] for x in args]
         try:
-            return self._latest(*arrays)
+            return self._latest(*args)
         except (Fork, Unrecorded):
             pass
-        return self._search(arrays)
+        return self._search([x if type(x) is np.ndarray else np.asarray(x)[()] for x in args])
 
     def _search(self, args: Sequence[Array]) -> Any:
         path, fork, known = None, None, len(self._callback.paths)

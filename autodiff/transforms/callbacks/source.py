@@ -39,8 +39,14 @@ class _Writer:
         found = f"{self.held(node.op.impl)}({x})"
         test = f"{found} != {seen}"
         if node.op is SAME_FORM and node.args[0].op is INPUT:
-            test = f"({x}.shape, {x}.dtype) != {seen}"
-        elif node.op is not SAME_FORM and node.args[0].dtype == bool and not node.args[0].shape:
+            shape, dtype = map(self.held, node.attrs["seen"])
+            form = self.held(node.args[0].form)
+            return (
+                f"if type({x}) is not {form}: {x} = array({x})[()]\n        "
+                f"if {x}.shape != {shape} or {x}.dtype != {dtype}: "
+                f"raise Fork(({self.held(node)}, {found}))"
+            )
+        if node.op is not SAME_FORM and node.args[0].dtype == bool and not node.args[0].shape:
             test = f"not {x}" if any(node.attrs["seen"]) else x
         return f"if {test}: raise Fork(({self.held(node)}, {found}))"
 
