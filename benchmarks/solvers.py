@@ -65,12 +65,18 @@ YEARS, SECONDS = np.linspace(0, 10, 41), np.geomspace(1e-3, 1e3, 25)
 PURE = np.array([1.0, 0.0, 0.0])
 MODELS = {
     "Lotka-Volterra, 4": Model(predators, FOUR, np.ones(2), YEARS, "RK45"),
-    "Lotka-Volterra, 400 in time": Model(seasonal_predators, np.r_[FOUR, FURTHER], np.ones(2), YEARS, "RK45"),
-    "Lotka-Volterra, 400 among 20 species": Model(food_web, (WEB - WEB.T).ravel(), rng.uniform(0.5, 1.5, 20), YEARS, "RK45"),
+    "Lotka-Volterra, 400 in time": Model(
+        seasonal_predators, np.r_[FOUR, FURTHER], np.ones(2), YEARS, "RK45"
+    ),
+    "Lotka-Volterra, 400 among 20 species": Model(
+        food_web, (WEB - WEB.T).ravel(), rng.uniform(0.5, 1.5, 20), YEARS, "RK45"
+    ),
     "Robertson, 4, BDF": Model(robertson, np.ones(4), PURE, SECONDS, "BDF"),
     "Robertson, 4, Radau": Model(robertson, np.ones(4), PURE, SECONDS, "Radau"),
     "Robertson, 4, LSODA": Model(robertson, np.ones(4), PURE, SECONDS, "LSODA"),
-    "Robertson, 400, BDF": Model(ageing_robertson, np.r_[np.ones(4), FURTHER], PURE, SECONDS, "BDF"),
+    "Robertson, 400, BDF": Model(
+        ageing_robertson, np.r_[np.ones(4), FURTHER], PURE, SECONDS, "BDF"
+    ),
 }
 
 
@@ -98,7 +104,9 @@ def diffrax_gradient(model, data):
     }
 
     def loss(p):
-        found = diffrax.diffeqsolve(term, method, 0, model.times[-1], None, model.start, p, **options)
+        found = diffrax.diffeqsolve(
+            term, method, 0, model.times[-1], None, model.start, p, **options
+        )
         return jax.numpy.sum((found.ys.T - data) ** 2)
 
     compiled = jax.jit(jax.value_and_grad(loss))

@@ -197,10 +197,11 @@ def _replayable(run: Callable[[list[Any]], Any], leaves: list[Any]) -> Any:
             raise OffPath
         return tuple(arrays)
 
-    inputs = [stop_gradient(x) for x in captures.close()]
-    for x in template:
-        if isinstance(x, Callback):
+    for bound, x in zip(leaves, template):
+        if isinstance(x, Callback):  # a derivative must know each path that a replay may take
+            bound.samples = [(point, x.given([])(*point)) for point in x.points if bound.depends]
             x.function = abs  # lets go of the closure
+    inputs = [stop_gradient(x) for x in captures.close()]
     return _put_together(shell, bind(Op("SciPySolver", impl, "constant"), inputs))
 
 

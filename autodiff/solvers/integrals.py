@@ -16,7 +16,7 @@ from ..cpython.callsite import user_line
 from ..frontend.dispatch.operands import array
 from ..frontend.standins import original
 from ..frontend.standins.callers import contains
-from ..transforms.callbacks.callback import Callback, Evaluator
+from ..transforms.callbacks.callback import Callback
 from ..transforms.callbacks.recording import Captures
 from ..transforms.callbacks.surroundings import differentiators, numbers, order_of
 from ..transforms.forward import jvp
@@ -33,7 +33,7 @@ from .calls import (
     solves,
 )
 from .derivatives import Inputs, Problem, advanced, explored, with_derivatives
-from .quadrature import integrated
+from .quadrature import integrated, surveyed
 from .results import by_product
 from .switches import require_no_moving_jump, require_same_results
 
@@ -103,7 +103,7 @@ class Integral(Problem):
         if x.size:
             self.pull(x, np.ones(self.options["size"]), context)
         else:
-            self._integrated(self.integrand.given([]), self.options["size"], x, context)
+            self._integrated(lambda t: np.zeros(1), 1, x, context)
 
     def _linear(
         self, derived: Callback, x: Array, factor: Array, size: int, context: Sequence[Array]
@@ -113,17 +113,18 @@ class Integral(Problem):
         return scale * self._integrated(evaluator, size, x, context)
 
     def _integrated(
-        self, evaluator: Evaluator, size: int, x: Array, context: Sequence[Array]
+        self, evaluator: Callable[[float], Array], size: int, x: Array, context: Sequence[Array]
     ) -> Array:
         (a, b), points, parameters, *fixed = context
         options = {name: self.options[name] for name in _PASSED_ON if name in self.options}
         options |= {"points": points} if points.size else {}
         options |= {"wvar": parameters.tolist()} if "weight" in options else {}
-        found, places, has_converged = integrated(evaluator, size, a, b, options)
-        if places.size:
-            values = self.values_of(x, fixed)
+        values = self.values_of(x, fixed)
+        places, cuts = surveyed(self.integrand.given(values), a, b, options)
+        found, more, has_converged = integrated(evaluator, size, a, b, options, cuts)
+        if (places := np.union1d(places, more)).size:
             require_no_moving_jump(self.integrand, [places], values, "SciPy", self.line)
-        if x.size and not has_converged:
+        if not has_converged:
             raise NoGradientError(
                 "The integral of the integrand's derivative does not converge.",
                 "split the integral where the integrand is singular, and change the variable so "

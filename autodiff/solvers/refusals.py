@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from gradients.arrays import Array
-
 from ..core.errors import AutodiffError, NoGradientError
 from ..frontend.dispatch.functions import refuse
 from ..frontend.standins import intercept, when_imported
 from ..transforms.callbacks.surroundings import differentiators
+from .calls import Routine
 from .reaching import Lookout, Reached, signature_of
 
 _SEARCHES, _ITERATES = "it searches", "it iterates to a tolerance"
@@ -25,7 +24,9 @@ _CALLS_BACK = "it calls back from compiled code"
 _POLISH = "search on constants, and start minimize from what that finds"
 _MINIMIZE = "call minimize, which is differentiated with bounds"
 _IMPLICIT = "give ad.implicit_root the equations that its result satisfies"
-_IVP = "call solve_ivp or odeint"
+_IVP = "call solve_ivp or odeint by name, and not out of a dictionary or a default argument"
+_FIT = "call least_squares or curve_fit"
+_BY_NAME = "call a solver of docs/solvers.md by name, and not out of a dictionary or a default"
 _GRAD = "use ad.grad, ad.jacobian or ad.hessian"
 
 _REFUSED = [
@@ -45,10 +46,11 @@ _REFUSED = [
     ("integrate", "RK23.__init__ RK45.__init__ DOP853.__init__ Radau.__init__", _STEPS, _IVP),
     ("integrate", "BDF.__init__ LSODA.__init__ OdeSolver.step", _STEPS, _IVP),
     ("integrate", "ode.set_initial_value ode.set_f_params ode.set_jac_params", _STEPS, _IVP),
+    ("odr", "Data.__init__ RealData.__init__ ODR.__init__", _ITERATES, _FIT),
     ("cluster.vq", "kmeans kmeans2", _ITERATES, "average each cluster with NumPy afterwards"),
     ("stats", "boxcox_normmax fit ppcc_max yeojohnson_normmax", _SEARCHES, _MINIMIZE),
     ("stats", "rv_continuous.fit", _SEARCHES, "minimize the negative sum of logpdf"),
-    ("interpolate", "AAA.__init__", _SEARCHES, "fit the coefficients with least_squares"),
+    ("interpolate", "AAA.__init__ make_smoothing_spline", _SEARCHES, _FIT),
     ("ndimage", "generic_filter generic_filter1d", _CALLS_BACK, "use sliding_window_view"),
     ("ndimage", "geometric_transform", _CALLS_BACK, "call map_coordinates"),
 ]
@@ -70,7 +72,7 @@ def _guarded(name: str, reason: str, fix: str, run: Callable[[Lookout], Any]) ->
 def refuses(module: str, names: str, reason: str, fix: str) -> None:
     """Refuse each call that reaches a differentiated value, in an argument or in a callback."""
 
-    def replacement(name: str, routine: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def replacement(name: str, routine: Routine, /, *args: Any, **kwargs: Any) -> Any:
         arguments = signature_of(routine).bind(*args, **kwargs)
         return _guarded(name, reason, fix, lambda lookout: lookout.call(routine, arguments))
 
@@ -84,32 +86,62 @@ def refuses(module: str, names: str, reason: str, fix: str) -> None:
         intercept(module, name, functools.partial(replacement, shown), when=lambda *_: True)
 
 
-def _integrate(method: Callable[..., Any], /, solver: Any, *args: Any, **kwargs: Any) -> Any:
-    """Its compiled steppers may not survive an error in a callback, so that waits."""
-    stops: list[BaseException] = []
+def _run_past_errors(
+    lookout: Lookout, holder: Any, name: str, harmless: Routine, run: Callable[[], Any]
+) -> Any:
+    """For compiled code that may not survive a refusal in the callback `holder.name`.
 
-    def run(lookout: Lookout) -> Any:
-        given, watched = solver.f, lookout.watched(solver.f)
+    After one, the callback gives `harmless` results, and the error is raised at the end.
+    """
+    given, stops = getattr(holder, name), list[BaseException]()
+    watched = lookout.watched(given)
 
-        def rate(t: float, y: Array, *more: Any) -> Any:
-            try:
-                return np.zeros_like(y) if stops else watched(t, y, *more)
-            except (Reached, AutodiffError) as stop:
-                stops.append(stop)
-                return np.zeros_like(y)
-
+    def callback(*args: Any) -> Any:
         try:
-            solver.f = rate
-            result = lookout.call(method, signature_of(method).bind(solver, *args, **kwargs))
-        finally:
-            solver.f = given
-        for stop in stops:
-            raise stop
-        return result
+            return harmless(*args) if stops else watched(*args)
+        except (Reached, AutodiffError) as stop:
+            stops.append(stop)
+            return harmless(*args)
+
+    try:
+        setattr(holder, name, callback)
+        result = run()
+    finally:
+        setattr(holder, name, given)
+    for stop in stops:
+        raise stop
+    return result
+
+
+def _integrate(method: Routine, /, solver: Any, *args: Any, **kwargs: Any) -> Any:
+    def run(lookout: Lookout) -> Any:
+        call = lambda: lookout.call(method, signature_of(method).bind(solver, *args, **kwargs))
+        return _run_past_errors(lookout, solver, "f", lambda t, y, *_: np.zeros_like(y), call)
 
     return _guarded("scipy.integrate.ode", _STEPS, _IVP, run)
 
 
+def _regress(method: Routine, /, job: Any) -> Any:
+    def run(lookout: Lookout) -> Any:
+        with lookout.watching():
+            model = job.model
+            first = lookout.watched(model.fcn)(job.beta0, job.data.x, *(model.extra_args or ()))
+            return _run_past_errors(lookout, model, "fcn", lambda *_: first, lambda: method(job))
+
+    return _guarded("scipy.odr.ODR", _ITERATES, _FIT, run)
+
+
+def _refuse_iteration(helper: Routine, /, *args: Any, **kwargs: Any) -> Any:
+    """SciPy has got as far as one of its helpers, so the call of its solver had no stand-in."""
+    run = lambda lookout: lookout.call(helper, signature_of(helper).bind(*args, **kwargs))
+    return _guarded("This call of SciPy's", _ITERATES, _BY_NAME, run)
+
+
 intercept("scipy.integrate", "ode.integrate", _integrate, when=lambda *_: True)
+intercept("scipy.odr", "ODR.run", _regress, when=lambda *_: True)
+intercept("scipy.optimize", "_zeros_py._results_select", _refuse_iteration)
+for _name in ("_zeros_py._array_newton", "_minpack_py._fixed_point_helper"):
+    intercept("scipy.optimize", _name, _refuse_iteration, when=lambda *_: True)
+intercept("scipy._lib._elementwise_iterative_method", "_initialize", _refuse_iteration)
 for _module, *_rest in _REFUSED:
     refuses(f"scipy.{_module}", *_rest)

@@ -13,7 +13,7 @@ from ..core.errors import TracingError
 from ..core.ties import tie_error
 from ..transforms.callbacks.callback import Callback, Evaluator
 
-_HALVINGS = 46
+_HALVINGS = 44
 _JUMP = 1e-6  # beside the largest value; a root's edge, such as sqrt(max(h, 0)), stays below it
 
 
@@ -66,9 +66,11 @@ def _jumps_between(
                 low, before = (low + high) / 2, middle
             else:
                 high, after = (low + high) / 2, middle
-        if np.any(np.abs(after.result - before.result) > _JUMP * size) and _has_crossed(
-            before, after
-        ):
+        # A step further out, since x / abs(x) has no value at the switch itself.
+        place = point(high)[0]
+        further = high - low + 2 * np.spacing(abs(place)) / abs(ends[1][0] - ends[0][0])
+        left, right = (evaluator(*point(x))[0] for x in (low - further, high + further))
+        if np.any(np.abs(right - left) > _JUMP * size) and _has_crossed(before, after):
             return point(high)
         low, before = high, after
     return None

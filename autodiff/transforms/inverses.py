@@ -12,16 +12,15 @@ from gradients.arrays import Array, namespace
 
 from ..core.errors import ArgumentError
 from ..core.tracer import for_any_example, is_batched
-from .batching import vmap
 from .callbacks.callback import Callback
 from .callbacks.recording import Captures
 from .callbacks.surroundings import is_recorded, numbers
 from .jacobians import jacobian
 from .krylov import gmres
 from .reverse import stop_gradient, vjp
+from .sparsity import sparse_jacobian
 
 MOST_DENSE = 400  # unknowns
-_BLOCK = 1 << 20  # entries of the Jacobian that are in memory at once
 
 
 class Equations(NamedTuple):
@@ -105,7 +104,7 @@ class _System:
     """A large Jacobian at plain numbers. GMRES solves with it, or else sparse factors."""
 
     def __init__(self, error_at: Callable[[Array], Array], x: Array, equations: Equations) -> None:
-        self._x, self._equations = x, equations
+        self._error_at, self._x, self._equations = error_at, x, equations
         pull = vjp(error_at, x)[1]
         self._pull = lambda g: pull(g)[0]
         self._factors: Callable[[Array, bool], Array] | None = None
@@ -126,18 +125,14 @@ class _System:
         return self._factors(b, transposed)
 
     def _factorised(self) -> Callable[[Array, bool], Array]:
-        n, xp = self._x.size, namespace(self._x)
-        count = max(_BLOCK // n, 1)
-        units = (xp.eye(min(count, n - i), n, i) for i in range(0, n, count))
-        blocks = map(vmap(self._pull), units)
-        if "scipy" not in sys.modules or xp is not np:
-            slope = np.concatenate(list(blocks))
+        if "scipy" not in sys.modules or namespace(self._x) is not np:
+            slope = jacobian(self._error_at)(self._x)
             return lambda b, transposed: self._dense_solution(slope.T if transposed else slope, b)
-        from scipy import sparse
         from scipy.sparse.linalg import splu
 
+        slope, n = sparse_jacobian(self._error_at)(self._x).tocsc(), self._x.size
         try:
-            factors = splu(sparse.vstack([sparse.csr_array(x) for x in blocks], "csc"))
+            factors = splu(slope)
         except RuntimeError:
             raise self._equations.singular() from None
         pivots = np.abs(factors.U.diagonal())

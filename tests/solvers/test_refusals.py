@@ -65,6 +65,13 @@ def test_refused_unless_constant(name):
     assert ad.grad(lambda a: a * call(ad.stop_gradient(a)))(2.0) == call(2.0)
 
 
+@pytest.mark.parametrize("solver", [optimize.newton, optimize.fixed_point], ids=["newton", "fixed"])
+def test_a_solver_that_has_no_stand_in(solver):
+    table = {"solver": solver}
+    with pytest.raises(ad.AutodiffError, match="by name"):
+        ad.grad(lambda a: table["solver"](lambda x: x / 2 - a, 1.0))(2.0)
+
+
 def test_the_advice_for_a_search():
     def f(a):
         start = optimize.brute(lambda x: (x[0] - ad.stop_gradient(a)) ** 2, [(0, 3)])
@@ -76,12 +83,13 @@ def test_the_advice_for_a_search():
 def test_compiled_steppers_survive():
     program = """
 import gc, numpy as np, autodiff as ad
-from scipy import integrate
+from scipy import integrate, odr
 lsoda = lambda f: integrate.ode(f).set_integrator("lsoda")
 for _ in range(20):
     solved = lambda a: integrate.solve_ivp(lambda t, y: -y, (0, 1), a, "LSODA").y[0, -1]
     assert abs(ad.grad(solved)(np.ones(1)) - np.exp(-1)) < 1e-2
     for f in (
+        lambda a: odr.ODR(odr.Data([1, 2], [1, 2]), odr.Model(lambda b, x: a * b * x), [1]).run(),
         lambda a: integrate.LSODA(lambda t, y: -y, 0, a, 1).step(),
         lambda a: integrate.ode(lambda t, y: -y).set_initial_value(a).integrate(1),
         lambda a: lsoda(lambda t, y: a).set_initial_value(1).integrate(1),
@@ -89,7 +97,7 @@ for _ in range(20):
         try:
             ad.grad(f)(np.ones(1))
         except ad.AutodiffError as error:
-            assert "solve_ivp" in error.fix
+            assert "cannot be differentiated" in error.problem
         else:
             raise AssertionError
 gc.collect()

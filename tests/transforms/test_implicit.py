@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import optimize
+from scipy import linalg, optimize
 
 import autodiff as ad
 
@@ -72,3 +72,19 @@ def test_a_minimum():
         ad.implicit_root(ad.grad(cost), solve)(1.0)
     best = ad.implicit_root(ad.grad(cost), lambda rate: solve(rate).x)
     assert_allclose(ad.jacobian(best)(1.0), [-0.25, -0.25], rtol=1e-5)
+
+
+@pytest.mark.parametrize("coupling", [0.2, 1 - 1e-6], ids=["by GMRES", "by sparse factors"])
+def test_many_unknowns(coupling):
+    def residual(x, b):
+        padded = np.pad(x, 1)
+        return 2 * x - coupling * (padded[2:] + padded[:-2]) - b**2
+
+    n = 20_000 if coupling < 0.5 else 2000
+    bands = np.outer([-coupling, 2, -coupling], np.ones(n))
+    inverse = lambda b: linalg.solve_banded((1, 1), bands, b)
+    f = lambda b: ad.implicit_root(residual, lambda b: inverse(b**2))(b)[n // 2]
+    b, row = np.linspace(1, 2, n), inverse(np.eye(1, n, n // 2)[0])
+    compiled = ad.jit(ad.grad(f), strict=True)
+    for got in (ad.grad(f)(b), compiled(b), compiled(2 * b) / 2, ad.hvp(f, b, b)):
+        assert_allclose(got, 2 * b * row, 1e-7, 1e-10)

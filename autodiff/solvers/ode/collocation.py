@@ -13,12 +13,12 @@ import numpy as np
 
 from gradients.arrays import Array
 
-from .radau import NODES, POWERS, SLOPES, STAGES, TO_POLYNOMIAL, WEIGHTS, factorised, solved
+from .radau import NODES, POWERS, SLOPES, STAGES, TO_POLYNOMIAL, WEIGHTS, solved, summed
 
 # The error in an interval, per its length and the jump of slope at its start. Where the solution is
 # smooth, the error at the ends is far below that inside, and only that at the ends adds up.
 _SMOOTH, _ROUGH = 0.004, 0.1
-_MOST_ROUNDS, _MOST_PARTS, _MOST_ENTRIES = 40, 16, 1 << 25
+_MOST_ROUNDS, _MOST_PARTS, _MOST_ENTRIES = 40, 16, 1 << 24
 
 # From times to the solution, the rate's Jacobian by it, and one column of `b` for each probe.
 Linearised = Callable[[Array], tuple[Array, Array, Array]]
@@ -34,10 +34,10 @@ class _Intervals(NamedTuple):
     starts: Array
     ends: Array
     states: Array
+    jacobians: Array
     transitions: Array  # to a stage's value from that at the interval's start
     responses: Array  # what each probe's `b` adds
     is_rough: Array
-    factors: Array  # of the stages' matrices, as `factorised` gives them
 
     @property
     def lengths(self) -> Array:
@@ -48,21 +48,6 @@ def _times(starts: Array, ends: Array) -> Array:
     times = starts[:, None] + (ends - starts)[:, None] * NODES
     times[:, -1] = ends
     return times
-
-
-def _summed(weights: Array, lengths: Array, stages: Array) -> Array:
-    flat = stages.reshape(len(stages), STAGES, -1)
-    return (lengths[:, None, None] * (weights @ flat)).reshape(stages.shape)
-
-
-def _intervals(found: Sequence[Array], starts: Array, ends: Array, is_rough: bool) -> _Intervals:
-    states, jacobians, forcing = (x.reshape(len(starts), STAGES, *x.shape[1:]) for x in found)
-    n = states.shape[-1]
-    units = np.broadcast_to(np.eye(n), jacobians.shape)
-    right = np.concatenate([units, _summed(WEIGHTS, ends - starts, forcing)], axis=-1)
-    factors = factorised(ends - starts, jacobians)
-    found, flags = solved(factors, right), np.full(len(starts), is_rough)
-    return _Intervals(starts, ends, states, found[..., :n], found[..., n:], flags, factors)
 
 
 def _propagated(transitions: Array, responses: Array, start: Array) -> Array:
@@ -81,10 +66,12 @@ class Collocation:
     def __init__(
         self, linearised: Linearised, points: Array, starts: Array, rtol: Array, atol: Array
     ) -> None:
-        if len(points) * (STAGES * len(starts)) ** 2 > _MOST_ENTRIES:
+        most = _MOST_ENTRIES // (STAGES * len(starts) * (2 * len(starts) + 3 * starts.shape[1]))
+        if len(points) > most:
             raise Unresolved
+        self._tolerance = max(np.min(rtol) / 10, 1e-15)
         found = linearised(np.append(points[0], _times(points[:-1], points[1:])))
-        mesh = _intervals([x[1:] for x in found], points[:-1], points[1:], False)
+        mesh = self._intervals([x[1:] for x in found], points[:-1], points[1:], False)
         first_slopes = found[1][0] @ starts + found[2][0]
         shortest = 4e-16 * _MOST_PARTS / NODES[0]
         for turn in itertools.count():
@@ -96,22 +83,52 @@ class Collocation:
             is_rough = turn >= 2  # such an error comes from a kink or a jump, and shrinks slowly
             parts = np.ceil(1.3 * excess[is_coarse] ** (1 / 2 if is_rough else 1 / 6))
             parts = np.minimum(parts, _MOST_PARTS).astype(int)
-            if (len(excess) + parts.sum()) * (STAGES * len(starts) + 10) ** 2 > _MOST_ENTRIES:
+            if len(excess) + parts.sum() > most:
                 raise Unresolved
-            mesh = _refined(linearised, mesh, is_coarse, parts, is_rough)
+            mesh = self._refined(linearised, is_coarse, parts, is_rough)
         if excess.max() > 1e3:  # as at a pole
             raise Unresolved
         self.times = _times(mesh.starts, mesh.ends).ravel()
         self.states = mesh.states.reshape(len(self.times), -1)
 
+    def _intervals(
+        self, found: Sequence[Array], starts: Array, ends: Array, is_rough: bool
+    ) -> _Intervals:
+        states, jacobians, forcing = (x.reshape(len(starts), STAGES, *x.shape[1:]) for x in found)
+        n, lengths = states.shape[-1], ends - starts
+        units = np.broadcast_to(np.eye(n), jacobians.shape)
+        right = np.concatenate([units, summed(WEIGHTS, lengths, forcing)], axis=-1)
+        both = solved(lengths, jacobians, right, self._tolerance)
+        flags = np.full(len(starts), is_rough)
+        return _Intervals(starts, ends, states, jacobians, both[..., :n], both[..., n:], flags)
+
+    def _refined(
+        self, linearised: Linearised, is_coarse: Array, parts: Array, is_rough: bool
+    ) -> _Intervals:
+        mesh, parents = self._mesh, np.repeat(np.flatnonzero(is_coarse), parts)
+        counts = np.repeat(parts, parts)
+        numbers = np.arange(len(parents)) - np.repeat(np.cumsum(parts) - parts, parts)
+        edge = lambda k: mesh.starts[parents] + mesh.lengths[parents] * (k / counts)
+        starts = edge(numbers)
+        ends = np.where(numbers + 1 == counts, mesh.ends[parents], edge(numbers + 1))
+        new = self._intervals(linearised(_times(starts, ends).ravel()), starts, ends, is_rough)
+        copies = np.ones(len(is_coarse), int)
+        copies[is_coarse] = parts
+        refined = _Intervals(*(np.repeat(x, copies, axis=0) for x in mesh))
+        for whole, part in zip(refined, new):
+            whole[np.repeat(is_coarse, copies)] = part
+        return refined
+
     def _errors(self, first_slopes: Array, rtol: Array, atol: Array) -> Array:
         """In units of the tolerance. The slope at a stage is exact, so a kink shows an error."""
         lengths, probes = self._mesh.lengths[:, None, None], self.probes
-        slopes = (SLOPES[[0, -1]] @ probes.reshape(len(probes), STAGES + 1, -1)).reshape(
-            len(probes), 2, *probes.shape[2:]
-        )
-        before = np.concatenate([first_slopes[None], slopes[:-1, 1] / lengths[:-1]])
-        error = np.where(self._mesh.is_rough, _ROUGH, _SMOOTH)[:, None, None] * np.abs(slopes[:, 0] - lengths * before)
+        slopes = (SLOPES @ probes.reshape(len(probes), STAGES + 1, -1)).reshape(probes.shape)
+        before = np.concatenate([first_slopes[None], slopes[:-1, -1] / lengths[:-1]])
+        kinks = np.abs(slopes[:, 0] - lengths * before)
+        # A stiff entry follows the noise in the solver's own solution, which does it no harm.
+        damping = np.abs(lengths * np.diagonal(self._mesh.jacobians[:, -1], 0, 1, 2)[..., None])
+        is_rough = (kinks > 0.05 * np.ptp(slopes, axis=1)) & (damping < 3)
+        error = kinks * np.where(is_rough | self._mesh.is_rough[:, None, None], _ROUGH, _SMOOTH)
         local = np.abs(probes).max(axis=1)
         peak, states = np.fmax.reduce(local), np.abs(self._mesh.states).max(axis=(0, 1))
         # The absolute tolerance is the same share of a derivative as it is of the solution.
@@ -135,8 +152,8 @@ class Collocation:
     def push(self, times: Array, start: Array, forcing: Array) -> Array:
         """The solution for a `b` that is given at `self.times`."""
         mesh = self._mesh
-        right = _summed(WEIGHTS, mesh.lengths, forcing.reshape(*mesh.states.shape, 1))
-        responses = solved(mesh.factors, right)
+        right = summed(WEIGHTS, mesh.lengths, forcing.reshape(*mesh.states.shape, 1))
+        responses = solved(mesh.lengths, mesh.jacobians, right, self._tolerance)
         return self.at(times, _propagated(mesh.transitions, responses, start[:, None])[..., 0])
 
     def pull(self, times: Array, g: Array) -> tuple[Array, Array]:
@@ -149,18 +166,5 @@ class Collocation:
         for last, transition, term in zip(stages[::-1, -1], mesh.transitions[::-1, -1], own[::-1]):
             last += later
             later = later @ transition + term
-        found = solved(mesh.factors, stages[..., None], transposed=True)
-        return later, _summed(WEIGHTS.T, mesh.lengths, found).reshape(self.states.shape)
-
-
-def _refined(
-    linearised: Linearised, mesh: _Intervals, is_coarse: Array, parts: Array, is_rough: bool
-) -> _Intervals:
-    parents = np.repeat(np.flatnonzero(is_coarse), parts)
-    counts = np.repeat(parts, parts)
-    numbers = np.arange(len(parents)) - np.repeat(np.cumsum(parts) - parts, parts)
-    edge = lambda k: mesh.starts[parents] + mesh.lengths[parents] * (k / counts)
-    ends = np.where(numbers + 1 == counts, mesh.ends[parents], edge(numbers + 1))
-    new = _intervals(linearised(_times(edge(numbers), ends).ravel()), edge(numbers), ends, is_rough)
-    order = np.argsort(np.concatenate([np.flatnonzero(~is_coarse), parents]), kind="stable")
-    return _Intervals(*(np.concatenate([a[~is_coarse], b])[order] for a, b in zip(mesh, new)))
+        found = solved(mesh.lengths, mesh.jacobians, stages[..., None], self._tolerance, True)
+        return later, summed(WEIGHTS.T, mesh.lengths, found).reshape(self.states.shape)

@@ -13,10 +13,11 @@ from ...transforms.callbacks.callback import Callback
 from ...transforms.callbacks.paths import Path
 from ...transforms.forward import jvp
 from ...transforms.reverse import vjp
-from .batches import Batched, Function
+from .batches import Batched
 
 Fixed = Sequence[Array]
 Inputs = Callable[[Array, Fixed], Sequence[Array]]
+_CHANGE = 1e-3
 _FEW = 8  # with more paths, compiling each would take too long
 _BLOCK = 1 << 22  # points times the sizes of the state and of the inputs, in one pass
 
@@ -44,7 +45,7 @@ class Equation:
         return self.rate.traced([t, y], self.inputs(x, fixed)[1:])
 
     def _slopes(
-        self, path: Path, by_state: bool, points: Sequence[Array], shared: Sequence[Array]
+        self, path: Path, points: Sequence[Array], shared: Sequence[Array], by_state: bool = False
     ) -> list[Array]:
         (times, states), (x, directions, *fixed) = points, shared
         rates = lambda y, x: path.over([times, y], self.values(x, fixed))[0]
@@ -52,6 +53,15 @@ class Equation:
         unit = lambda e: jvp(lambda y: rates(y, x), (states,), (e + np.zeros(states.shape),))[1]
         pairs = [(along, directions), (unit, np.eye(states.shape[1]))][: 1 + by_state]
         return [vmap(column, out_axes=-1)(rows) for column, rows in pairs]
+
+    def _rates(self, path: Path, points: Sequence[Array], shared: Sequence[Array]) -> list[Array]:
+        (times, states), values = points, self.values(shared[0], shared[1:])
+        irregular = np.cos(np.arange(states.shape[1]) ** 2)
+        change = _CHANGE * (np.sign(irregular) + irregular) / 2
+        low, rates, high = (
+            path.over([times, states * (1 + k * change)], values)[0] for k in (-1, 0, 1)
+        )
+        return [rates, (high - low) / (2 * _CHANGE), (high - 2 * rates + low) / _CHANGE**2]
 
     def _gradient(self, path: Path, points: Sequence[Array], shared: Sequence[Array]) -> Any:
         (times, states, weights), (x, *fixed) = points, shared
@@ -62,13 +72,18 @@ class Equation:
     ) -> Iterator[tuple[Array, list[Array]]]:
         for path, some in self.rate.groups(points[:2], self.values(x, fixed)):
             if (kind, path) not in self._batched:
-                function: Function = functools.partial(self._gradient, path)
-                if kind != "gradient":
-                    function = functools.partial(self._slopes, path, kind == "both")
+                function = functools.partial(_KINDS[kind], self, path)
                 compiles = self.is_replayed and path.can_batch and len(self.rate.paths) <= _FEW
                 most = max(_BLOCK // (points[1].shape[1] ** 2 + x.size), 16)
                 self._batched[kind, path] = Batched(function, compiles, kind == "gradient", most)
             yield some, self._batched[kind, path]([v[some] for v in points], [x, *extra, *fixed])
+
+    def rates(self, times: Array, states: Array, x: Array, fixed: Fixed) -> Array:
+        """With their first and second differences, for a relative change of the states."""
+        found = np.empty((3, *states.shape))
+        for some, parts in self._by_path("rates", [times, states], x, [], fixed):
+            found[:, some] = parts
+        return found
 
     def slopes(
         self, times: Array, states: Array, x: Array, fixed: Fixed, directions: Array, by_state: bool
@@ -125,3 +140,11 @@ class Equation:
         """Likewise by `x`."""
         pulled = lambda t, y, g, v: vjp(lambda x: self.at(t, y, x, v[1:]), v[0])[1](g)[0]
         return Callback(pulled, [])
+
+
+_KINDS: dict[str, Callable[..., Sequence[Array]]] = {
+    "rates": Equation._rates,
+    "forcing": Equation._slopes,
+    "both": functools.partial(Equation._slopes, by_state=True),
+    "gradient": Equation._gradient,
+}

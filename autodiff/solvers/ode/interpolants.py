@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import integrate
@@ -13,7 +14,8 @@ _SHARES = (1 - np.cos(np.pi * np.arange(8) / 7)) / 2
 _FROM_VALUES = np.linalg.inv(np.vander(2 * _SHARES - 1, increasing=True))
 
 
-class Polynomials(NamedTuple):
+@dataclass
+class Polynomials:
     """Term `k` of a step is its coefficients times `k` factors `(t - shift) / scale`."""
 
     ends: Array

@@ -11,17 +11,17 @@ from scipy import sparse
 from gradients import Op
 from gradients.arrays import Array, is_complex
 
-from ...codegen.passes.checks import OffPath
 from ...core.tracer import bind, detached, is_differentiated
 from ...cpython.callsite import user_line
 from ...frontend.dispatch.operands import array
 from ...frontend.scipy.calls import double
 from ...transforms.callbacks.recording import unbatched
-from ...transforms.callbacks.surroundings import differentiators
+from ...transforms.callbacks.surroundings import differentiators, is_recorded
 from ...transforms.reverse import stop_gradient
 from ..calls import Arguments, Bound, Routine, bind_callbacks, setting, solved, solves
 from .solutions import Solution
-from .trajectories import Latest, Settings, dense_output, sampled
+from .steps import at_steps
+from .trajectories import Latest, Settings, Solve, dense_output, sampled
 
 INTEGRATE = "scipy.integrate"
 _DEFAULTS = {"method": "RK45", "rtol": 1e-3, "atol": 1e-6, "max_step": np.inf, "jac_sparsity": None}
@@ -64,10 +64,23 @@ class DenseOutput:
 
 
 def _interpolated(solves: Latest, number: Array, t: Array) -> Array:
-    trajectory = solves.find(int(number))
-    if trajectory is None or trajectory.scipys is None:
-        raise OffPath  # another thread has solved meanwhile
-    return trajectory.scipys(t)
+    return solves.required(int(number)).dense(t)
+
+
+def _defer_steps(result: Any, solves: Latest, number: Array, solution: Solution | None) -> None:
+    """`result` holds the first step and the last. The others are fetched if the code reads them."""
+    fetch = lambda number, i: solves.required(int(number)).steps[i][..., 1:-1].copy()
+    inner = lambda i: bind(Op("Steps", fetch, "constant"), [number], {"i": i})
+    between = lambda ends, x: np.concatenate([ends[..., :1], x, ends[..., 1:]], axis=-1)
+    t, y = result.t, result.y
+
+    def states() -> Array:
+        if solution is None:
+            return inner(1)
+        return solution.native(solution.at(inner(0), inner(1).T)).T
+
+    result.t = at_steps(t, lambda: between(t, inner(0)))
+    result.y = at_steps(y, lambda: between(y, states()))
 
 
 def _marked(event: Routine, marks: Arguments) -> Routine:
@@ -86,6 +99,7 @@ def _solve_ivp(routine: Routine, given: Arguments) -> Any:
     if given.get("events") is not None:
         given["events"] = [Bound(event, args) for event in events]
     is_followed, wants_dense, latest = bool(differentiators()), given.get("dense_output"), Latest()
+    defers_steps = is_recorded() and given.get("t_eval") is None
 
     def run(marks: Sequence[Arguments], **plain: Any) -> Any:
         if marks:
@@ -93,12 +107,17 @@ def _solve_ivp(routine: Routine, given: Arguments) -> Any:
         result = routine(**plain | {"dense_output": wants_dense or is_followed})
         found, result.sol = result.sol, None
         span = np.zeros(2) if found is None else found.ts[[0, -1]].astype(float)
-        return result, latest.keep(found and dense_output(found)), span
+        steps = result.t, result.y
+        if defers_steps and result.success:
+            result.t, result.y = (x[..., [0, -1]] for x in steps)
+        return result, latest.keep(Solve(found and dense_output(found), found, steps)), span
 
     result, number, span = solved(run, given | {"marks": marks})
     solution = None
     if is_followed:
         solution, span = _follow(result, given, rate, marks, latest, array(number), span)
+    if defers_steps and result.success:
+        _defer_steps(result, latest, array(number), solution)
     if wants_dense and (solution or not is_followed):
         result.sol = DenseOutput(latest, array(number), span, solution)
     return result
@@ -170,10 +189,20 @@ def _odeint_with_trajectory(routine: Routine, latest: Latest, func: Routine, **p
     if first != last and _has_succeeded(report):
         inner = np.unique([t for t in seen if min(first, last) < t < max(first, last)])
         steps = np.concatenate([[first], inner if first < last else inner[::-1], [last]])
-        again = {"h0": next(t - first for t in seen if t != first), "full_output": False}
+        again = {"h0": next(t - first for t in seen if t != first), "full_output": True}
         again |= {"printmessg": False, "ixpr": False}
-        trajectory = sampled(steps, lambda t: routine(func, **plain | again | {"t": t}))
-    return y, report, latest.keep(trajectory)
+        reports = []
+
+        def solution_at(t: Array) -> Array:
+            states, own = routine(func, **plain | again | {"t": t})
+            reports.append(own)
+            return states
+
+        trajectory = sampled(steps, solution_at)
+        report = (
+            report if _has_succeeded(reports[0]) else report | {"message": reports[0]["message"]}
+        )
+    return y, report, latest.keep(Solve(trajectory))
 
 
 def _has_succeeded(report: dict[str, Any]) -> bool:

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.polynomial import legendre
-from scipy.linalg import lapack
 
 from gradients.arrays import Array
 
@@ -17,35 +16,58 @@ SLOPES = (
 ) @ TO_POLYNOMIAL
 WEIGHTS = np.linalg.inv(SLOPES[1:, 1:])  # the method's matrix
 
-_MOST_UNFACTORED = 24  # up to this size, NumPy's batched solve beats keeping the factors
+
+_BLOCK = 1 << 15  # entries that are worked on at once, so that they stay in the cache
+_LEAST_ITERATED = 7  # states, below which factorising is faster
+_MOST_TURNS, _LONGEST = 16, 6  # the second is a length times the Jacobian's norm
 
 
-def factorised(lengths: Array, jacobians: Array) -> Array:
-    """For each interval, `1 - length * weights * jacobians`, transposed.
+def summed(weights: Array, lengths: Array, stages: Array) -> Array:
+    flat = stages.reshape(len(stages), STAGES, -1)
+    return (lengths[:, None, None] * (weights @ flat)).reshape(stages.shape)
 
-    A large one is replaced by its LU factors, with the pivots in a further row.
-    """
-    count, _, n, _ = jacobians.shape
-    size = STAGES * n
-    found = np.empty((count, size + 1, size))
-    scaled = np.swapaxes(jacobians, 2, 3).reshape(count, size, n) * -lengths[:, None, None]
-    weights = np.repeat(WEIGHTS.T, n, axis=0)
-    for i in range(STAGES):
-        np.multiply(scaled, weights[:, i, None], out=found[:, :size, i * n : (i + 1) * n])
-    found.reshape(count, -1)[:, : size * size : size + 1] += 1
-    for each in found if size > _MOST_UNFACTORED else ():
-        each[size] = lapack.dgetrf(each[:size].T, overwrite_a=True)[1]
+
+def _by_factors(lengths: Array, jacobians: Array, right: Array, transposed: bool) -> Array:
+    count, size = len(right), STAGES * right.shape[2]
+    scaled = np.swapaxes(jacobians * -lengths[:, None, None, None], 1, 2)
+    matrices = (WEIGHTS[:, None, :, None] * scaled[:, None]).reshape(count, size, size)
+    matrices.reshape(count, -1)[:, :: size + 1] += 1
+    matrices = np.swapaxes(matrices, 1, 2) if transposed else matrices
+    return np.linalg.solve(matrices, right.reshape(count, size, -1)).reshape(right.shape)
+
+
+def _by_iteration(
+    lengths: Array, jacobians: Array, right: Array, transposed: bool, tolerance: float
+) -> Array | None:
+    """None where the system is stiff."""
+    scaled = jacobians * lengths[:, None, None, None]
+    if not np.abs(scaled[:, -1]).sum(axis=-1).max() < _LONGEST:
+        return None
+    mixed = lambda weights, x: (weights @ x.reshape(len(x), STAGES, -1)).reshape(x.shape)
+    found, term = right.copy(), right
+    for turn in range(_MOST_TURNS):
+        if transposed:
+            term = np.swapaxes(scaled, 2, 3) @ mixed(WEIGHTS.T, term)
+        else:
+            term = mixed(WEIGHTS, scaled @ term)
+        found += term
+        if turn > 3 and np.all(np.abs(term[:, -1]) <= tolerance * _sizes(found)):
+            return found
+    return None
+
+
+def _sizes(stages: Array) -> Array:
+    return np.abs(stages[:, -1]).max(axis=1, keepdims=True)
+
+
+def solved(
+    lengths: Array, jacobians: Array, right: Array, tolerance: float, transposed: bool = False
+) -> Array:
+    """With `1 - length * weights * jacobians`. `right` is by interval, stage, state and column."""
+    found, n = np.empty(right.shape), right.shape[2]
+    count = max(_BLOCK // (STAGES * n * n), 1)
+    for part in (slice(i, i + count) for i in range(0, len(right), count)):
+        problem = lengths[part], jacobians[part], right[part], transposed
+        quick = _by_iteration(*problem, tolerance) if n >= _LEAST_ITERATED else None
+        found[part] = _by_factors(*problem) if quick is None else quick
     return found
-
-
-def solved(factors: Array, right: Array, transposed: bool = False) -> Array:
-    """`right` has the axes: interval, stage, state and column."""
-    count, _, size = factors.shape
-    columns = right.reshape(count, size, -1)
-    if size <= _MOST_UNFACTORED:
-        matrices = factors[:, :size] if transposed else np.swapaxes(factors[:, :size], 1, 2)
-        return np.linalg.solve(matrices, columns).reshape(right.shape)
-    found = np.empty(columns.shape)
-    for out, each, pivots, b in zip(found, factors, factors[:, size].astype(np.intc), columns):
-        out[...] = lapack.dgetrs(each[:size].T, pivots, b, transposed)[0]
-    return found.reshape(right.shape)

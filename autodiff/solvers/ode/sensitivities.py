@@ -11,7 +11,7 @@ from gradients.arrays import Array
 
 from .collocation import Collocation, Unresolved
 from .equation import Equation, Fixed
-from .trajectories import Settings, Trajectory
+from .trajectories import Settings, Trajectory, stretches
 
 _MOST_STATES = 48  # the cost of collocation grows as their cube
 _MOST_PROBES = 12
@@ -39,6 +39,7 @@ def _first_mesh(steps: Array, method: object) -> Array:
     stride = _STRIDES.get(getattr(method, "__name__", str(method)), 1.5)
     count = math.ceil((len(steps) - 1) / stride)
     points = np.interp(np.linspace(0, len(steps) - 1, count + 1), np.arange(len(steps)), steps)
+    points = np.union1d(points, stretches(steps)[0])[:: 1 if steps[0] < steps[-1] else -1]
     even = np.linspace(steps[0], steps[-1], _LEAST_INTERVALS + 1)
     sign, most = np.sign(steps[-1] - steps[0]), abs(even[1] - even[0])
     places = np.clip(np.searchsorted(sign * points, sign * even), 1, len(points) - 1)
@@ -148,8 +149,15 @@ class _Stepped:
     def _integrated(self, adjoint: Trajectory) -> Array:
         rate, steps = self.equation.gradient_rate.given([self.x, *self.fixed]), adjoint.steps
         at = lambda t: rate(t, self.path(t), adjoint(t))
-        options = {"epsrel": np.min(self.settings.rtol), "points": steps[8:-1:8], "norm": "max"}
-        return integrate.quad_vec(at, steps[0], steps[-1], limit=50 + 4 * len(steps), **options)[0]
+        points = [*steps[4:-1:4], *stretches(steps)[0]]
+        options = {
+            "epsrel": np.min(self.settings.rtol),
+            "points": points,
+            "norm": "max",
+        }
+        low, high = sorted(steps[[0, -1]])
+        found = integrate.quad_vec(at, low, high, limit=50 + 4 * len(steps), **options)[0]
+        return np.sign(steps[-1] - steps[0]) * found
 
 
 def sensitivity(

@@ -68,11 +68,10 @@ class Solution:
             is_replayed = self._captures.is_recorded
             equation = Equation(self._callback, inputs.joined, places, x.size, is_replayed)
             flow = Flow(equation, self._settings, solves)
-            plain_number, (first, last) = numbers(number), numbers(span)
-            if first != last and x.size:
-                flow.linearised(x, plain_number, numbers(span), *fixed)
-            elif first != last:
-                flow.check(flow.solution(x, int(plain_number), numbers(span), fixed)[0], x, fixed)
+            if np.ptp(numbers(span)):
+                solved = flow.solved(x, numbers(number), numbers(span), *fixed)
+                if x.size:
+                    solved.sensitivity()
             return flow
 
         self._callback.given([])(numbers(span)[0], numbers(start))

@@ -1,7 +1,7 @@
 """A solution at any time, as real vectors."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,8 +9,23 @@ from scipy import integrate
 
 from gradients.arrays import Array
 
+from ...codegen.passes.checks import OffPath
 from ...core.errors import NoGradientError
 from .interpolants import through_samples, together
+
+_SIMILAR = 20
+
+
+def stretches(steps: Array) -> tuple[list[float], list[float]]:
+    """The ascending times between runs of steps of similar lengths, and each run's shortest."""
+    edges, shortest, longest = list[float](), list[float](), np.inf
+    for a, b in itertools.pairwise(np.sort(steps).tolist()):
+        if shortest and longest / _SIMILAR <= b - a <= shortest[-1] * _SIMILAR:
+            shortest[-1], longest = min(shortest[-1], b - a), max(longest, b - a)
+        else:
+            edges.append(a)
+            shortest.append(longest := b - a)
+    return edges[1:], shortest
 
 
 class Settings(NamedTuple):
@@ -23,9 +38,23 @@ class Settings(NamedTuple):
     atol: Array
     max_step: float
     coupling: Any = None  # the sparsity of the rate's Jacobian, for a method that forms one
+    guide: Array = None  # the steps of an earlier solve, which show where to go slowly
 
     def solve(self, rate: Callable[..., Array], span: Any, start: Array) -> "Trajectory":
-        options = {"rtol": np.min(self.rtol), "atol": self.atol, "max_step": self.max_step}
+        """It starts anew where the guide's steps change their size, so as to leap over nothing."""
+        steps, pieces = [span[0]], []
+        edges, shortest = ([], [np.inf]) if self.guide is None else stretches(self.guide)
+        inner = [t for t in edges if min(span) < t < max(span)][:: 1 if span[0] < span[1] else -1]
+        for a, b in itertools.pairwise([span[0], *inner, span[1]]):
+            most = min(self.max_step, 10 * shortest[np.searchsorted(edges, (a + b) / 2)])
+            result = self._piece(rate, (a, b), start, most)
+            start = result.y[:, -1]
+            steps.extend(result.sol.ts[1:])
+            pieces += result.sol.interpolants
+        return dense_output(integrate.OdeSolution(steps, pieces))
+
+    def _piece(self, rate: Callable[..., Array], span: Any, start: Array, max_step: float) -> Any:
+        options = {"rtol": np.min(self.rtol), "atol": self.atol, "max_step": max_step}
         if self.coupling is not None:
             options["jac_sparsity"] = self.coupling
         result = integrate.solve_ivp(rate, span, start, self.method, dense_output=True, **options)
@@ -36,7 +65,7 @@ class Settings(NamedTuple):
                 "see whether the right side has a finite derivative all along the solution.",
                 self.line,
             )
-        return dense_output(result.sol)
+        return result
 
 
 class Trajectory(NamedTuple):
@@ -44,7 +73,6 @@ class Trajectory(NamedTuple):
 
     steps: Array
     states: Callable[[Array], Array]
-    scipys: integrate.OdeSolution | None = None
 
     def __call__(self, times: Array) -> Array:
         return real_rows(self.states(times))
@@ -55,28 +83,39 @@ def real_rows(y: Array) -> Array:
 
 
 def dense_output(solution: integrate.OdeSolution) -> Trajectory:
-    return Trajectory(solution.ts, together(solution), solution)
+    return Trajectory(solution.ts, together(solution))
 
 
 def sampled(steps: Array, solution_at: Callable[[Array], Array]) -> Trajectory:
     return Trajectory(steps, through_samples(np.append(steps[:-1:2], steps[-1]), solution_at))
 
 
+class Solve(NamedTuple):
+    """What SciPy has found that is no array of a fixed shape."""
+
+    trajectory: Trajectory | None
+    dense: Any = None
+    steps: Sequence[Array] = ()  # times and states
+
+
 class Latest:
-    """The trajectory of a call's latest solve. Its number ties the ops of a derivative to it."""
+    """A call's latest solve. Its number ties the ops that read it to the op that solved."""
 
     def __init__(self) -> None:
         self._numbers = itertools.count()
-        self._held: tuple[int, Trajectory | None] = (-1, None)
+        self._held = -1, Solve(None)
 
-    def keep(self, trajectory: Trajectory | None) -> int:
+    def keep(self, solve: Solve) -> int:
         number = next(self._numbers)
-        self._held = number, trajectory
+        self._held = number, solve
         return number
 
-    def supply(self, number: int, trajectory: Trajectory) -> None:
-        self._held = number, trajectory
+    def trajectory(self, number: int) -> Trajectory | None:
+        held, solve = self._held
+        return solve.trajectory if held == number else None
 
-    def find(self, number: int) -> Trajectory | None:
-        held, trajectory = self._held
-        return trajectory if held == number else None
+    def required(self, number: int) -> Solve:
+        held, solve = self._held
+        if held != number or not solve.steps:
+            raise OffPath  # another thread has solved meanwhile
+        return solve

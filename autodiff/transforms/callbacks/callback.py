@@ -15,7 +15,6 @@ from .source import written
 from .surroundings import numbers
 
 
-
 class Unrecorded(OffPath):
     """A point takes a path that was not seen while the Python could still be called."""
 
@@ -41,6 +40,8 @@ class Callback:
     ) -> None:
         self.function, self.source, self.moves, self.orders = function, source, moves, orders
         self.paths: list[Path] = []
+        self.points: list[Sequence[Array]] = []  # at which they were recorded
+        self._pins = False
         self._written: dict[tuple[Path, bool], Callable[..., Any]] = {}
 
     def given(self, values: Sequence[Array], with_switches: bool = False) -> "Evaluator":
@@ -92,14 +93,25 @@ class Callback:
             return path.forks[fork]
         if isinstance(self.source, Captures) and not self.source.is_open:
             raise Unrecorded
-        source = self.source if isinstance(self.source, Captures) else _flagged(values, self.source)
-        new = record(
-            self.function, _flagged([x.copy() for x in args], self.moves), source, self.orders
-        )
+        new = self._recorded(args, values)
+        self.points.append([x.copy() for x in args])
         self.paths.append(new)
         if path is not None:
             path.forks[fork] = new
         return new
+
+    def _recorded(self, args: Sequence[Array], values: Sequence[Array]) -> Path:
+        """Code that cannot trace a time, say, gets it plain. Its path holds for that time alone."""
+        captures = self.source if isinstance(self.source, Captures) else None
+        source = self.source if isinstance(self.source, Captures) else _flagged(values, self.source)
+        flagged = _flagged([x.copy() for x in args], self.moves)
+        try:
+            return record(self.function, flagged, source, self.orders, self._pins)
+        except Exception:
+            if self._pins or captures is None or captures.is_recorded:
+                raise
+        self._pins = True
+        return self._recorded(args, values)
 
     def function_of(self, path: Path, values: Sequence[Array], with_switches: bool) -> Any:
         if (path, with_switches) not in self._written:

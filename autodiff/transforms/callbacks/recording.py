@@ -22,8 +22,9 @@ from ...graph.nodes import CONSTANT, INPUT, PICK, Node
 from .paths import SAME_FORM, SAME_VALUE, Path
 from .surroundings import Process, differentiators, is_recorded, numbers, order_of, witnessed
 
-# The ops that jump although they have a derivative, with the step that tells where.
+# The ops with a derivative that jump, or make x / abs(x) jump, with the step that tells where.
 _JUMPS = {
+    UFUNC_OPS[np.absolute]: Op("Side", lambda a: np.real(a) < 0, "constant"),
     UFUNC_OPS[np.mod]: UFUNC_OPS[np.floor_divide],
     UFUNC_OPS[np.fmod]: Op("Quotient", lambda a, b: np.trunc(a / b), "constant"),
     UFUNC_OPS[np.copysign]: Op("Side", lambda a, b: np.signbit(b), "constant"),
@@ -139,7 +140,8 @@ class _Recorder(Trace):
         donation.withdraw()  # an input may be the solver's own array
         nodes = tuple(map(self.node_of, args))
         y = op.impl(*map(numbers, args), **attrs)
-        return self._follow(y, self._note(y, op, nodes, attrs), _may_change_shape(op, nodes))
+        node = self._note(y, op, nodes, attrs, any(map(is_differentiated, args)))
+        return self._follow(y, node, _may_change_shape(op, nodes))
 
     def witness(self, process: Process, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         """An op on captured values alone is part of the path too, so that paths share inputs."""
@@ -148,7 +150,7 @@ class _Recorder(Trace):
         donation.withdraw()
         nodes = tuple(map(self.node_of, args))
         y = process(op, args, attrs)
-        node = self._note(numbers(y), op, nodes, attrs)
+        node = self._note(numbers(y), op, nodes, attrs, True)
         for i, x in enumerate(y if type(y) is tuple else (y,)):
             if isinstance(x, Tracer) and op.kind != "constant":
                 own = self._pick(numbers(x), node, i) if type(y) is tuple else node
@@ -164,17 +166,19 @@ class _Recorder(Trace):
         self._checked.add(node)
         self.check(SAME_VALUE, node, tracer.held, purpose=purpose)
 
-    def _note(self, y: Any, op: Op, args: tuple[Node, ...], attrs: dict[str, Any]) -> Node:
+    def _note(
+        self, y: Any, op: Op, args: tuple[Node, ...], attrs: dict[str, Any], moves: bool
+    ) -> Node:
         if op.kind == "opaque" and self.captures is not None:
             self.captures.require_replayable(f"calls the primitive {op.name}")
         node = self._add(y, op, args, attrs)
         if op is stop_gradient or self.moving.isdisjoint(args):
             return node
-        if op.kind != "constant" and node.dtype.kind in "fcO":
-            self.moving.add(node)
-        if node not in self.moving:
+        if op.kind == "constant" or node.dtype.kind not in "fcO":
             self.switches.append(node)
-        elif op in _JUMPS:
+        elif moves:
+            self.moving.add(node)
+        if op in _JUMPS:
             self.switches.append(self._add(y, _JUMPS[op], args, NO_ATTRS))
         return node
 
@@ -211,20 +215,24 @@ def record(
     args: Sequence[tuple[Array, bool]],
     source: Captures | Sequence[tuple[Array, bool]],
     orders: int,
+    pins: bool,
 ) -> Path:
     """The path of `function(*args)`, where each argument has a flag for whether it has derivatives.
 
     Its other inputs are what it reaches, which `source` collects. Or `source` lists them, each
-    with its flag, and the function gets them as a further argument.
+    with its flag, and the function gets them as a further argument. With `pins`, it gets the
+    arguments without derivatives as they are.
     """
     captures = source if isinstance(source, Captures) else None
     traces = captures.traces if captures is not None else ()
     recorder = _Recorder(captures, orders and max(orders, order_of(traces)))
     with recorder, recorder.marker, witnessed(traces, recorder.witness):
         arguments, inputs = [recorder.input(*pair) for pair in args], list[Any]()
-        for (x, _), node in zip(args, arguments):
+        for (x, moves), node in zip(args, arguments):
             recorder.check(SAME_FORM, node, x)
-            inputs.append(recorder.traced(x, node))
+            if pins and not moves:
+                recorder.check(SAME_VALUE, node, x, purpose="float")
+            inputs.append(x if pins and not moves else recorder.traced(x, node))
         if not isinstance(source, Captures):
             given = enumerate(source)
             inputs.append(

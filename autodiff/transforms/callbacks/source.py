@@ -97,7 +97,9 @@ def written(path: Path, with_switches: bool) -> Callable[[Sequence[Array]], Call
     nodes = [node for node in path.nodes if node in needed and node not in path.arguments]
     once = [x for x in nodes if x not in path.varying and x.op not in CHECKS]
     result = ", ".join(map(writer.result, path.outputs))
-    if not path.structure.is_leaf():
+    if path.structure.type is list and path.structure.is_one_level():
+        result = f"[{result}]"
+    elif not path.structure.is_leaf():
         result = f"{writer.held(path.structure.unflatten)}([{result}])"
     if with_switches:
         each = ("".join(f"{writer.names[x]}, " for x in (s, *s.args)) for s in switches)

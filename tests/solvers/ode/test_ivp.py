@@ -9,6 +9,7 @@ from solving import assert_first_order, assert_second_order, recordings
 import autodiff as ad
 
 integrate = pytest.importorskip("scipy.integrate")
+interpolate = pytest.importorskip("scipy.interpolate")
 linalg = pytest.importorskip("scipy.linalg")
 
 TIGHT = {"rtol": 1e-8, "atol": 1e-10}
@@ -174,7 +175,12 @@ def test_doses_in_a_loop_that_rebinds_the_closure():
 
 
 @pytest.mark.parametrize(
-    ("forcing", "want"), [(math.cos, np.sin(2)), (lambda t: [1.0, 3.0, 0.0][int(t)], 4)]
+    ("forcing", "want"),
+    [
+        (math.cos, np.sin(2)),
+        (interpolate.interp1d([0, 1, 2], [1, 3, 0], "previous"), 4),
+        (lambda t: [1.0, 3.0, 0.0][int(t)], 4),
+    ],
 )
 def test_plain_code_on_the_time(forcing, want):
     f = lambda a: integrate.solve_ivp(lambda t, y: [a * forcing(t)], (0, 2), [0], **TIGHT).y[0, -1]
