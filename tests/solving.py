@@ -1,7 +1,7 @@
 """Comparing a function that calls one of SciPy's solvers with its closed form."""
 
 import numpy as np
-from derivatives import assert_right, gradients, hessians
+from derivatives import MODES, assert_right, hessians
 
 import autodiff as ad
 
@@ -11,7 +11,9 @@ def assert_first_order(f, exact, x, rtol=1e-6, atol=1e-7):
     x = np.array(x, float)
     value, _ = ad.value_and_grad(f)(x)
     assert value == f(x)
-    assert_right(gradients(f, x), ad.grad(exact)(x), rtol, atol)
+    assert_right(
+        {mode: ad.jacobian(f, mode=mode)(x) for mode in MODES}, ad.grad(exact)(x), rtol, atol
+    )
     compiled = ad.jit(ad.value_and_grad(f), strict=True)
     compiled(x)
     moved = 1.01 * x + 0.001

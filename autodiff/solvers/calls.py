@@ -24,7 +24,7 @@ from ..transforms.callbacks.callback import Callback
 from ..transforms.callbacks.recording import Captures, unbatched
 from ..transforms.callbacks.surroundings import differentiators, is_recorded
 from ..transforms.reverse import stop_gradient
-from .reaching import Lookout, Reached, seeing_numpy, signature_of
+from .reaching import Lookout, Reached, replacing_tracers, seeing_numpy, signature_of
 
 Routine = Callable[..., Any]
 Arguments = dict[str, Any]
@@ -59,10 +59,8 @@ def solves(module: str, names: str) -> Callable[[S], S]:
 
 
 def _private(x: Any) -> Any:
-    """Plain numbers that SciPy may write to. What holds no tracer is handed on itself."""
-    if isinstance(x, Tracer):
-        return detached(unbatched(x).concrete())
-    return optree.tree_map(_private, x) if contains(x) else x
+    """Plain numbers that SciPy may write to."""
+    return replacing_tracers(lambda y: detached(unbatched(y).concrete()), x)
 
 
 def _with_plain_closure(function: Any) -> Any:

@@ -20,21 +20,29 @@ Integrand = Callable[[float], Any]
 Options = dict[str, Any]
 
 
+def _mixed(y: Array) -> Array:
+    return y[0] if len(y) == 1 else y @ (2 + np.cos(np.arange(len(y))))
+
+
+def _memoised(integrand: Integrand) -> tuple[Integrand, dict[float, Any]]:
+    seen: dict[float, Any] = {}
+    return lambda t: seen[t] if t in seen else seen.setdefault(t, integrand(t)), seen
+
+
+def _around_jumps(at: Integrand, places: Array) -> list[float]:
+    """Not at the ends, where QUADPACK knows best what to do with a singularity."""
+    f, cuts = lambda t: _mixed(at(t)), list[float]()
+    for i in apparent_jumps(places, np.array([*map(f, places)]), 1e-7)[0] if places.size else ():
+        cuts += closing_in(f, places[i], places[i + 1])[0] if 1 < i < len(places) - 3 else []
+    return cuts
+
+
 def surveyed(integrand: Integrand, a: float, b: float, options: Options) -> tuple[Array, Array]:
     """The points that an integral takes, in order, and cuts that show its features to another."""
-    seen: dict[float, float] = {}
-
-    def mixed(t: float) -> float:
-        y = integrand(t)
-        return seen.setdefault(t, y[0] if len(y) == 1 else y @ (2 + np.cos(np.arange(len(y)))))
-
-    integrate.quad(mixed, a, b, full_output=True, **options)
+    at, seen = _memoised(integrand)
+    integrate.quad(lambda t: _mixed(at(t)), a, b, full_output=True, **options)
     places = np.array(sorted(seen))
-    cuts = list(places[_RULE:-_RULE:_RULE])
-    for i in apparent_jumps(places, np.array([seen[t] for t in places]), 1e-7)[0] if seen else ():
-        is_inner = 1 < i < len(places) - 3  # QUADPACK knows best what to do at a singular end
-        cuts += closing_in(mixed, places[i], places[i + 1])[0] if is_inner else []
-    return places, np.array(cuts)
+    return places, np.append(places[_RULE:-_RULE:_RULE], _around_jumps(at, places))
 
 
 def _pieces(a: float, b: float, options: Options, cuts: Array) -> list[tuple[Any, Any, Options]]:
@@ -65,10 +73,13 @@ def integrated(
     integrand: Integrand, size: int, a: float, b: float, options: Options, cuts: Array
 ) -> tuple[Array, Array, bool]:
     """The integral, the points that it took in order, and whether it has converged."""
-    seen: dict[float, Any] = {}
-    at: Integrand = lambda t: seen[t] if t in seen else seen.setdefault(t, integrand(t))
+    at, seen = _memoised(integrand)
     pieces = _pieces(a, b, options, cuts)
     found, error = np.sum([_piece(at, size, *piece) for piece in pieces], axis=0)
+    # A kink of the function is a jump here, which QUADPACK misses at the very edge of an interval.
+    if "weight" not in options and (more := _around_jumps(at, np.array(sorted(seen)))):
+        pieces = _pieces(a, b, options, np.append(cuts, more))
+        found, error = np.sum([_piece(at, size, *piece) for piece in pieces], axis=0)
     places = np.array(sorted(seen))
     if not places.size:
         return found, places, True
@@ -77,6 +88,7 @@ def integrated(
     allowed = max(options.get("epsrel", 0), 1e-6) * (np.abs(found) + least)
     is_rough = np.any(error > allowed + options.get("epsabs", 1e-8))
     is_peaked = (sizes.max(axis=0) > _PEAK * np.median(sizes, axis=0)) & (least > 0)
+    is_peaked &= np.sum(sizes > sizes.max(axis=0) / 2, axis=0) < _RULE / 2
     if is_rough or "weight" in options or not is_peaked.any():
         return found, places, not is_rough
     size_at = lambda t: np.mean(np.abs(at(t)[is_peaked]) / least[is_peaked])

@@ -11,6 +11,7 @@ import optree
 from gradients import Op
 from gradients.steps import stop_gradient
 
+from ..core.labelled import front_ends
 from ..core.trace import Trace, state
 from ..core.tracer import Tracer, layers
 from ..frontend.dispatch.operands import exposed
@@ -24,6 +25,19 @@ _CALLBACKS = {
     *("jac", "Dfun", "fprime", "fprime2", "hess", "hessp", "fun_jac", "bc_jac"),
     *("gfun", "hfun", "qfun", "rfun"),
 }
+
+
+def replacing_tracers(plain: Callable[[Tracer], Any], values: Any) -> Any:
+    """In lists, dictionaries and labelled tables too. What holds none is returned itself."""
+
+    def leaf(x: Any) -> Any:
+        front_end = front_ends[type(x)]
+        if front_end is None or not front_end.tracers_in(x):
+            return plain(x) if isinstance(x, Tracer) else x
+        arrays, template = front_end.split(x)
+        return front_end.joined(template, list(map(leaf, arrays)))
+
+    return optree.tree_map(leaf, values) if contains(values) else values
 
 
 class Reached(BaseException):
@@ -49,7 +63,7 @@ class Lookout:
             return values
         if contains(values, self._follows):
             raise Reached(self)
-        return optree.tree_map(exposed, values)
+        return replacing_tracers(exposed, values)
 
     def call(self, function: Callable[..., Any], arguments: inspect.BoundArguments) -> Any:
         """`function`'s result on constants. Otherwise it raises `Reached(self)`."""

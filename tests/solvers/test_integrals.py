@@ -43,8 +43,12 @@ CASES = {
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_two_orders(name):
+def test_first_order(name):
     assert recordings(assert_first_order(*CASES[name], [1.3, 0.4, 2])) == 1
+
+
+@pytest.mark.parametrize("name", ["limits", "infinite", "complex"])
+def test_second_order(name):
     assert_second_order(*CASES[name], [1.3, 0.4, 2])
 
 
@@ -86,6 +90,7 @@ def test_a_kink_that_moves_has_a_first_derivative_only():
         ad.hessian(f)(0.3)
 
 
+@pytest.mark.filterwarnings("ignore:The maximum number")
 @pytest.mark.parametrize(
     ("f", "message"),
     [

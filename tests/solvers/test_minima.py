@@ -94,6 +94,14 @@ def test_a_fit_by_its_data(f):
     assert_first_order(f, regression, Y)
 
 
+def test_a_fit_to_columns_of_a_table():
+    series = pytest.importorskip("pandas").Series
+    f = lambda y, c: optimize.curve_fit(
+        lambda t, a, b: line(t * c, a, b), series(T), series(Y) * y
+    )[0][1]
+    assert ad.grad(f, (0, 1))(1.0, 1.0) == pytest.approx([regression(Y), -regression(Y)])
+
+
 def test_a_fit_by_its_weights_to_second_order():
     f = lambda s: optimize.curve_fit(line, T, Y, sigma=s[0] + s[1] * T)[0][1]
     assert_second_order(f, lambda s: regression(Y, s[0] + s[1] * T), [1, 2], 1e-5)

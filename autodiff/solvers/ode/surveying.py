@@ -44,7 +44,8 @@ class _Survey:
 
     def _is_ramp(self, i: int, entry: int) -> bool:
         """It looks along a straight line, since a solver's own curve may jump between steps."""
-        equation, (a, b), (y, z) = self.equation, self.times[i : i + 2], self.states[i : i + 2]
+        ends = [max(i - 1, 0), min(i + 2, len(self.times) - 1)]  # a sample may lie on the ramp
+        equation, (a, b), (y, z) = self.equation, self.times[ends], self.states[ends]
         point = lambda share: (a + share * (b - a), y + share * (z - y))
         rate = equation.rate.given(equation.values(self.x, self.fixed))
         shares, is_jump = closing_in(lambda share: rate(*point(share))[entry], 0.0, 1.0)

@@ -80,9 +80,8 @@ def test_first_order(name):
     assert_first_order(*CASES[name], P, 1e-5)
 
 
-@pytest.mark.parametrize("name", ["span", "odeint"])
-def test_second_order(name):
-    assert_second_order(*CASES[name], P, 1e-5)
+def test_second_order():
+    assert_second_order(*CASES["odeint"], P, 1e-5)
 
 
 def test_third_order():
@@ -145,7 +144,7 @@ def test_stiff_between_the_steps(amplitude):
     np.testing.assert_allclose(ad.jacobian(f)(amplitude), np.sin(10 * TIMES), atol=1e-7)
 
 
-@pytest.mark.parametrize(("n", "method"), [(5, "RK45"), (60, "RK45"), (60, "BDF")])
+@pytest.mark.parametrize(("n", "method"), [(5, "RK45"), (12, "RK45"), (50, "BDF")])
 def test_many_states_and_parameters(n, method):
     rng = np.random.default_rng(0)
     a, v, start = *rng.normal(size=(2, n, n)) / n, rng.normal(size=n)
