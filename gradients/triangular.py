@@ -49,12 +49,13 @@ def _solve_by_halves(a: Array, x: Array, lower: bool) -> None:
 
 def _substitute(a: Array, b: Array, lower: bool) -> Array:
     n = a.shape[-1]
-    if namespace(a).__name__ == "cupy" and a.shape == (n, n) and b.size and b.shape[-2] == n:
-        trsm = import_module("cupyx.scipy.linalg").solve_triangular
-        return for_stacks(functools.partial(trsm, lower=lower), a, b)
-    if n <= _BLOCK or a.shape[-2] != n or b.shape[-2] != n:  # NumPy reports shapes that differ
-        return _solve_block(a, b, lower)
+    has_trsm = namespace(a).__name__ == "cupy" and a.size and b.size
+    if (n <= _BLOCK and not has_trsm) or a.shape[-2] != n or b.shape[-2] != n:
+        return _solve_block(a, b, lower)  # NumPy also reports shapes that differ
     dtype = np.result_type(*(x.dtype if is_inexact(x) else float for x in (a, b)))
+    if has_trsm:  # which computes in the dtype of `a`
+        trsm = import_module("cupyx.scipy.linalg").solve_triangular
+        return for_stacks(functools.partial(trsm, lower=lower), a.astype(dtype, copy=False), b)
     x = namespace(a).empty(np.broadcast_shapes(a.shape[:-2], b.shape[:-2]) + b.shape[-2:], dtype)
     x[...] = b
     _solve_by_halves(a, x, lower)
