@@ -24,22 +24,34 @@ from .steps import at_steps
 from .trajectories import Latest, Settings, Solve, dense_output, sampled
 
 INTEGRATE = "scipy.integrate"
-_DEFAULTS = {"method": "RK45", "rtol": 1e-3, "atol": 1e-6, "max_step": np.inf, "jac_sparsity": None}
+_DEFAULTS = {"method": "RK45", "rtol": 1e-3, "atol": 1e-6, "max_step": np.inf}
 _ODEINT_TOLERANCE = 1.49012e-8
 
 
-def _settings(
-    routine: str, start: Array, method: Any, rtol: Any, atol: Any, max_step: Any, coupling: Any
-) -> Settings:
+def _coupling(options: Arguments, n: int) -> Any:
+    """Which entries of the rate's Jacobian may not be 0, if the user has said."""
+    if options.get("jac_sparsity") is not None:
+        return sparse.csc_array(setting(options["jac_sparsity"]))
+    if sparse.issparse(options.get("jac")):
+        return sparse.csc_array(options["jac"])
+    if options.get("lband") is None and options.get("uband") is None:
+        return None
+    offsets = range(-(options.get("lband") or 0), (options.get("uband") or 0) + 1)
+    return sparse.diags_array([1.0] * len(offsets), offsets=offsets, shape=(n, n), format="csc")
+
+
+def _settings(routine: str, start: Array, given: Arguments) -> Settings:
+    """From options under the names that `solve_ivp` has for them."""
+    options = _DEFAULTS | {name: x for name, x in given.items() if x is not None}
     each = lambda x: np.tile(np.broadcast_to(setting(x), start.shape), 1 + is_complex(start))
-    tolerances = np.maximum(each(rtol), 100 * np.finfo(float).eps), each(atol).astype(float)
-    takes_coupling = getattr(method, "__name__", method) in ("BDF", "Radau") and not is_complex(
-        start
-    )
-    pattern = (
-        sparse.csc_array(setting(coupling)) if takes_coupling and coupling is not None else None
-    )
-    return Settings(routine, user_line(), method, *tolerances, setting(max_step), pattern)
+    rtol = np.maximum(each(options["rtol"]), 100 * np.finfo(float).eps)
+    method, coupling = options["method"], None
+    name = getattr(method, "__name__", method)
+    if name in ("BDF", "Radau", "LSODA") and not is_complex(start):
+        coupling = _coupling(options, start.size)
+        method = "BDF" if name == "LSODA" and coupling is not None else method
+    atol, max_step = each(options["atol"]).astype(float), setting(options["max_step"])
+    return Settings(routine, user_line(), method, rtol, atol, max_step, coupling)
 
 
 class DenseOutput:
@@ -134,10 +146,9 @@ def _follow(
 ) -> tuple[Solution | None, Array]:
     """Give the arrays in `result` their derivatives. It returns the span with its own."""
     start, (first, last) = double(given["y0"]), map(double, given["t_span"])
-    options = [given.get(*pair) for pair in _DEFAULTS.items()]
     is_vectorised = given.get("vectorized")
     single = (lambda t, y: rate(t, y[:, None])) if is_vectorised else rate
-    settings = _settings("solve_ivp", start, *options)
+    settings = _settings("solve_ivp", start, given)
     with contextlib.closing(Solution(single, start, settings)) as solution:
         solution.require_stateless([x for x in rate.samples if x[0][1].size == start.size])
         if not result.success:
@@ -217,8 +228,11 @@ def _odeint(routine: Routine, given: Arguments) -> Any:
     y, report, number = solved(functools.partial(_odeint_with_trajectory, routine, latest), given)
     start, times = double(given["y0"]).reshape(-1), double(given["t"])
     turned = (lambda *pair: pair) if given.get("tfirst") else lambda *pair: pair[::-1]
-    rtol, atol = (_ODEINT_TOLERANCE if given.get(n) is None else given[n] for n in ("rtol", "atol"))
-    settings = _settings("odeint", start, "LSODA", rtol, atol, given.get("hmax") or np.inf, None)
+    options = {n: _ODEINT_TOLERANCE if given.get(n) is None else given[n] for n in ("rtol", "atol")}
+    options |= {"method": "LSODA", "max_step": given.get("hmax") or None}
+    if min(given.get("ml") or 0, given.get("mu") or 0) >= 0:
+        options |= {"lband": given.get("ml"), "uband": given.get("mu")}
+    settings = _settings("odeint", start, options)
     with contextlib.closing(
         Solution(lambda t, y: func(*turned(t, y)), start, settings)
     ) as solution:

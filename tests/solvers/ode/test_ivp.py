@@ -162,6 +162,15 @@ def test_many_states_and_parameters(n, method):
         np.testing.assert_allclose(route(f), route(exact), 1e-5, 1e-5)
 
 
+def test_a_large_banded_system():
+    mode = np.sin(np.pi * np.arange(1, 201) / 201)
+    rate = lambda u, t, k: k * np.diff(u, 2, prepend=0, append=0) * 201**2
+    f = lambda k: integrate.odeint(rate, mode, [0, 1], (k,), ml=1, mu=1)[-1, 100]
+    decay = 4 * 201**2 * np.sin(np.pi / 402) ** 2
+    want = -decay * np.exp(-0.1 * decay) * mode[100]
+    assert [ad.grad(f)(0.1), ad.jvp(f, (0.1,), (1.0,))[1]] == pytest.approx([want, want], 1e-5)
+
+
 def test_doses_in_a_loop_that_rebinds_the_closure():
     def f(k):
         y = [0.0]
