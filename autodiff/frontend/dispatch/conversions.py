@@ -23,11 +23,11 @@ from ...core.tracer import (
 )
 from ...cpython import bytecode, parsing
 from ...cpython.callsite import user_frame
-from . import adoption
+from . import adoption, redoing
 from .operands import exposed, recordable
 
 _NO_DERIVATIVE = "pass ad.stop_gradient(x) if no derivative is wanted."
-_MATH_NAMES = {"pow": "power", "fsum": "sum", "lgamma": "gammaln"}
+_NUMBER_NAMES = {"float", "complex", "map", "partial"}
 
 
 def _refusal(purpose: str, reader: str) -> TracingError:
@@ -39,24 +39,16 @@ def _refusal(purpose: str, reader: str) -> TracingError:
     name = bytecode.callee(frame)
     root = frame.f_globals.get(names[0]) if names else None
     fix = f"wrap compiled code in @ad.primitive and register its gradient, or {_NO_DERIVATIVE}"
-    if name in ("float", "complex"):
-        fix = f"leave out {name}(), or {_NO_DERIVATIVE}"
-    elif name and {getattr(root, key, "") for key in ("__name__", "__module__")} & {
-        "math",
-        "cmath",
-    }:
-        twin = _MATH_NAMES.get(name, name)
-        fix = f"use {'np' if hasattr(np, twin) else 'scipy.special'}.{twin} for math.{name}."
-    elif name == "dot":
-        fix = "write a @ x or np.dot(a, x) for a.dot(x), where a is a plain array."
-    elif name in ("fill", "put", "at", "fill_diagonal", "copyto"):
+    if name in ("fill", "put", "at", "fill_diagonal", "copyto"):
         return adoption.plain_write_error()
-    elif name in ("normal", "uniform", "exponential", "lognormal"):
+    if name in ("normal", "uniform", "exponential", "lognormal"):
         fix = "draw standard numbers, then shift and scale them: mean + scale * rng.normal()."
     elif reader.startswith(("numpy.ma.", "numpy.matrixlib.")):
         fix = "use plain arrays: np.where for a mask, and @ for the product of matrices."
     elif reader.startswith("scipy."):
         fix = f"use a function that docs/scipy.md lists, or {fix}"
+    elif purpose != "array" and not _NUMBER_NAMES.isdisjoint(frame.f_code.co_names):
+        fix = f"call float or the math function yourself, as in [float(v) for v in x], or {fix}"
     elif bytecode.operator(frame) or bytecode.is_comparing(frame) or isinstance(root, np.ufunc):
         fix = "write np.array([x, y]) for a list or tuple of traced values."
     return TracingError(
@@ -66,6 +58,8 @@ def _refusal(purpose: str, reader: str) -> TracingError:
 
 def _numbers(x: Tracer, purpose: str) -> Array:
     if is_live(x):
+        if redoing.redoes_call(x, sys._getframe(2)):
+            return np.full(x.shape, math.nan) if purpose == "array" else math.nan
         marks = adoption.marks_for(x, sys._getframe(2))
         if marks is not None:
             return marks
@@ -79,12 +73,8 @@ def _array(self: Tracer, dtype: Any = None, copy: bool | None = None) -> np.ndar
 
 
 def _float(self: Tracer) -> float:
-    """Two readers of a float make no number of it: `"%f" % x`, and tests like `math.isnan`."""
-    frame = sys._getframe(1)
-    if bytecode.operator(frame) == "%":
+    if is_live(self) and bytecode.operator(sys._getframe(1)) == "%":  # text, as in `"%f" % x`
         return float(shown(self))
-    if bytecode.callee(frame) in ("isnan", "isinf", "isfinite"):
-        return math.nan if np.isnan(self) else math.inf if np.isinf(self) else 0.0
     return float(_numbers(self, "float"))
 
 

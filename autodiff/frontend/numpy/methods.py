@@ -17,6 +17,7 @@ from ...core.tracer import Tracer, is_batched, is_differentiated, is_live, relea
 from ..dispatch import functions
 from ..dispatch.functions import independent
 from ..dispatch.operands import array, exposed
+from ..dispatch.redoing import redone
 from .building_blocks import as_shape, flattened, view
 from .flat import FlatIterator
 from .rearranging import astype, imag, ravel, real, reshape, resolve_shape, swapaxes, transpose
@@ -43,6 +44,10 @@ REFUSED = {
 
 def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args, **kwargs: functions.call(function, args, kwargs)
+
+
+def _as_function(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return functions.call(getattr(np, method.__name__), args, kwargs)
 
 
 def _refusal(what: str, reason: str, fix: str) -> NoGradientError:
@@ -179,6 +184,8 @@ def _to_device(self: Tracer, device: Any, *, stream: Any = None) -> Array:
 
 for _name in SAME_AS_FUNCTION:
     supply(_name, _forward(getattr(np, _name)))
+for _name in ("dot", "searchsorted"):  # of a plain array, with a traced argument
+    redone(getattr(np.ndarray, _name), _as_function)
 for _name, _reason in REFUSED.items():
     supply(_name, _on_numbers(_name, _reason))
 for _name, _member in {

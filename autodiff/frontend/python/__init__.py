@@ -3,4 +3,4 @@
 Their results are traced scalars of dtype float64 or complex128.
 """
 
-from . import complex_math, real_math  # noqa: F401  (importing them registers their functions)
+from . import complex_math, constructors, real_math  # noqa: F401  (they register their functions)

@@ -87,7 +87,7 @@ def _log(log: Formula, x: Any, base: Any = None, /) -> Array:
     return y / divisor
 
 
-@follows(math, "hypot")
+@follows(math, "hypot", SequenceStandIn)
 def _hypot(hypot: Formula, /, *coordinates: Any) -> Array:
     first, *rest = map(as_float, coordinates)
     return functools.reduce(np.hypot, rest, first) if rest else abs(first)

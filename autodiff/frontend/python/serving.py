@@ -6,7 +6,8 @@ from types import ModuleType
 from typing import Any
 
 from ...core.tracer import Tracer
-from ...cpython.callsite import USER
+from ...cpython.callsite import LIBRARY, USER
+from ..dispatch.redoing import redone
 from ..standins.callers import contains, thread
 from ..standins.standin import Replacement, StandIn
 from ..standins.table import serve, when_imported
@@ -15,7 +16,8 @@ from ..standins.table import serve, when_imported
 class NumberStandIn(StandIn):
     """Scalar code calls it on plain floats all the time, so that case comes first."""
 
-    rebinds_for = (USER,)
+    # Libraries bind thousands of these names, so their calls are redone instead.
+    rebinds_for: tuple[int, ...] = (USER,)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         for x in args:
@@ -25,7 +27,9 @@ class NumberStandIn(StandIn):
 
 
 class SequenceStandIn(NumberStandIn):
-    """For a function of iterables of numbers."""
+    """For a function of many numbers, which often come from an iterator that it uses up."""
+
+    rebinds_for = (USER, LIBRARY)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if thread.served:
@@ -41,8 +45,10 @@ def follows(
     """Registers `replacement(original, ...)`, if this version of Python has the function."""
 
     def register(replacement: Replacement) -> Replacement:
-        make = functools.partial(kind, replacement=replacement)
-        when_imported(module.__name__, functools.partial(serve, module.__name__, name, make))
+        if hasattr(module, name):
+            make = functools.partial(kind, replacement=replacement)
+            when_imported(module.__name__, functools.partial(serve, module.__name__, name, make))
+            redone(getattr(module, name), replacement)
         return replacement
 
     return register

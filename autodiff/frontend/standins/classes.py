@@ -15,6 +15,7 @@ from gradients.arrays import Array
 from ... import storage
 from ...core.tracer import Tracer, detached, is_live
 from ..dispatch.operands import array, holds_tracer, recordable_if_new
+from ..dispatch.redoing import redone, with_tracers
 from .callers import contains, known_uses, thread, uses_of
 from .standin import Replacement, StandIn
 from .table import intercept, serve, when_imported
@@ -81,11 +82,11 @@ def _vectorized(call: Callable[..., Any], self: Any, /, *args: Any, **kwargs: An
     mapped = {key: array(x) for key, x in given.items() if key not in self.excluded}
     shape = np.broadcast_shapes(*(x.shape for x in mapped.values()))
     flat = {key: np.broadcast_to(x, shape).reshape(-1) for key, x in mapped.items()}
-    results = []
+    results, function = [], with_tracers(self.pyfunc)
     for entries in zip(*flat.values()):
         given.update(zip(flat, (x if holds_tracer(x) else x.item() for x in entries)))
         positional = [given[i] for i in range(len(args))]
-        results.append(self.pyfunc(*positional, **{key: given[key] for key in kwargs}))
+        results.append(function(*positional, **{key: given[key] for key in kwargs}))
     if not results:
         return call(self, *(np.empty(shape) for _ in args))
     columns = list(zip(*results)) if isinstance(results[0], tuple) else [results]
@@ -106,5 +107,7 @@ def _stand_in(name: str, replacement: Replacement, constructor: bool = False) ->
 _stand_in("ndarray", recordable_if_new, constructor=True)
 for _name in _SCALARS:
     _stand_in(_name, _scalar)
+    if "int" not in _name:
+        redone(getattr(np, _name), _scalar)
 intercept("numpy", "isscalar", _is_scalar)
 intercept("numpy", "vectorize.__call__", _vectorized, constructor=True)

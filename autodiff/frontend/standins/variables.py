@@ -13,8 +13,10 @@ from ...core.trace import Trace
 from ...cpython.callsite import LIBRARY, USER
 from ...cpython.forks import PATCHING
 from ...cpython.holders import assign
+from ..dispatch.redoing import with_tracers
 from .callers import thread, uses_of
 from .leftovers import make_plain
+from .mapping import MapStandIn
 from .reach import Namespace, Reach, contents
 from .standin import STAND_INS, StandIn, original
 from .type_tests import TypeStandIn
@@ -27,6 +29,7 @@ class _Claim(NamedTuple):
     traces: set[Trace]
 
 
+_BUILTINS = {"type": TypeStandIn, "map": MapStandIn(map, map)}
 _claims: dict[tuple[int, str], _Claim] = {}
 
 
@@ -46,7 +49,7 @@ def _direct(function: Any) -> Any:
         and (inner := _direct(function.func)) is not function.func
     ):
         return functools.partial(inner, *function.args, **function.keywords)
-    return _stand_in(function, USER) or function
+    return _stand_in(function, USER) or with_tracers(function)
 
 
 def serve_frame(frame: FrameType) -> None:
@@ -78,9 +81,10 @@ def _serve(search: Callable[[], Reach], key: int) -> None:
         thread.searched = searched.union(reach.codes, [key])
     for namespace, names in reach.globals:
         _rebind_names(trace, namespace, names, USER)
-        if tests_types and "type" in names and namespace.get("type", TypeStandIn) is TypeStandIn:
-            _claim(trace, namespace, "type", functools.partial(namespace.pop, "type", None))
-            namespace["type"] = TypeStandIn
+        for name, builtin in _BUILTINS.items() if tests_types else ():
+            if name in names and namespace.get(name, builtin) is builtin:
+                _claim(trace, namespace, name, functools.partial(namespace.pop, name, None))
+                namespace[name] = builtin
     for attributes in reach.attributes:
         _rebind_names(trace, attributes, list(attributes), LIBRARY)
     for cell in reach.cells:

@@ -1,0 +1,138 @@
+"""The value stack of a running function: the call that it is making, and that call's result."""
+
+import ctypes
+import dis
+import itertools
+import sys
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+from .bytecode import instructions
+
+_WORD = ctypes.sizeof(ctypes.c_void_p)
+_FRAME_DATA = object.__basicsize__ + _WORD  # where a frame object points to its variables
+_BORROWED = 1 if sys.version_info >= (3, 14) else 0  # a tag on an entry that owns no reference
+_CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
+_ENDS = {"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD"}
+_ENDS |= {"JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
+
+_word = ctypes.c_size_t.from_address
+_object = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_size_t)(("Py_NewRef", ctypes.pythonapi))
+_own = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object)(("Py_NewRef", ctypes.pythonapi))
+_drop = ctypes.PYFUNCTYPE(None, ctypes.c_size_t)(("Py_DecRef", ctypes.pythonapi))
+
+
+def _variables_offset(marker: object) -> int:
+    """Where a frame's data has its first variable, here `marker`. The stack follows the last."""
+    data, offset = _word(id(sys._getframe()) + _FRAME_DATA).value, 0
+    while _word(data + offset).value & ~_BORROWED != id(marker):
+        offset += _WORD
+    return offset
+
+
+class Site(NamedTuple):
+    """A call in a code object. Its entries are counted from the first variable."""
+
+    first: int  # the entry of the callee, and later of the result
+    size: int
+    variables: int
+    opname: str
+    keywords: tuple[str, ...]
+    ends: range  # the offsets of the instruction that follows, with its prefixes
+
+
+class Call(NamedTuple):
+    function: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    site: Site
+
+
+def _depths(code: CodeType) -> dict[int, int]:
+    """By offset: the height of the stack before each instruction that can run."""
+    listed = list(dis.get_instructions(code))
+    places = {x.offset: i for i, x in enumerate(listed)}
+    handlers = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    pending = [(0, 0), *((x.target, x.depth + x.lasti + 1) for x in handlers)]
+    depths: dict[int, int] = {}
+    while pending:
+        offset, depth = pending.pop()
+        for x in listed[places[offset] :]:
+            if x.offset in depths:
+                break
+            depths[x.offset] = depth
+            if x.opcode in dis.hasjrel:
+                pending.append((x.argval, depth + dis.stack_effect(x.opcode, x.arg, jump=True)))
+            if x.opname in _ENDS:
+                break
+            is_start = x.opname == "RETURN_GENERATOR"  # it is resumed with a value
+            depth += 1 if is_start else dis.stack_effect(x.opcode, x.arg, jump=False)
+    return depths
+
+
+def _find_sites(code: CodeType) -> dict[int, Site]:
+    variables = len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
+    listed, depths, sites = instructions(code), _depths(code), {}
+    keywords: tuple[str, ...] = ()
+    for x, following in itertools.pairwise(listed):
+        if x.opname == "KW_NAMES":
+            keywords = code.co_consts[x.arg or 0]
+        if x.opname not in _CALLS or x.offset not in depths:
+            continue
+        effect = dis.stack_effect(x.opcode, x.arg)
+        count = x.argval + 2 if x.opname == "CALL" else 1 - effect
+        first = variables + depths[x.offset] + effect - 1
+        ends = range(x.offset + 1, following.offset + 1)
+        sites[x.offset] = Site(first, count, variables, x.opname, keywords, ends)
+        keywords = ()
+    for x, following in itertools.pairwise(listed):
+        if x.opname == "PRECALL" and following.offset in sites:  # warm, it makes the call itself
+            sites[x.offset] = sites[following.offset]
+    return sites
+
+
+_sites: dict[int, tuple[CodeType, dict[int, Site]]] = {}  # by the id of the code
+_VARIABLES = _variables_offset(object())
+
+
+def _address(frame: FrameType, entry: int) -> int:
+    return _word(id(frame) + _FRAME_DATA).value + _VARIABLES + _WORD * entry
+
+
+def _pointers(frame: FrameType, first: int, count: int) -> list[int]:
+    words = (ctypes.c_size_t * count).from_address(_address(frame, first))
+    return [word & ~_BORROWED for word in words]
+
+
+def sites_in(code: CodeType) -> dict[int, Site]:
+    """By offset."""
+    if (known := _sites.get(id(code))) is None:
+        if len(_sites) > 1024:
+            _sites.clear()
+        known = _sites[id(code)] = code, _find_sites(code)
+    return known[1]
+
+
+def running_call(frame: FrameType) -> Call | None:
+    """The call of compiled code that `frame` is in the middle of, which has called us back."""
+    if (site := sites_in(frame.f_code).get(frame.f_lasti)) is None:
+        return None
+    pointers = list(filter(None, _pointers(frame, site.first, site.size)))
+    # For `f(*a)`, Python drops `a` once it has made a tuple of it. A variable may keep it alive.
+    if site.opname == "CALL_FUNCTION_EX" and pointers[1] not in _pointers(frame, 0, site.variables):
+        return None
+    function, *args = map(_object, pointers)
+    if site.opname == "CALL_FUNCTION_EX":
+        is_used_up = hasattr(args[0], "__next__")
+        return None if is_used_up else Call(function, tuple(args[0]), dict(*args[1:]), site)
+    keywords = args.pop() if site.opname == "CALL_KW" else site.keywords
+    split = len(args) - len(keywords)
+    return Call(function, tuple(args[:split]), dict(zip(keywords, args[split:])), site)
+
+
+def replace_result(frame: FrameType, site: Site, value: Any) -> None:
+    """Only for a frame that is stopped just after the call, with the result on its stack."""
+    entry = _word(_address(frame, site.first))
+    old, entry.value = entry.value, _own(value)
+    if not old & _BORROWED:
+        _drop(old)
