@@ -1,4 +1,4 @@
-"""The functions of Python's `math` that NumPy lacks. They need no SciPy."""
+"""What Python can do with its numbers and NumPy cannot. None of it needs SciPy."""
 
 import math
 from collections.abc import Callable
@@ -58,6 +58,14 @@ def _polygamma(x: float, order: int) -> float:
     return -sign * total
 
 
+def _complex_from(a: Array, b: Array) -> Array:
+    """`a + 1j * b` would lose the sign of a zero, and make NaN of an infinity."""
+    z = np.empty(np.broadcast_shapes(np.shape(a), np.shape(b)), np.result_type(a, b, 1j))
+    z.real, z.imag = a, b
+    return z[()]
+
+
+complex_from = elementwise("ComplexFrom", _complex_from, 1, 1j)
 erf = elementwise("MathErf", _entrywise(math.erf), lambda x: _TWO_OVER_ROOT_PI * np.exp(-x * x))
 erfc = elementwise("MathErfc", _entrywise(math.erfc), lambda x: -_TWO_OVER_ROOT_PI * np.exp(-x * x))
 polygamma: Op = elementwise(

@@ -109,7 +109,7 @@ class Tracer(Traced, Generic[Link]):
     resize = setflags = sort = to_device = tolist = transpose = view = __array_namespace__ = _LATER
     T = mT = real = imag = flat = base = device = flags = itemsize = nbytes = strides = _LATER
     ctypes = data = byteswap = getfield = setfield = tobytes = dump = dumps = tofile = _LATER
-    _assign_shape = _LATER
+    is_integer = as_integer_ratio = _assign_shape = _LATER
     # From frontend/standins/type_tests.py
     _class_seen_from = _LATER
     # From frontend/cupy/hooks.py, once CuPy has been imported
@@ -199,6 +199,15 @@ def released(x: Any, purpose: str) -> Array:
         if layer.owner.active:
             layer.owner.release(layer, purpose)
     return x.concrete() if isinstance(x, Tracer) else x
+
+
+def as_python_number(x: Any) -> Any:
+    """A result, or a tuple of them, where plain code would have a `float` or a `complex`."""
+    if type(x) is tuple:
+        return tuple(map(as_python_number, x))
+    if isinstance(x, Tracer) and x.owner is not None:
+        x.owner.follows_python_floats = True
+    return x.item() if isinstance(x, generic) else x
 
 
 def for_any_example(condition: Any) -> bool:

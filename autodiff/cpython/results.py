@@ -160,9 +160,11 @@ def exchange_result(frame: FrameType, site: Site, value: Any) -> bool:
     return will_stop
 
 
-def is_exchanging(frame: FrameType) -> bool:
+def pending_result(frame: FrameType) -> Any:
+    """What has been promised for the call that `frame` is making, or None."""
     exchange = _thread.exchange
-    return exchange is not None and exchange.frame is frame and exchange.offset == frame.f_lasti
+    is_same = exchange is not None and exchange.frame is frame and exchange.offset == frame.f_lasti
+    return exchange.value if exchange is not None and is_same else None
 
 
 def rest() -> None:

@@ -121,7 +121,7 @@ def test_python_arithmetic_keeps_its_errors_and_types():
     [
         lambda a: float(str(a)),
         lambda a: len(f"{a}"),
-        lambda a: a.is_integer(),
+        lambda a: a.as_integer_ratio()[1],
         lambda a: 2 if type(a) is float else 3,
     ],
 )

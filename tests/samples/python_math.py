@@ -9,6 +9,7 @@ from . import Sample, positive, real
 POINTS = np.array([-2.3, -0.6, 0.4, 1.7, 6.0])
 
 SAMPLES = {
+    "ComplexFrom": [Sample(scalars.complex_from, real(2, 3), real(3), host_only=True)],
     "MathErf": [Sample(scalars.erf, real(3), host_only=True)],
     "MathErfc": [Sample(scalars.erfc, real(3), host_only=True)],
     "MathGamma": [Sample(scalars.gamma, POINTS, host_only=True)],

@@ -1,5 +1,6 @@
 import pickle
 import re
+from ctypes import c_double
 
 import numpy as np
 import pytest
@@ -97,8 +98,8 @@ def test_a_body_that_closes_over_a_traced_value_is_refused(outer, inner):
 def test_an_opaque_rule_is_refused_at_second_order(outer):
     @ad.custom_gradient
     def erf(x):
-        slope = 2 / np.sqrt(np.pi) * np.exp(-(float(x) ** 2))
-        return special.erf(float(x)), lambda g: g * slope
+        slope = 2 / np.sqrt(np.pi) * np.exp(-(c_double(x).value ** 2))
+        return special.erf(c_double(x).value), lambda g: g * slope
 
     assert_allclose(outer(erf)(0.0), 2 / np.sqrt(np.pi))
     with pytest.raises(ad.AutodiffError):
@@ -108,7 +109,7 @@ def test_an_opaque_rule_is_refused_at_second_order(outer):
 @pytest.mark.parametrize(
     "rule",
     [
-        lambda g: 2 * float(g),
+        lambda g: 2 * c_double(g).value,
         lambda g: ad.stop_gradient(g),
         lambda g: np.sign(g),
         lambda g: g * np.abs(g),

@@ -1,4 +1,5 @@
 import math
+from ctypes import c_double
 
 import numpy as np
 import pytest
@@ -36,7 +37,7 @@ def opaque_rule(x):
 
 @ad.register_gradient("TestOpaqueRule")
 def _(op, g):
-    return 2 * float(op.inputs[0]) * float(g)
+    return 2 * c_double(op.inputs[0]).value * c_double(g).value
 
 
 def test_one_rule_serves_every_mode_and_order():

@@ -86,6 +86,7 @@ VERDICTS = {
     **_all(Verdict.PURE, "", "gradients optree abc bisect cmath collections enum fractions"),
     **_all(Verdict.PURE, "", "functools future heapq itertools math numbers operator re string"),
     **_all(Verdict.PURE, "", "textwrap types typing typing_extensions warnings.catch_warnings"),
+    **_all(Verdict.PURE, "", "colorsys"),
     **_all(Verdict.PURE, "autodiff.", "codegen compiler core cpython frontend graph nn solvers"),
     **_all(Verdict.PURE, "autodiff.", "storage tape transforms distributed.worker"),
     **_all(Verdict.PURE, "builtins.", _BUILTINS),

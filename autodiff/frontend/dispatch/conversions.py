@@ -1,6 +1,5 @@
 """A tracer's numbers, text and copies: given where no derivative is lost, and otherwise refused."""
 
-import math
 import operator
 import sys
 from collections.abc import Callable
@@ -27,7 +26,7 @@ from . import adoption, redoing
 from .operands import exposed, recordable
 
 _NO_DERIVATIVE = "pass ad.stop_gradient(x) if no derivative is wanted."
-_NUMBER_NAMES = {"float", "complex", "map", "partial"}
+_PASSING_ON = {"map", "partial", "reduce", "starmap", "float", "complex"}
 
 
 def _refusal(purpose: str, reader: str) -> TracingError:
@@ -47,8 +46,8 @@ def _refusal(purpose: str, reader: str) -> TracingError:
         fix = "use plain arrays: np.where for a mask, and @ for the product of matrices."
     elif reader.startswith("scipy."):
         fix = f"use a function that docs/scipy.md lists, or {fix}"
-    elif purpose != "array" and not _NUMBER_NAMES.isdisjoint(frame.f_code.co_names):
-        fix = f"call float or the math function yourself, as in [float(v) for v in x], or {fix}"
+    elif purpose != "array" and not _PASSING_ON.isdisjoint(frame.f_code.co_names):
+        fix = f"call float or a function of math directly, as in [float(v) for v in x], or {fix}"
     elif bytecode.operator(frame) or bytecode.is_comparing(frame) or isinstance(root, np.ufunc):
         fix = "write np.array([x, y]) for a list or tuple of traced values."
     return TracingError(
@@ -58,8 +57,8 @@ def _refusal(purpose: str, reader: str) -> TracingError:
 
 def _numbers(x: Tracer, purpose: str) -> Array:
     if is_live(x):
-        if redoing.redoes_call(x, sys._getframe(2)):
-            return np.full(x.shape, math.nan) if purpose == "array" else math.nan
+        if (dummy := redoing.dummy_for(x, sys._getframe(2))) is not None:
+            return np.full(x.shape, dummy) if purpose == "array" else dummy
         marks = adoption.marks_for(x, sys._getframe(2))
         if marks is not None:
             return marks

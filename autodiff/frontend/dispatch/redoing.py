@@ -6,6 +6,7 @@ result is exchanged before the caller sees it. Nothing is rebound, so the name d
 """
 
 import functools
+import math
 from collections.abc import Callable
 from types import BuiltinMethodType, FrameType
 from typing import Any
@@ -15,8 +16,8 @@ import numpy as np
 from ...core.trace import listeners, state
 from ...core.tracer import Tracer, is_live
 from ...cpython.callsite import EXEMPT, roles
-from ...cpython.results import exchange_result, is_exchanging, rest
-from ...cpython.stack import running_call
+from ...cpython.results import exchange_result, pending_result, rest
+from ...cpython.stack import Call, running_call
 
 REDONE: dict[int, Callable[..., Any]] = {}  # by the id of the compiled function
 
@@ -41,22 +42,29 @@ def with_tracers(function: Any) -> Any:
     return call
 
 
-def redoes_call(x: Tracer, frame: FrameType) -> bool:
-    """Whether `frame` is passing `x` to such a function, which may then have any numbers."""
-    if is_exchanging(frame):
-        return True
+def dummy_for(x: Tracer, frame: FrameType) -> float | None:
+    """The number to give for `x`, if `frame` is passing it to such a function."""
+    if (result := pending_result(frame)) is None:
+        if (call := _call_on(x, frame)) is None:
+            return None
+        result = REDONE[id(call.function)](*call.args, **call.kwargs)
+        if not exchange_result(frame, call.site, result):
+            return None
+    is_whole = isinstance(result, Tracer | np.ndarray | np.generic) and result.dtype.kind in "iu"
+    return 0.0 if is_whole else math.nan  # which is in the domain of every function
+
+
+def _call_on(x: Tracer, frame: FrameType) -> Call | None:
     code = frame.f_code
-    if roles[code.co_filename] == EXEMPT or code.co_name in _MUST_BE_PLAIN:
-        return False
-    if not state.open or (call := running_call(frame)) is None:
-        return False
-    function, args, kwargs, site = call
-    if type(function) is BuiltinMethodType and isinstance(function.__self__, np.ndarray):
-        args, function = (function.__self__, *args), getattr(np.ndarray, function.__name__, None)
-    replacement = REDONE.get(id(function))
-    if replacement is None or not _is_among(x, (*args, *kwargs.values())):
-        return False
-    return exchange_result(frame, site, replacement(*args, **kwargs))
+    if not state.open or roles[code.co_filename] == EXEMPT or code.co_name in _MUST_BE_PLAIN:
+        return None
+    if (call := running_call(frame)) is None:
+        return None
+    if type(call.function) is BuiltinMethodType and isinstance(call.function.__self__, np.ndarray):
+        method = getattr(np.ndarray, call.function.__name__, None)
+        call = call._replace(function=method, args=(call.function.__self__, *call.args))
+    is_known = id(call.function) in REDONE
+    return call if is_known and _is_among(x, (*call.args, *call.kwargs.values())) else None
 
 
 def _is_among(x: Tracer, items: Any) -> bool:

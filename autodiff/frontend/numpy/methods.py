@@ -1,5 +1,6 @@
 """ndarray's methods and attributes on a tracer."""
 
+import functools
 import inspect
 import math
 from collections.abc import Callable
@@ -13,7 +14,15 @@ from gradients.arrays import Array, is_inexact, namespace
 
 from ... import storage
 from ...core.errors import NoGradientError
-from ...core.tracer import Tracer, is_batched, is_differentiated, is_live, released, supply
+from ...core.tracer import (
+    Tracer,
+    as_python_number,
+    is_batched,
+    is_differentiated,
+    is_live,
+    released,
+    supply,
+)
 from ..dispatch import functions
 from ..dispatch.functions import independent
 from ..dispatch.operands import array, exposed
@@ -129,13 +138,33 @@ def _stays_traced(x: Tracer) -> bool:
     return is_live(x) and (is_inexact(x) or is_batched(x))
 
 
+def _of_floats(member: Callable[[Tracer], Any]) -> property:
+    """A method that floats have and arrays lack."""
+
+    def get(self: Tracer) -> Any:
+        if not storage.is_scalar(self) or self.dtype.kind != "f":
+            raise AttributeError(f"only a float has {member.__name__}")
+        return functools.partial(member, self)
+
+    return property(get)
+
+
+def is_integer(x: Tracer) -> Any:
+    is_whole = np.isfinite(x) & (np.floor(x) >= x)
+    return is_whole if is_batched(x) else bool(is_whole)
+
+
+def as_integer_ratio(x: Tracer) -> tuple[int, int]:
+    return released(x, "fraction").as_integer_ratio()
+
+
 def _item(self: Array, *place: Any) -> Any:
     """A traced scalar, since a Python number cannot hold a derivative."""
     if not place and self.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
     place = place[0] if len(place) == 1 and isinstance(place[0], tuple) else place
     entry = self[place] if len(place) == self.ndim else self.flat[place or 0]
-    return entry if _stays_traced(entry) else released(entry, "int").item()
+    return as_python_number(entry) if _stays_traced(entry) else released(entry, "int").item()
 
 
 def _tolist(self: Array) -> Any:
@@ -143,7 +172,7 @@ def _tolist(self: Array) -> Any:
         return (
             np.asarray(released(self, "int")).tolist() if not self.shape else exposed(self).tolist()
         )
-    return [_tolist(row) for row in self] if self.shape else self[()]
+    return [_tolist(row) for row in self] if self.shape else as_python_number(self[()])
 
 
 def _view(self: Array, dtype: Any = None, type: Any = None) -> Array:
@@ -200,6 +229,8 @@ for _name, _member in {
     "fill": _fill,
     "flatten": _flatten,
     "item": _item,
+    "is_integer": _of_floats(is_integer),
+    "as_integer_ratio": _of_floats(as_integer_ratio),
     "partition": _in_place(np.partition),
     "put": lambda self, indices, values, mode="raise": put(self, indices, values, mode),
     "reshape": _reshape,

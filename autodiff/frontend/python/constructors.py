@@ -2,22 +2,28 @@
 
 from typing import Any
 
-from gradients.arrays import Array
+import numpy as np
 
-from ...core.tracer import Tracer, detached
+from gradients.arrays import Array
+from gradients.scalars import complex_from
+
+from ...core.tracer import as_python_number
 from ..dispatch.redoing import redone
 from .scalars import as_complex, as_float
 
 
 def _float(cls: type, x: Any, /) -> Array:
-    is_float = isinstance(x, Tracer) and type(x.held) is float  # as jit's arguments may be
-    return detached(x) if is_float else as_float(x)
+    return as_python_number(as_float(x))
 
 
 def _complex(cls: type, real: Any = 0.0, imag: Any = None) -> Array:
     if imag is None:
-        return as_complex(real)
-    return as_complex(real) + 1j * as_complex(imag)
+        z = as_complex(real)
+    elif np.iscomplexobj(real) or np.iscomplexobj(imag):
+        z = as_complex(real) + 1j * as_complex(imag)
+    else:
+        z = complex_from(as_float(real), as_float(imag))
+    return as_python_number(z)
 
 
 redone(float, _float)

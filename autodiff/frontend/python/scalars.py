@@ -15,6 +15,7 @@ from gradients.shapes import cast, reshape
 
 from ...core.errors import AutodiffError
 from ...core.tracer import Tracer, detached, for_any_example, is_batched, live
+from ...storage import is_scalar
 
 Formula = Callable[..., Any]
 
@@ -33,7 +34,8 @@ def as_float(x: Any) -> Array:
     """A traced float64 scalar, or else a Python float."""
     x = live(x)
     if isinstance(x, Tracer):
-        return x if type(x.held) is np.float64 else _scalar(x, float, _FLOAT)
+        is_ready = type(x.held) is np.float64 and x.history is None and x.origin is None
+        return x if is_ready else _scalar(x, float, _FLOAT)
     return x if type(x) is float else math.ldexp(x, 0)  # unlike `float`, it reads no text
 
 
@@ -53,7 +55,7 @@ def _scalar(x: Tracer, kind: type, dtype: np.dtype) -> Array:
         x = real(x) if kind is float else x
     if x.dtype != dtype or not hasattr(x.concrete(), "dtype"):
         x = cast(x, dtype=dtype)
-    return x[()] if isinstance(x.concrete(), np.ndarray) and not is_batched(x) else detached(x)
+    return x if is_scalar(x) else detached(x[()])
 
 
 def truth(test: Array) -> Any:

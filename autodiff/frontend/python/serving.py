@@ -1,35 +1,59 @@
 """Stand-ins for the functions of `math` and `cmath`."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
-from ...core.tracer import Tracer
-from ...cpython.callsite import LIBRARY, USER
+from ...core.threads import state
+from ...core.tracer import Tracer, as_python_number
+from ...cpython.callsite import USER
+from ...cpython.lookups import ANY_NAME
 from ..dispatch.redoing import redone
-from ..standins.callers import contains, thread
+from ..standins.callers import contains, known_uses, thread, uses_of
 from ..standins.standin import Replacement, StandIn
 from ..standins.table import serve, when_imported
 
 
-class NumberStandIn(StandIn):
+def _caller(function: Replacement, replacement: Replacement) -> Replacement:
     """Scalar code calls it on plain floats all the time, so that case comes first."""
 
-    # Libraries bind thousands of these names, so their calls are redone instead.
-    rebinds_for: tuple[int, ...] = (USER,)
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+    def call(*args: Any, **kwargs: Any) -> Any:
         for x in args:
             if type(x) is not float and isinstance(x, Tracer) and thread.served:
-                return self._replacement(self.__wrapped__, *args, **kwargs)
-        return self.__wrapped__(*args, **kwargs)
+                return replacement(function, *args, **kwargs)
+        return function(*args, **kwargs) if kwargs else function(*args)
+
+    return call
 
 
-class SequenceStandIn(NumberStandIn):
+class NumberStandIn(StandIn):
+    # Libraries bind thousands of these names, so their calls are redone instead.
+    rebinds_for = (USER,)
+
+    def __init__(self, function: Replacement, replacement: Replacement) -> None:
+        super().__init__(function, _caller(function, replacement))
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._replacement(*args, **kwargs)
+
+    def getter(self, name: str) -> Callable[[ModuleType], Any]:
+        function, call, get_frame = self.__wrapped__, self._replacement, sys._getframe
+
+        def get(module: ModuleType) -> Any:
+            frame, value = get_frame(1), module.__dict__[name]
+            uses = known_uses.get(id(frame.f_code)) or uses_of(frame.f_code)
+            loaded, called = uses[frame.f_lasti]
+            if value is not function or not thread.served or state.opaque:
+                return value
+            return call if called == name else self if loaded in (name, ANY_NAME) else value
+
+        return get
+
+
+class SequenceStandIn(StandIn):
     """For a function of many numbers, which often come from an iterator that it uses up."""
-
-    rebinds_for = (USER, LIBRARY)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if thread.served:
@@ -45,10 +69,13 @@ def follows(
     """Registers `replacement(original, ...)`, if this version of Python has the function."""
 
     def register(replacement: Replacement) -> Replacement:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return as_python_number(replacement(*args, **kwargs))
+
         if hasattr(module, name):
-            make = functools.partial(kind, replacement=replacement)
+            make = functools.partial(kind, replacement=call)
             when_imported(module.__name__, functools.partial(serve, module.__name__, name, make))
-            redone(getattr(module, name), replacement)
+            redone(getattr(module, name), call)
         return replacement
 
     return register

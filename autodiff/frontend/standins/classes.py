@@ -107,7 +107,6 @@ def _stand_in(name: str, replacement: Replacement, constructor: bool = False) ->
 _stand_in("ndarray", recordable_if_new, constructor=True)
 for _name in _SCALARS:
     _stand_in(_name, _scalar)
-    if "int" not in _name:
-        redone(getattr(np, _name), _scalar)
+    redone(getattr(np, _name), _scalar)
 intercept("numpy", "isscalar", _is_scalar)
 intercept("numpy", "vectorize.__call__", _vectorized, constructor=True)

@@ -20,6 +20,7 @@ from .callers import thread
 from .table import serve, when_imported
 
 _ABSTRACT_TEST = abc.ABCMeta.__instancecheck__.__code__
+_PYTHON_TYPES: dict[type, str] = {np.float64: "float", np.complex128: "complex"}
 _DISPATCHER = functools.singledispatch(abs).__code__  # type: ignore[attr-defined]
 
 
@@ -62,11 +63,11 @@ def _class(self: Tracer, frame: FrameType) -> type:
 
 def _exact_type(x: Tracer, frame: FrameType) -> type:
     plain, names = plain_type(x), frame.f_code.co_names
-    asks_which = plain is np.float64 and "float" in names and "float64" not in names
+    asks_which = _PYTHON_TYPES.get(plain) in names and plain.__name__ not in names
     if asks_which and any(trace.follows_python_floats for trace in x.traces()):
         raise TracingError(
-            "The exact type of this traced number is not known: a float counts as an np.float64.",
-            "write isinstance(x, float), which holds for both.",
+            "The exact type of this traced number is not known: Python's count as NumPy's.",
+            f"write isinstance(x, {_PYTHON_TYPES[plain]}), which holds for both.",
         )
     return plain
 

@@ -1,3 +1,4 @@
+import cmath
 import functools
 import math
 import sys
@@ -47,6 +48,15 @@ def beside_a_write(x):
     return float(a[0]) * float(x[2])
 
 
+def of_a_changing_array(x):
+    a = np.zeros(())
+    a += x[0]
+    number = float(a)
+    a *= 3
+    number += 1
+    return number * a
+
+
 def forwarded(function, *args, **kwargs):
     return function(*args, **kwargs)
 
@@ -58,10 +68,19 @@ FOLLOWED = [
     lambda x: x.dot(A.dot(x)) + TABLE["dot"](x) + A[0].dot([x[0], 1.0, x[2]]),
     lambda x: x[0] * TABLE["isclose"](x[0], 0.31, rel_tol=0.1) + TABLE["exp"](x[1]),
     lambda x: forwarded(float, x[0]) * forwarded(complex, x[1], imag=x[2]).imag,
-    lambda x: x[0] * (type(float(X[0])) is float) * np.ones(1, float)[0] * float(x[1]),
+    lambda x: (
+        x[0]
+        * isinstance(float(x[0]), float)
+        * (type(X) is np.ndarray)
+        * np.ones(1, float)[0]
+        * float(x[1])
+    ),
     lambda x: math.prod(map(float, x)) + np.sum(ERF(x)),
     in_a_generator,
     beside_a_write,
+    of_a_changing_array,
+    lambda x, whole=np.int64: whole(2 * x[2]) * x[0] + float(x[1]).is_integer(),
+    lambda x: cmath.sqrt(complex(-x[0], -0.0)).imag + complex(x[1], math.inf).real,
 ]
 
 
@@ -112,6 +131,9 @@ class Wrapper:
         lambda x: float(Wrapper(x[0])),
         lambda x: functools.partial(functools.reduce, TABLE["isclose"])(x) * x[0],
         lambda x: max(x, key=float),
+        lambda x: x[0] if type(float(x[1])) is float else x[2],
+        lambda x: x[0] if type(x[1].item()) is float else x[2],
+        lambda x: float(x[0]).as_integer_ratio()[0] * x[1],
         lambda x: A.dot(x, X)[0],
         lambda x: complex(*iter(x[:2])).real,
     ],
