@@ -10,6 +10,8 @@ from .bytecode import ATTRIBUTE_LOADS, called_name, instructions, span
 ANY_NAME = "*"
 UFUNC_METHODS = ("reduce", "accumulate", "outer")
 
+_LOAD_GLOBAL, _STARRED_CALL = dis.opmap["LOAD_GLOBAL"], dis.opmap["CALL_FUNCTION_EX"]
+
 
 class Uses(dict[int, tuple[str, str]]):
     """By bytecode offset: the name that is loaded, and again if it is called at once.
@@ -22,6 +24,7 @@ class Uses(dict[int, tuple[str, str]]):
         self._code = code  # keeps its id taken
         self._instructions = [] if is_exempt else instructions(code)
         self.imports_names = any(x.opname == "IMPORT_FROM" for x in self._instructions)
+        self.has_starred_call = any(x.opcode == _STARRED_CALL for x in self._instructions)
 
     def __missing__(self, offset: int) -> tuple[str, str]:
         rest = [x for x in self._instructions if x.offset >= offset]
@@ -44,6 +47,21 @@ class Uses(dict[int, tuple[str, str]]):
             if instruction.opname.startswith("CALL") and first <= start and end < last:
                 return first == start
         return False
+
+
+def globals_passed_on(code: CodeType) -> set[str]:
+    """The f of `map(f, xs)` and of `f(*xs)`, and perhaps others, also in inner functions.
+
+    It reads the bytes, since whole libraries pass through it.
+    """
+    found, operations, arguments = set[str](), code.co_code[::2], code.co_code[1::2]
+    if _STARRED_CALL in operations or len(code.co_names) > 127:
+        found.update(code.co_names)
+    place = -1
+    while (place := operations.find(_LOAD_GLOBAL, place + 1)) >= 0:
+        if not arguments[place] & 1:  # which is set for a callee
+            found.add(code.co_names[arguments[place] >> 1])
+    return found.union(*(globals_passed_on(x) for x in code.co_consts if type(x) is CodeType))
 
 
 @functools.lru_cache(maxsize=256)

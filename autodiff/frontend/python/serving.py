@@ -29,11 +29,22 @@ def _caller(function: Replacement, replacement: Replacement) -> Replacement:
 
 
 class NumberStandIn(StandIn):
-    # Libraries bind thousands of these names, so their calls are redone instead.
-    rebinds_for = (USER,)
+    """Takes over simple calls only once its function has met a traced value.
+
+    Until then they can be redone, and plain floats pay next to nothing. The names in libraries,
+    which bind thousands, are never rebound for a simple call.
+    """
+
+    is_redone = True
 
     def __init__(self, function: Replacement, replacement: Replacement) -> None:
-        super().__init__(function, _caller(function, replacement))
+        def follow(*args: Any, **kwargs: Any) -> Any:
+            self.rebinds_for = (USER,)
+            return replacement(*args, **kwargs)
+
+        super().__init__(function, _caller(function, follow))
+        self.rebinds_for = ()
+        redone(function, follow)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._replacement(*args, **kwargs)
@@ -45,6 +56,8 @@ class NumberStandIn(StandIn):
             frame, value = get_frame(1), module.__dict__[name]
             uses = known_uses.get(id(frame.f_code)) or uses_of(frame.f_code)
             loaded, called = uses[frame.f_lasti]
+            if called == name and not (self.rebinds_for or uses.has_starred_call):
+                return value
             if value is not function or not thread.served or state.opaque:
                 return value
             return call if called == name else self if loaded in (name, ANY_NAME) else value
@@ -54,6 +67,10 @@ class NumberStandIn(StandIn):
 
 class SequenceStandIn(StandIn):
     """For a function of many numbers, which often come from an iterator that it uses up."""
+
+    def __init__(self, function: Replacement, replacement: Replacement) -> None:
+        super().__init__(function, replacement)
+        redone(function, replacement)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if thread.served:
@@ -72,10 +89,8 @@ def follows(
         def call(*args: Any, **kwargs: Any) -> Any:
             return as_python_number(replacement(*args, **kwargs))
 
-        if hasattr(module, name):
-            make = functools.partial(kind, replacement=call)
-            when_imported(module.__name__, functools.partial(serve, module.__name__, name, make))
-            redone(getattr(module, name), call)
+        make = functools.partial(kind, replacement=call)
+        when_imported(module.__name__, functools.partial(serve, module.__name__, name, make))
         return replacement
 
     return register

@@ -1,12 +1,14 @@
 """Names that modules bound to an original on import, as by `from numpy import zeros`."""
 
+import functools
 import operator
 import sys
 from collections import deque
 from collections.abc import Collection
-from types import ModuleType
+from types import FunctionType, ModuleType
 
 from ...cpython.callsite import EXEMPT, USER, roles
+from ...cpython.lookups import globals_passed_on
 from .reach import Namespace
 from .standin import STAND_INS, original
 from .table import MODULES
@@ -20,12 +22,25 @@ class Names:
     def __init__(self, namespace: Namespace, role: int) -> None:
         served = MODULES.get(str(namespace.get("__name__")))
         properties = () if served is None else vars(served.serving)
+        passed_on = functools.cache(lambda: _passed_on(namespace))
         self.during: Namespace = {}
         for name, value in list(namespace.items()):
             stand_in = STAND_INS.get(id(original(value)))
-            if stand_in is not None and role in stand_in.rebinds_for and name not in properties:
+            if stand_in is None or name in properties:
+                continue
+            if role in stand_in.rebinds_for or (stand_in.is_redone and name in passed_on()):
                 self.during[name] = stand_in
         self.after = {name: original(stand_in) for name, stand_in in self.during.items()}
+
+
+def _passed_on(namespace: Namespace) -> set[str]:
+    """The names that a module's functions and methods use for more than a simple call."""
+    values = list(namespace.values())
+    is_own = lambda x: issubclass(type(x), type) and x.__module__ == namespace.get("__name__")
+    values += [member for x in values if is_own(x) for member in vars(x).values()]
+    functions = (x.__func__ if type(x) in (staticmethod, classmethod) else x for x in values)
+    own = (f for f in functions if type(f) is FunctionType and f.__globals__ is namespace)
+    return {name for f in own for name in globals_passed_on(f.__code__)}
 
 
 def _swap(namespace: Namespace, old: Namespace, new: Namespace) -> None:

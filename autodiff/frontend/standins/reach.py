@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from ...cpython.caches import CACHE_TYPE, keys_and_results
 from ...cpython.callsite import USER, roles
+from ...cpython.lookups import globals_passed_on
 from .standin import StandIn
 
 Namespace = dict[str, Any]
@@ -29,6 +30,7 @@ class Names(NamedTuple):
     code: CodeType  # keeps its id taken
     names: tuple[str, ...]
     codes: frozenset[int]
+    passed_on: set[str]
 
 
 _names: dict[int, Names] = {}
@@ -41,7 +43,7 @@ def _names_in(code: CodeType) -> Names:
         inner = [_names_in(x) for x in code.co_consts if type(x) is CodeType]
         names = dict.fromkeys(itertools.chain(code.co_names, *(x.names for x in inner)))
         codes = frozenset([id(code)]).union(*(x.codes for x in inner))
-        found = _names[id(code)] = Names(code, tuple(names), codes)
+        found = _names[id(code)] = Names(code, tuple(names), codes, globals_passed_on(code))
     return found
 
 
@@ -52,6 +54,7 @@ class Reach:
         self.cells: list[CellType] = []
         self.containers: list[Any] = []  # lists, dicts and functions with a cache
         self.codes: set[int] = set()  # the ids of the user's code objects
+        self.passed_on: set[str] = set()  # the globals that serve for more than a simple call
         self._pending: deque[Any] = deque()
 
     def search(self, roots: Iterable[Any]) -> "Reach":
@@ -65,7 +68,8 @@ class Reach:
         return self
 
     def read(self, code: CodeType, namespace: Namespace) -> None:
-        _, names, codes = _names_in(code)
+        _, names, codes, passed_on = _names_in(code)
+        self.passed_on |= passed_on
         self.codes |= codes
         self._read_globals(namespace, names, 2)
 

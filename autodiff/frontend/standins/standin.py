@@ -36,6 +36,7 @@ class StandIn:
     """Calls `replacement(original, ...)` where the original would lose a traced value."""
 
     rebinds_for: tuple[int, ...] = (USER, LIBRARY)  # the roles whose by-name imports it replaces
+    is_redone = False  # whether a simple call of the original is followed too
 
     def __init__(
         self,

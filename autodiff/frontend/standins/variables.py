@@ -4,7 +4,7 @@ Such are `from numpy import zeros`, the globals of `exec`, and `self.root = scip
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from types import CellType, FrameType
 from typing import Any, NamedTuple
 
@@ -80,27 +80,34 @@ def _serve(search: Callable[[], Reach], key: int) -> None:
         trace.cleanups.append(lambda: setattr(thread, "searched", searched))
         thread.searched = searched.union(reach.codes, [key])
     for namespace, names in reach.globals:
-        _rebind_names(trace, namespace, names, USER)
+        _rebind_names(trace, namespace, names, USER, reach.passed_on)
         for name, builtin in _BUILTINS.items() if tests_types else ():
             if name in names and namespace.get(name, builtin) is builtin:
                 _claim(trace, namespace, name, functools.partial(namespace.pop, name, None))
                 namespace[name] = builtin
     for attributes in reach.attributes:
-        _rebind_names(trace, attributes, list(attributes), LIBRARY)
+        _rebind_names(trace, attributes, list(attributes), LIBRARY, ())
     for cell in reach.cells:
         if stand_in := _stand_in(contents(cell), USER):
             _claim(trace, cell, "", functools.partial(_restore_cell, cell))
             cell.cell_contents = stand_in
 
 
-def _stand_in(value: Any, role: int) -> StandIn | None:
-    stand_in = STAND_INS.get(id(original(value)))
-    return stand_in if stand_in is not None and role in stand_in.rebinds_for else None
+def _stand_in(value: Any, role: int, is_passed_on: bool = True) -> StandIn | None:
+    if (stand_in := STAND_INS.get(id(original(value)))) is None:
+        return None
+    return (
+        stand_in if role in stand_in.rebinds_for or (stand_in.is_redone and is_passed_on) else None
+    )
 
 
-def _rebind_names(trace: Trace, namespace: Namespace, names: Sequence[str], role: int) -> None:
+def _rebind_names(
+    trace: Trace, namespace: Namespace, names: Sequence[str], role: int, passed_on: Container[str]
+) -> None:
     for name in names:
-        if name in namespace and (stand_in := _stand_in(namespace.get(name), role)):
+        if name in namespace and (
+            stand_in := _stand_in(namespace.get(name), role, name in passed_on)
+        ):
             _claim(trace, namespace, name, functools.partial(_restore, namespace, name))
             namespace[name] = stand_in
 

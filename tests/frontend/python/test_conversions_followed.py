@@ -135,7 +135,7 @@ class Wrapper:
         lambda x: x[0] if type(x[1].item()) is float else x[2],
         lambda x: float(x[0]).as_integer_ratio()[0] * x[1],
         lambda x: A.dot(x, X)[0],
-        lambda x: complex(*iter(x[:2])).real,
+        lambda x: complex(*x[:2]).real,
     ],
 )
 def test_what_cannot_be_followed_is_refused(f):

@@ -1,7 +1,9 @@
 import cmath
+import importlib
 import math
 import subprocess
 import sys
+import threading
 from math import hypot, lgamma
 
 import numpy as np
@@ -112,6 +114,39 @@ def test_derivatives_of_the_gamma_function():
             assert f(x) == pytest.approx(float(mpmath.polygamma(order, x)), rel=1e-12)
 
 
-def test_scipy_is_not_needed():
-    code = "import math, sys, autodiff as ad; ad.grad(lambda x: math.gamma(math.erf(x)))(0.5)"
+def test_a_first_use_by_name_needs_no_scipy():
+    code = "import sys, autodiff as ad; from math import erf, gamma, pow; "
+    code += "ad.grad(lambda x: gamma(erf(x)))(0.5); ad.grad(lambda x: pow(*[x, 2]))(0.5)"
     subprocess.run([sys.executable, "-c", code + "; assert 'scipy' not in sys.modules"], check=True)
+
+
+LIBRARY = """
+from math import atan2, cos, fsum, radians, sin
+
+def bearing(*degrees):
+    a, b = map(radians, degrees)
+    return atan2(*[sin(a), float(b)]) + fsum(v * v for v in (a, b)) + cos(a)
+"""
+
+
+def test_an_installed_library_is_followed_and_left_as_it_was(tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "bearings.py").write_text(LIBRARY)
+    monkeypatch.syspath_prepend(folder)
+    library = importlib.import_module("bearings")
+    before = dict(vars(library))
+    f = lambda x: library.bearing(x[0], x[2])
+    assert_follows(f)
+    np.testing.assert_allclose(ad.jit(ad.grad(f), strict=True)(X), ad.grad(f)(X))
+    assert vars(library).keys() == before.keys()
+    assert all(vars(library)[name] is value for name, value in before.items())
+
+
+def test_other_threads_get_the_real_functions():
+    real, seen = [math.exp], []
+    with ad.Tape() as tape:
+        math.exp(tape.watch(1.0))
+        thread = threading.Thread(target=lambda: seen.append(math.exp))
+        thread.start()
+        thread.join()
+    assert seen[0] is real[0] and type(math) is type(sys)
