@@ -2,6 +2,7 @@
 
 import importlib
 
+import numpy as np
 import optree
 import pytest
 import samples
@@ -15,8 +16,21 @@ WAITING = {"Eig", "Pinv", "Cofactors", "np.linalg.lstsq", "np.polyfit", "np.hist
 WAITING |= {"np.unique", "np.union1d", "np.bincount", "np.multiply.at"}
 # These check their arguments, since a bad one would give a finite wrong number.
 WAITING |= {"np.choose", "np.geomspace", "np.average", "np.cov", "np.quantile"}
+# Signs and phases of the vectors are the solver's choice, and cuSOLVER's is not LAPACK's.
+WITH_VECTORS = {"Eigh", "Svd", "np.linalg.svd"}
+
+
+def without_phases(sample):
+    f = lambda *args: optree.tree_map(lambda x: np.abs(x) ** 2, sample.function(*args))
+    return samples.Sample(f, *sample.args)
+
+
 CASES = [
-    pytest.param(sample, sample.branches or key in WAITING, id=f"{key}-{i}")
+    pytest.param(
+        without_phases(sample) if key in WITH_VECTORS else sample,
+        sample.branches or key in WAITING,
+        id=f"{key}-{i}",
+    )
     for key, family in samples.table().items()
     for i, sample in enumerate(family)
     if not sample.host_only and key != "Spacing"  # CuPy has no spacing

@@ -16,14 +16,21 @@ from random_programs import arguments, assert_same, program, with_gradients
 
 import autodiff as ad
 from autodiff.codegen.cpu import backend as cpu
-from autodiff.codegen.cuda.emission import NAME, OPTIONS, TILED_PRODUCTS, emit
+from autodiff.codegen.cuda import products
+from autodiff.codegen.cuda.emission import OPTIONS, emit
+from autodiff.codegen.cuda.functions import NAME
 from autodiff.codegen.kernels import Launch, prepare, schedule
 from autodiff.codegen.passes.translation import translate
 from autodiff.codegen.program import Program
 from autodiff.compiler.recorder import graph_of
 from benchmarks.workloads import WORKLOADS, python_loop
 
-TARGET = cpu.TARGET._replace(tiled_products=TILED_PRODUCTS, follows_indices=False, has_lapack=False)
+TARGET = cpu.TARGET._replace(
+    tiled_products=products.SIZES,
+    product_tile=products.TILE,
+    follows_indices=False,
+    has_lapack=False,
+)
 
 
 def sources_of(graph):
@@ -80,6 +87,15 @@ def stacked_product():
     return f, ([rng.normal(size=(2, 40, 37)), rng.normal(size=(2, 9, 37))],)
 
 
+def deep_product():
+    rng = np.random.default_rng(0)
+    return (lambda a, b: a @ b[::-1]), (rng.normal(size=(33, 601)), rng.normal(size=(601, 20)))
+
+
+def large_map():
+    return (lambda x: 2 * x[1:] - x[:-1]), (np.random.default_rng(0).normal(size=2**21 + 7),)
+
+
 def emulated_backend(sources, folder):
     """Runs CUDA source on NumPy arrays."""
     sources = list(sources)
@@ -111,6 +127,7 @@ def emulated_backend(sources, folder):
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("g++"), reason="needs Linux's g++")
 def test_emulated_kernels_equal_eager(tmp_path):
     runs = [model("logistic"), model("gaussian_process"), stacked_product()]
+    runs += [deep_product(), large_map()]
     runs += [(with_gradients(program(seed)), arguments(seed)) for seed in range(12)]
     with np.errstate(all="ignore"):
         graphs = [graph_of(f, *args) for f, args in runs]

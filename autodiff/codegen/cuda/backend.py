@@ -14,7 +14,9 @@ from ..kernels import Kernel, Launch, Product, Store
 from ..memory import Memory
 from ..passes.checks import OffPath
 from ..passes.target import Target
-from .emission import FILLED, FILLER, NAME, OPTIONS, THREADS, TILED_PRODUCTS, emit
+from . import library, products
+from .emission import FILLED, FILLER, OPTIONS, emit
+from .functions import NAME, THREADS
 
 _WORTH_CAPTURING = 4  # launches
 _WORDS = np.dtype([("words", np.uint64, FILLED)])
@@ -25,7 +27,7 @@ def _upload(number: Any) -> Array:
     return cupy.full((), number, np.asarray(number).dtype)
 
 
-TARGET = Target((cupy.ndarray,), TILED_PRODUCTS, upload=_upload)
+TARGET = Target((cupy.ndarray,), products.SIZES, products.TILE, upload=_upload, library=library)
 
 
 class Compiled(NamedTuple):

@@ -5,22 +5,22 @@ sequence of launches serves any arrays.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ..expressions import Expr, Loops
 from ..kernels import Kernel, Product, Store, identity
+from .functions import NAME, THREADS, DeviceFunction, Emitted, head, positions
+from .products import tiled
 from .statements import c_type, formula, offset, statements
 
-NAME = "generated"
 OPTIONS = ("--fmad=false",)  # so that products and sums round as they do eagerly
-THREADS = 256
-TILED_PRODUCTS = range(2**12, 2**20)  # multiplications
 _BLOCKS = 2048  # enough to fill a large card
 _TURNS = 16  # of each thread, at least, before a reduction is divided among blocks
-_TILE = 32
+_WARP = 32
+_BUNDLE = 4  # entries of a large map for each thread, whose loads then overlap
+_LONG_SUM = 256  # terms in one thread, past which rounding errors are carried along
 
 FILLED = 64  # addresses per launch of the kernel that fills a table
 FILLER = f"""struct Words {{ unsigned long long words[{FILLED}]; }};
@@ -29,19 +29,9 @@ table[threadIdx.x] = given.words[threadIdx.x];
 }}"""
 
 
-class DeviceFunction(NamedTuple):
-    source: str
-    grid: tuple[int, int]
-
-
-class Emitted(NamedTuple):
-    functions: list[DeviceFunction]
-    partials: dict[Store, tuple[int, int]]
-
-
 def emit(kernel: Kernel | Product) -> Emitted:
     if isinstance(kernel, Product):
-        return Emitted([_product(kernel)], {})
+        return tiled(kernel)
     loops = Loops(kernel)
     by_axes: dict[tuple[int, ...], dict[Store, Expr]] = {}
     for store, result in zip(kernel.stores, loops.results()):
@@ -52,93 +42,111 @@ def emit(kernel: Kernel | Product) -> Emitted:
         next(iter(by_axes.values())).update(pointwise)
     emitted = Emitted([], {})
     for reduced, results in by_axes.items():
-        emitted.functions.append(_function(loops, reduced, results, emitted.partials))
+        emitted.functions.append(
+            _reduction(loops, reduced, results, emitted.partials)
+            if any(store.reduction for store in results)
+            else _map(loops, results)
+        )
     return emitted
 
 
-def _head(operands: Sequence[np.dtype], numbers: Sequence[np.dtype] = ()) -> list[str]:
-    parameters = ["char* const* slots"]
-    parameters += [f"long long s{i}, long long o{i}" for i in range(len(operands))]
-    parameters += [f"{c_type(dtype)} n{i}" for i, dtype in enumerate(numbers)]
-    return [
-        f'extern "C" __global__ void {NAME}({", ".join(parameters)}) {{',
-        *(
-            f"{c_type(dtype)}* __restrict__ p{i} = ({c_type(dtype)}*)(slots[s{i}] + o{i});"
-            for i, dtype in enumerate(operands)
-        ),
+def _head(kernel: Kernel) -> list[str]:
+    dtypes = {x.attr[0]: x.dtype for x in kernel.code if x.kind == "load"}
+    dtypes |= {store.operand: kernel.code[store.instruction].dtype for store in kernel.stores}
+    numbers = [x.dtype for x in kernel.code if x.kind == "number"]
+    return head([dtypes[i] for i in sorted(dtypes)], numbers)
+
+
+def _place(loops: Loops, store: Store) -> str:
+    axes = [axis for axis in loops.extents if store.strides[axis]]
+    return offset([f"i{axis}" for axis in axes], [store.strides[axis] for axis in axes])
+
+
+def _map(loops: Loops, results: dict[Store, Expr]) -> DeviceFunction:
+    """A thread loads for all of its entries before it stores any."""
+    size = math.prod(loops.extents.values())
+    bundle = _BUNDLE if size >= _BUNDLE * THREADS * _BLOCKS else 1
+    body, names = statements(list(results.values()))
+    each = [
+        "#pragma unroll",
+        f"for (int j = 0; j < {bundle}; j++) {{",
+        f"const long long wanted = (blockIdx.x * {bundle}LL + j) * {THREADS} + threadIdx.x;",
+        f"const long long k = wanted < {size} ? wanted : {size - 1};",
+        *positions("k", loops.extents),
     ]
+    lines = _head(loops.kernel)
+    lines += [f"{c_type(x.dtype)} y{store.operand}[{bundle}];" for store, x in results.items()]
+    lines += [*each, *body]
+    lines += [f"y{store.operand}[j] = {name};" for store, name in zip(results, names)]
+    lines += ["}", *each, f"if (wanted < {size}) {{"]
+    lines += [f"p{x.operand}[{_place(loops, x)}] = y{x.operand}[j];" for x in results]
+    return DeviceFunction("\n".join([*lines, "}}}"]), (-(-size // (bundle * THREADS)), 1))
 
 
-def _positions(counter: str, extents: dict[int, int]) -> list[str]:
-    """Declares the position on each axis, from a flat counter."""
-    lines, below = [], math.prod(extents.values())
-    width = "unsigned" if below < 2**32 else "unsigned long long"  # 64-bit division is slow
-    for axis, n in extents.items():
-        below //= n
-        lines.append(f"const long long i{axis} = ({width}){counter} / {below}u % {n}u;")
-    return lines
+def _team_size(outputs: int, terms: int, is_along_rows: bool) -> int:
+    """How many threads of a block share one result."""
+    if not is_along_rows:
+        most = THREADS // min(_WARP, 1 << (outputs - 1).bit_length())
+    else:
+        most = _WARP if outputs * _WARP >= THREADS * _BLOCKS else THREADS
+    return min(most, 1 << (max(terms // 4, 1) - 1).bit_length())
 
 
-def _function(
+def _reduction(
     loops: Loops,
     reduced: tuple[int, ...],
     results: dict[Store, Expr],
     partials: dict[Store, tuple[int, int]],
 ) -> DeviceFunction:
-    kernel = loops.kernel
     kept = {axis: n for axis, n in loops.extents.items() if axis not in reduced}
     summed = {axis: loops.extents[axis] for axis in reduced}
     outputs, terms = math.prod(kept.values()), math.prod(summed.values())
     # Neighbouring threads take neighbouring entries of the last axis, whichever kind it is.
     is_along_rows = bool(reduced) and reduced[-1] == max(loops.extents)
-    most = THREADS if is_along_rows else THREADS // min(32, 1 << (outputs - 1).bit_length())
-    team = min(most, 1 << (max(terms // 4, 1) - 1).bit_length())
+    team = _team_size(outputs, terms, is_along_rows)
     teams = THREADS // team
     blocks = -(-outputs // teams)
     chunks = max(1, min(_BLOCKS // blocks, terms // (team * _TURNS)))
     member, own = (f"% {team}", f"/ {team}") if is_along_rows else (f"/ {teams}", f"% {teams}")
+    step = team * chunks
+    turns = -(-terms // step)
 
-    dtypes = {x.attr[0]: x.dtype for x in kernel.code if x.kind == "load"}
-    dtypes |= {store.operand: kernel.code[store.instruction].dtype for store in kernel.stores}
-    numbers = [x.dtype for x in kernel.code if x.kind == "number"]
-    lines = _head([dtypes[i] for i in sorted(dtypes)], numbers)
-    lines += [
+    lines = [
+        *_head(loops.kernel),
         f"const int member = threadIdx.x {member};",
         f"const long long k = blockIdx.x * {teams}LL + threadIdx.x {own};",
-        *_positions("k", kept),
+        *positions("k", kept),
     ]
     body, names = statements(list(results.values()))
     after = []
-    for store, name in zip(results, names):
-        axes = [axis for axis in loops.extents if store.strides[axis]]
-        place = offset([f"i{axis}" for axis in axes], [store.strides[axis] for axis in axes])
+    for (store, result), name in zip(results.items(), names):
+        place = _place(loops, store)
         if store.reduction is None:
             body.append(f"p{store.operand}[{place}] = {name};")
             continue
         if chunks > 1:
             partials[store] = chunks, outputs
             place += f" + blockIdx.y * {outputs}LL"
-        reduction = _Reduction(f"a{store.operand}", store.reduction, dtypes[store.operand])
-        lines += reduction.start()
-        body += reduction.add(name)
-        after += reduction.finish(team, 1 if is_along_rows else teams)
-        after.append(
-            f"if (member == 0 && k < {outputs}) p{store.operand}[{place}] = {reduction.name};"
-        )
-    first, step = f"blockIdx.y * {team}LL + member", team * chunks
-    lines += [f"if (k < {outputs}) for (long long r = {first}; r < {terms}; r += {step}) {{"]
-    lines += [*_positions("r", summed), *body, "}", *after, "}"]
+        is_long_sum = store.reduction == "add" and result.dtype.kind == "f" and turns > _LONG_SUM
+        total = _Total(f"a{store.operand}", store.reduction, result.dtype, is_long_sum)
+        lines += total.start()
+        body += total.add(name)
+        after += total.finish(team, 1 if is_along_rows else teams)
+        after.append(f"if (member == 0 && k < {outputs}) p{store.operand}[{place}] = {total.name};")
+    lines += [
+        f"if (k < {outputs})",
+        f"#pragma unroll {_BUNDLE}",
+        f"for (long long r = blockIdx.y * {team}LL + member; r < {terms}; r += {step}) {{",
+    ]
+    lines += [*positions("r", summed), *body, "}", *after, "}"]
     return DeviceFunction("\n".join(lines), (blocks, chunks))
 
 
-class _Reduction(NamedTuple):
+class _Total(NamedTuple):
     name: str
     function: str
     dtype: np.dtype
-
-    @property
-    def is_compensated(self) -> bool:
-        return self.function == "add" and self.dtype.kind == "f"
+    is_compensated: bool
 
     def start(self) -> list[str]:
         empty = identity(self.function, self.dtype)
@@ -173,36 +181,3 @@ class _Reduction(NamedTuple):
             f"if (member < half) {own} = {a} = {formula(self.function, (a, other), self.dtype)};",
             "}",
         ]
-
-
-def _product(product: Product) -> DeviceFunction:
-    """A plain tiled product, since cuBLAS cannot be captured. Large ones do go to cuBLAS."""
-    *stack, m, n = product.shape
-    number, axes = c_type(product.dtype), [f"i{axis}" for axis in range(len(stack))]
-    tiles = {len(stack): -(-m // _TILE), len(stack) + 1: -(-n // _TILE)}
-    extents, each = dict(enumerate(stack)) | tiles, _TILE * _TILE // THREADS
-    left = offset([*axes, "(top + y)", "(first + x)"], product.left)
-    right = offset([*axes, "(first + y)", "(side + x)"], product.right)
-    rows = f"for (int i = 0, y = threadIdx.x / {_TILE}; i < {each}; i++, y += {_TILE // each})"
-    lines = [
-        *_head([product.dtype] * 3),
-        *_positions("blockIdx.x", extents),
-        f"const long long top = i{len(stack)} * {_TILE}, side = i{len(stack) + 1} * {_TILE};",
-        f"const int x = threadIdx.x % {_TILE};",
-        f"__shared__ {number} a[{_TILE}][{_TILE}], b[{_TILE}][{_TILE}];",
-        f"{number} sums[{each}] = {{}};",
-        f"for (long long first = 0; first < {product.depth}; first += {_TILE}) {{",
-        f"{rows} {{",
-        f"a[y][x] = top + y < {m} && first + x < {product.depth} ? p0[{left}] : 0;",
-        f"b[y][x] = first + y < {product.depth} && side + x < {n} ? p1[{right}] : 0;",
-        "}",
-        "__syncthreads();",
-        f"for (int k = 0; k < {_TILE}; k++) {rows} sums[i] = fma(a[y][k], b[k][x], sums[i]);",
-        "__syncthreads();",
-        "}",
-        f"const long long matrix = blockIdx.x / {math.prod(tiles.values())};",
-        f"{rows} if (top + y < {m} && side + x < {n})",
-        f"p2[(matrix * {m} + top + y) * {n} + side + x] = sums[i];",
-        "}",
-    ]
-    return DeviceFunction("\n".join(lines), (math.prod(extents.values()), 1))

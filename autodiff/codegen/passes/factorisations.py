@@ -18,9 +18,17 @@ from ...graph.nodes import Node
 from ..layouts import Layout, dense
 from ..values import BOOL, Pointer, Routine, Value
 from .checks import Checks
+from .device_factorisations import DeviceFactoriser
+from .target import Target
 
 OPS = (solve, inv, slogdet, cholesky, solve_triangular)
 _DOUBLE, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
+
+
+def factoriser(checks: Checks, target: Target) -> "Factoriser | DeviceFactoriser | None":
+    if target.library:
+        return DeviceFactoriser(checks.builder, target.library)
+    return Factoriser(checks) if target.has_lapack else None
 
 
 class Factoriser:

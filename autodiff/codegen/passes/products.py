@@ -6,17 +6,20 @@ import numpy as np
 
 from ..values import Builder, Value
 from .reductions import Reducer
+from .target import DeviceLibrary, Target
 
 _WHOLE = (slice(None), slice(None))
 _FEW_ROWS = 64
+_MOST_PADDING = 8  # times the work, to fill a back end's tiles
 _WORTH_TRANSPOSING = 2**19  # entries; a larger copy would miss the cache at each one
 
 
-def product(b: Builder, reducer: Reducer, left: Value, right: Value, tiled: range) -> Value | None:
+def product(
+    b: Builder, reducer: Reducer, left: Value, right: Value, target: Target
+) -> Value | None:
     """`left @ right`, up to axes of length 1, or None if the library does it better.
 
-    `tiled` holds the numbers of multiplications for which the back end has a matmul of its own.
-    Anything smaller is left to ordinary kernels.
+    What is too small or too thin for the back end's own matmul is left to ordinary kernels.
     """
     if len(left.shape) == 1:
         left = b.reshape(left, (1, *left.shape))
@@ -36,11 +39,15 @@ def product(b: Builder, reducer: Reducer, left: Value, right: Value, tiled: rang
     if m == 1:
         terms = b.map("multiply", b.swap_last_axes(left), right)
         return reducer.reduce("add", terms, [len(stack)])
-    if work < tiled.start:
+    padded = math.prod(x + -x % tile for x, tile in zip((m, n, k), target.product_tile))
+    if work < target.tiled_products.start or padded > _MOST_PADDING * m * n * k:
         columns, row = b.subscript(left, (..., None)), b.subscript(right, (..., None, *_WHOLE))
         return b.reduce("add", b.map("multiply", columns, row), [len(stack) + 1])
-    if work not in tiled:
-        return None
+    if work not in target.tiled_products:
+        is_plain_stack = stack and left.shape[:-2] == right.shape[:-2]
+        return (
+            _stacked(b, target.library, left, right) if target.library and is_plain_stack else None
+        )
     pieces = math.gcd(k, 8)
     if not stack and pieces > 1 and k >= 1024 and m * n <= 2048:
         # So small a result gives threads nothing to divide, but its long sums do.
@@ -53,3 +60,18 @@ def product(b: Builder, reducer: Reducer, left: Value, right: Value, tiled: rang
         right = b.copy(right)  # which every turn of a loop then shares
     operands = (b.broadcast(left, (*stack, m, k)), b.broadcast(right, (*stack, k, n)))
     return b.add("matmul", operands, None, (*stack, m, n), left.dtype)
+
+
+def _stacked(b: Builder, library: DeviceLibrary, left: Value, right: Value) -> Value:
+    operands = (_for_blas(b, left), _for_blas(b, right))
+    shape = (*operands[0].shape[:2], right.shape[-1])
+    return b.call("MatMul", library.multiply, operands, shape, left.dtype)
+
+
+def _for_blas(b: Builder, x: Value) -> Value:
+    """One stack of matrices whose rows or columns are dense. A copy joins the kernel before it."""
+    m, n = x.shape[-2:]
+    x = b.reshape(x, (x.size // (m * n), m, n))
+    step, down, across = x.layout.strides
+    is_dense = (across == 1 and down >= n) or (down == 1 and across >= m)
+    return x if is_dense and step >= 0 else b.copy(x)

@@ -1,7 +1,7 @@
 """What the passes need to know of a back end."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from gradients.arrays import Array
 
@@ -9,12 +9,30 @@ from ...graph.nodes import Node
 from ..values import KERNEL_DTYPES
 
 
+class DeviceLibrary(Protocol):
+    """Routines on real device arrays. See `cuda/library.py`."""
+
+    def multiply(self, a: Array, b: Array) -> Array: ...
+
+    def factorise(self, a: Array) -> tuple[Array, Array]: ...
+
+    def substitute(
+        self, factors: tuple[Array, Array], right: Array, is_transposed: bool
+    ) -> Array: ...
+
+    def invert(self, factors: tuple[Array, Array]) -> Array: ...
+
+    def sign_and_logarithm(self, factors: tuple[Array, Array]) -> Array: ...
+
+
 class Target(NamedTuple):
     resident: tuple[type, ...]  # the types of array whose memory it can address
     tiled_products: range = range(0)
+    product_tile: tuple[int, int, int] = (1, 1, 1)  # rows, columns and depth
     upload: Callable[..., Array] | None = None  # makes a host scalar resident
     follows_indices: bool = False  # whether its kernels gather and scatter
     has_lapack: bool = False
+    library: DeviceLibrary | None = None
     generates: bool = True  # if not, the library does everything but take views
 
     def holds(self, node: Node) -> bool:

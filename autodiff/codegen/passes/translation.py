@@ -53,7 +53,7 @@ class _Translator:
         self.graph, self.target, self.builder = graph, target, Builder()
         self.reducer, self.writer = Reducer(self.builder), Writer(self.builder)
         self.checks = Checks(self.builder, target)
-        self.factoriser = factorisations.Factoriser(self.checks)
+        self.factoriser = factorisations.factoriser(self.checks, target)
         self.found: dict[Node, Value] = {}
         self.several: dict[Node, tuple[Value, ...]] = {}
 
@@ -114,7 +114,7 @@ class _Translator:
         return self.builder.call("Upload", self.target.upload, (self._value(node),), (), node.dtype)
 
     def _factorised(self, node: Node) -> Value | tuple[Value, ...] | None:
-        if node.op not in factorisations.OPS or not self.target.has_lapack:
+        if node.op not in factorisations.OPS or self.factoriser is None:
             return None
         if not all(self.target.computes_on(x) and x.dtype.kind == "f" for x in node.args):
             return None
@@ -159,7 +159,7 @@ class _Translator:
         if op is matmul:
             if node.dtype.kind != "f":
                 return None
-            return product(b, self.reducer, x, b.cast(args[1], x.dtype), self.target.tiled_products)
+            return product(b, self.reducer, x, b.cast(args[1], x.dtype), self.target)
         terms = b.map("multiply", x, x) if op is norm else x
         total = self.reducer.reduce(_REDUCTIONS[op], terms, node.attrs["axis"])
         if op is mean:

@@ -1,0 +1,83 @@
+"""Compiled programs whose sizes reach each way of running on a device, against eager NumPy."""
+
+import numpy as np
+import optree
+import pytest
+
+import autodiff as ad
+
+pytestmark = pytest.mark.gpu
+DTYPES = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+
+
+def assert_as_on_the_host(loss, arrays, dtype):
+    import cupy
+
+    f, arrays = ad.value_and_grad(lambda args: loss(*args)), [x.astype(dtype) for x in arrays]
+    want = optree.tree_leaves(f([x.astype(float) for x in arrays]))
+    compiled = ad.jit(f, strict=True)
+    for _ in range(3):
+        got = optree.tree_leaves(compiled([cupy.asarray(x) for x in arrays]))
+        for a, b in zip(got, want, strict=True):
+            assert a.dtype == dtype
+            tolerance = 300 * np.finfo(dtype).eps * np.max(np.abs(b))
+            np.testing.assert_allclose(a.get(), b, rtol=0, atol=tolerance)
+
+
+def normal(*shapes):
+    rng = np.random.default_rng(0)
+    return [rng.normal(size=shape) for shape in shapes]
+
+
+@DTYPES
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((70, 130), (45, 130)),
+        ((40, 5001), (33, 5001)),
+        ((5000, 3, 3), (5000, 3, 3)),
+        ((3, 1, 65, 70), (4, 33, 70)),
+        ((3, 4, 300, 290), (3, 4, 310, 290)),
+    ],
+)
+def test_products(left, right, dtype):
+    assert_as_on_the_host(lambda a, b: np.mean((a @ b.mT) ** 2), normal(left, right), dtype)
+
+
+@DTYPES
+def test_a_large_stacked_product_of_views(dtype):
+    loss = lambda a, b: np.mean((a.swapaxes(1, 2) @ b[::-1, :, :, :310]) ** 2)
+    assert_as_on_the_host(loss, normal((3, 300, 4, 290), (3, 4, 290, 320)), dtype)
+
+
+@DTYPES
+@pytest.mark.parametrize("axis", [0, 1, None])
+@pytest.mark.parametrize("shape", [(20011, 131), (7, 400003)])
+def test_large_maps_and_sums(shape, axis, dtype):
+    loss = lambda x: np.mean(np.sum(np.exp(x) + np.roll(x, 1, 0), axis) ** 2)
+    assert_as_on_the_host(loss, normal(shape), dtype)
+
+
+@DTYPES
+@pytest.mark.parametrize("n", [1, 5, 150])
+def test_one_factorisation_serves_a_matrix_and_its_transpose(n, dtype):
+    def loss(a, b):
+        sign, size = np.linalg.slogdet(a.T)
+        return (
+            np.sum(np.linalg.solve(a, b) ** 2) + sign * size + np.sum(np.linalg.inv(a)[0] * b[:, 1])
+        )
+
+    a, b = normal((n, n), (n, 3))
+    assert_as_on_the_host(loss, [(a + 4 * n**0.5 * np.eye(n))[::-1].copy(), b], dtype)
+
+
+def test_a_singular_matrix_is_treated_as_cupy_treats_it():
+    import cupy
+    import cupyx
+
+    slogdet, inv = (ad.jit(lambda a, f=f: f(a)) for f in (np.linalg.slogdet, np.linalg.inv))
+    for _ in range(2):
+        slogdet(cupy.eye(3)), inv(cupy.eye(3))
+    assert [float(x) for x in slogdet(cupy.ones((3, 3)))] == [0, -np.inf]
+    with cupyx.errstate(linalg="raise"), pytest.raises(np.linalg.LinAlgError):
+        inv(cupy.ones((3, 3)))
