@@ -51,17 +51,29 @@ def _tools() -> _Tools:
     return _Tools(machine(), llvm.create_lljit_compiler(machine()))
 
 
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization, options.loop_unrolling = True, False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+
+
 class Code:
     """A compiled module, which stays loaded while this lives.
 
-    It is vectorised already, so only LLVM's back end has to run. Linking raises if the system
-    lacks a function that it calls.
+    A kernel is vectorised already, so only LLVM's back end has to run. A loop is `optimised` first.
+    Linking raises if the system lacks a function that it calls.
     """
 
-    def __init__(self, source: str, exports: Sequence[str] = ("main",)) -> None:
+    def __init__(
+        self, source: str, exports: Sequence[str] = ("main",), optimised: bool = False
+    ) -> None:
         with COMPILING:
             machine, linker = _tools()
             module = llvm.parse_assembly(for_system(source, llvm.get_process_triple()))
+            if optimised:
+                _optimise(module, machine)
             library = llvm.JITLibraryBuilder().add_object_img(machine.emit_object(module))
             for name in exports:
                 library.export_symbol(name)

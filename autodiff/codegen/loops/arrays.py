@@ -1,0 +1,163 @@
+"""An array as a function from a place to the steps that give its entry there.
+
+A small array is a table of steps, which end up in registers. A large one is read from a buffer,
+or is computed where it is used, which fuses the loops of elementwise ops.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+
+from gradients.arrays import Shape
+from gradients.indexing import ARRAY, Key
+
+from .steps import BOOL, FLOAT, INT, SMALL, Buffer, Operand, Step, Unsupported, Writer, constant_of
+
+Place = Sequence[Operand]
+
+
+class Entries(NamedTuple):
+    shape: Shape
+    dtype: np.dtype
+    at: Callable[[Place], Step]
+    reads: frozenset[Buffer] = frozenset()  # it is valid until one of these is stored to
+    buffer: Buffer | None = None  # if it is all of one, in order
+    is_cheap: bool = True  # whether an entry takes no arithmetic
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def held_as(dtype: np.dtype) -> np.dtype:
+    """Narrow integers are widened."""
+    if dtype in (FLOAT, BOOL):
+        return dtype
+    if dtype.kind in "iu" and np.can_cast(dtype, INT):
+        return INT
+    raise Unsupported(f"it computes with {dtype}")
+
+
+class ArrayWriter(Writer):
+    def places(self, shape: Shape) -> Iterator[Place]:
+        """Each place of a small array, or the one place inside loops over a large one."""
+        if math.prod(shape) <= SMALL:
+            yield from itertools.product(*map(range, shape))
+            return
+        with ExitStack() as loops:
+            yield [0 if n == 1 else loops.enter_context(self.repeat(n)) for n in shape]
+
+    def position(self, place: Place, shape: Shape) -> Operand:
+        total: Operand = 0
+        for i, n in zip(place, shape):
+            total = self.integer("Add", self.integer("Mul", total, n), i)
+        return total
+
+    def stored(self, buffer: Buffer, shape: Shape) -> Entries:
+        at = lambda place: self.load(buffer, self.position(place, shape))
+        return Entries(shape, buffer.dtype, at, frozenset([buffer]), buffer)
+
+    def fill(self, buffer: Buffer, x: Entries) -> Entries:
+        if x.buffer is not buffer:
+            for place in self.places(x.shape):
+                self.store(buffer, self.position(place, x.shape), x.at(place))
+        return self.stored(buffer, x.shape)
+
+    def copied(self, x: Entries) -> Entries:
+        return self.fill(Buffer(x.size, x.dtype), x)
+
+    def table(self, steps: Sequence[Step], shape: Shape, dtype: np.dtype) -> Entries:
+        def at(place: Place) -> Step:
+            position = self.position(place, shape)
+            if (known := constant_of(position)) is not None:
+                return steps[known]
+            found = steps[0] if steps else self.cast(0, dtype)
+            for i, step in enumerate(steps[1:], 1):
+                found = self.where(self.apply("Equal", BOOL, position, i), step, found)
+            return found
+
+        return Entries(shape, dtype, at)
+
+    def settled(self, x: Entries) -> Entries:
+        """`x` computed now, so that it depends on no buffer that exists already."""
+        if x.size > SMALL:
+            return self.copied(x)
+        steps = [self.cast(x.at(place), x.dtype) for place in self.places(x.shape)]
+        return self.table(steps, x.shape, x.dtype)
+
+    def where(self, test: Step, a: Step, b: Step) -> Step:
+        return a if a is b else self.apply("Where", a.dtype, test, a, b)
+
+    def within(self, i: Step, length: int) -> Operand:
+        """An index as NumPy reads it. Out of range, the run fails."""
+        if (known := constant_of(i)) is not None and -length <= known < length:
+            return known % length
+        wrapped = self.apply("Add", INT, i, length)
+        i = self.where(self.apply("Less", BOOL, i, 0), wrapped, i)
+        self.check(self.apply("GreaterEqual", BOOL, i, 0))
+        self.check(self.apply("Less", BOOL, i, length))
+        return i
+
+    def selection(
+        self, shape: Shape, key: Key, indices: Sequence[Entries]
+    ) -> tuple[Shape, Callable[[Place], Place]]:
+        """The shape of `x[key]`, and the place in `x` for each place in that."""
+        taken = sum(entry is not None and entry is not Ellipsis for entry in key)
+        advanced = [i for i, entry in enumerate(key) if entry is ARRAY or type(entry) is int]
+        common = np.broadcast_shapes(*(x.shape for x in indices))
+        if common and advanced[-1] - advanced[0] >= len(advanced):
+            raise Unsupported("it has index arrays on both sides of a slice")
+        cut = key.index(Ellipsis) if Ellipsis in key else len(key)
+        entries = (*key[:cut], *[slice(None)] * (len(shape) - taken), *key[cut + 1 :])
+        part: list[int] = []
+        readers: list[Callable[[Place], Operand]] = []
+        remaining, first = iter(indices), None
+        for entry in entries:
+            if entry is None:
+                part.append(1)
+            elif type(entry) is slice:
+                span = range(shape[len(readers)])[entry]
+                readers.append(self._along(len(part), span))
+                part.append(len(span))
+            else:
+                if first is None:
+                    first, part = len(part), [*part, *common]
+                x = (
+                    next(remaining)
+                    if entry is ARRAY
+                    else self.table([self.operand(entry)], (), INT)
+                )
+                readers.append(self._chosen(x, shape[len(readers)], first + len(common)))
+        return tuple(part), lambda place: [read(place) for read in readers]
+
+    def _along(self, axis: int, span: range) -> Callable[[Place], Operand]:
+        return lambda p: self.integer("Add", self.integer("Mul", p[axis], span.step), span.start)
+
+    def _chosen(self, x: Entries, length: int, end: int) -> Callable[[Place], Operand]:
+        if not x.shape:
+            i = self.within(x.at(()), length)
+            return lambda place: i
+        at = lambda place: self.operand(self.within(x.at(place), length))
+        checked = self.settled(Entries(x.shape, INT, at))
+        return lambda place: broadcast(checked, place[:end])
+
+
+def broadcast(x: Entries, place: Place) -> Step:
+    """The entry of `x` for a place in an array that it broadcasts to."""
+    own = place[len(place) - len(x.shape) :]
+    return x.at([0 if n == 1 else i for i, n in zip(own, x.shape)])
+
+
+def moved(x: Entries, shape: Shape, source: Callable[[Place], Place]) -> Entries:
+    return x._replace(shape=shape, at=lambda place: x.at(source(place)), buffer=None)
+
+
+def computed(
+    shape: Shape, dtype: np.dtype, at: Callable[[Place], Step], *operands: Entries
+) -> Entries:
+    reads = frozenset[Buffer]().union(*(x.reads for x in operands))
+    return Entries(shape, dtype, at, reads, None, is_cheap=False)

@@ -1,0 +1,174 @@
+"""Blocks of steps in LLVM's text form, for its optimiser to keep in registers and vectorise."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .instructions import TYPES, Instructions, Register
+from .steps import BOOL, INT, Block, Buffer, Step, constant_of, walk
+
+DONE, FAILED, FULL, INTERRUPTED = range(4)
+ON_STACK = 64  # a buffer with no more entries needs no memory from the caller
+_STEPS_PER_POLL = 20_000_000
+
+# Python's lock is released while a routine runs, and is taken back to look for signals.
+PREAMBLE = """
+declare ptr @PyEval_SaveThread() nounwind
+declare void @PyEval_RestoreThread(ptr) nounwind
+declare i32 @PyErr_CheckSignals() nounwind
+define internal i32 @poll(ptr %thread) noinline cold nounwind {
+  call void @PyEval_RestoreThread(ptr %thread)
+  %signalled = call i32 @PyErr_CheckSignals()
+  %same = call ptr @PyEval_SaveThread()
+  ret i32 %signalled
+}
+"""
+
+
+def _static_total(block: Block, counts: Sequence[str] | None = None) -> int:
+    """How many steps of these kinds a block takes, with one turn for each of the user's loops."""
+    total = 0
+    for step in block.steps:
+        times = constant_of(step.args[0]) if step.kind == "loop" and not step.attr.is_users else 1
+        total += counts is None or step.kind in counts
+        total += sum(times * _static_total(inner, counts) for inner in step.blocks)
+    return total
+
+
+class Function(Instructions):
+    """`i32 name(ptr* table)`. The table holds the stack's top and end, and then `buffers`.
+
+    The stack must have room for `margin` numbers past its end, since only a turn looks at that.
+    """
+
+    def __init__(
+        self, name: str, body: Block, given: Sequence[Buffer], declarations: dict[str, None]
+    ) -> None:
+        super().__init__(declarations)
+        used = dict.fromkeys(x.attr for x in walk(body) if x.kind in ("load", "store"))
+        others = [x for x in used if x not in given]
+        self.scratch = [x for x in others if x.size > ON_STACK]
+        self.margin = 2 * _static_total(body, ("push",))
+        self._values: dict[Step, Register] = {}
+        self._pointers = {x: f"%b{i}" for i, x in enumerate([*given, *self.scratch])}
+        parameters = ["%base", "%end", *self._pointers.values()]
+        for x in (x for x in others if x.size <= ON_STACK):
+            memory = f"alloca [{x.size} x {_in_memory(x.dtype)}]"
+            self._pointers[x] = self.assign(memory, INT).name
+        self.lines += ["%top = alloca ptr", "store ptr %base, ptr %top", "%fuel = alloca i64"]
+        self.lines.append(f"store i64 {_STEPS_PER_POLL}, ptr %fuel")
+        self._block(body)
+        self.source = self._source(name, parameters)
+
+    def _source(self, name: str, parameters: Sequence[str]) -> str:
+        own = ", ".join(f"ptr noalias {x}" for x in parameters)
+        lines = [f"define internal i32 @{name}_body(ptr %table, ptr %thread, {own}) nounwind {{"]
+        lines += [*self.lines, "%last = load ptr, ptr %top", "store ptr %last, ptr %table"]
+        lines += [f"ret i32 {DONE}", f"failed: ret i32 {FAILED}", f"full: ret i32 {FULL}"]
+        lines += [f"interrupted: ret i32 {INTERRUPTED}", "}"]
+        lines.append(f"define i32 @{name}(ptr %table) nounwind {{")
+        for i, x in enumerate(parameters):
+            lines += [
+                f"%a{i} = getelementptr ptr, ptr %table, i64 {i}",
+                f"{x} = load ptr, ptr %a{i}",
+            ]
+        lines.append("%thread = call ptr @PyEval_SaveThread()")
+        passed = ", ".join(f"ptr {x}" for x in ("%table", "%thread", *parameters))
+        lines.append(f"%status = call i32 @{name}_body({passed}) noinline")
+        lines += ["call void @PyEval_RestoreThread(ptr %thread)", "ret i32 %status", "}"]
+        return "\n".join(lines)
+
+    def _value(self, step: Step) -> Register:
+        return self.number(step.attr, step.dtype) if step.kind == "number" else self._values[step]
+
+    def _block(self, block: Block) -> None:
+        for step in block.steps:
+            args = list(map(self._value, step.args))
+            match step.kind:
+                case "apply":
+                    self._values[step] = self.apply(step, args)
+                case "load":
+                    self._values[step] = self._load(self._address(step.attr, args[0]), step.dtype)
+                case "store":
+                    self._store(self._address(step.attr, args[0]), args[1])
+                case "check":
+                    self.require(args[0])
+                case "push":
+                    self._store(self._move_top(1)[0], args[0])
+                case "pop":
+                    self._values[step.attr] = self._load(self._move_top(-1)[1], step.dtype)
+                case "branch":
+                    self._branch(step, args[0])
+                case "loop":
+                    self._values[step] = self._loop(step, args[0])
+
+    def _address(self, buffer: Buffer, position: Register) -> str:
+        kind, pointer = _in_memory(buffer.dtype), self._pointers[buffer]
+        return self.assign(f"getelementptr inbounds {kind}, ptr {pointer}, {position}", INT).name
+
+    def _load(self, pointer: str, dtype: np.dtype) -> Register:
+        x = self.assign(f"load {_in_memory(dtype)}, ptr {pointer}", dtype)
+        return self.assign(f"icmp ne i8 {x.name}, 0", BOOL) if dtype == BOOL else x
+
+    def _store(self, pointer: str, x: Register) -> None:
+        name = self.assign(f"zext {x} to i8", INT).name if x.dtype == BOOL else x.name
+        self.lines.append(f"store {_in_memory(x.dtype)} {name}, ptr {pointer}")
+
+    def _move_top(self, by: int) -> tuple[str, str]:
+        old = self.assign("load ptr, ptr %top", INT).name
+        new = self.assign(f"getelementptr inbounds i64, ptr {old}, i64 {by}", INT).name
+        self.lines.append(f"store ptr {new}, ptr %top")
+        return old, new
+
+    def _branch(self, step: Step, test: Register) -> None:
+        *labels, end = (self.fresh() for _ in range(3))
+        self.lines.append(f"br {test}, label %{labels[0]}, label %{labels[1]}")
+        for label, block in zip(labels, step.blocks):
+            self.lines.append(f"{label}:")
+            self._block(block)
+            self.lines.append(f"br label %{end}")
+        self.lines.append(f"{end}:")
+
+    def _loop(self, step: Step, count: Register) -> Register:
+        (body,), one = step.blocks, self.number(1, INT)
+        head, start, end = (self.fresh() for _ in range(3))
+        self.lines.insert(0, f"%{head}.made = alloca i64")
+        self.lines += [f"store i64 0, ptr %{head}.made", f"br label %{head}", f"{head}:"]
+        made = self._load(f"%{head}.made", INT)
+        self.lines.append(f"br {self.map('less', made, count)}, label %{start}, label %{end}")
+        self.lines.append(f"{start}:")
+        after = self.assign(f"add nuw nsw {made}, 1", INT)
+        self._store(f"%{head}.made", after)
+        assert body.index is not None
+        self._values[body.index] = (
+            self.map("subtract", count, after) if step.attr.descends else made
+        )
+        if step.attr.is_users:
+            self._before_turn(body)
+        self._block(body)
+        goes_on = self._value(body.goes_on) if body.goes_on else self.cast(one, BOOL)
+        self.lines += [f"br {goes_on}, label %{head}, label %{end}", f"{end}:"]
+        return self._load(f"%{head}.made", INT)
+
+    def _before_turn(self, body: Block) -> None:
+        if any(step.kind == "push" for step in walk(body)):
+            top = self.assign("load ptr, ptr %top", INT).name
+            self.require(self.assign(f"icmp ule ptr {top}, %end", BOOL), "full")
+        cost = self.number(_static_total(body) + 1, INT)
+        self._store("%fuel", fuel := self.map("subtract", self._load("%fuel", INT), cost))
+        poll, end = self.fresh(), self.fresh()
+        has_more = self.map("greater", fuel, self.number(0, INT))
+        self.lines += [f"br {has_more}, label %{end}, label %{poll}, !prof !0", f"{poll}:"]
+        self._store("%fuel", self.number(_STEPS_PER_POLL, INT))
+        signalled = self.assign("call i32 @poll(ptr %thread)", INT).name
+        self.require(self.assign(f"icmp eq i32 {signalled}, 0", BOOL), "interrupted")
+        self.lines += [f"br label %{end}", f"{end}:"]
+
+
+def _in_memory(dtype: np.dtype) -> str:
+    return "i8" if dtype == BOOL else TYPES[dtype]
+
+
+def module(functions: Sequence[Function], declarations: dict[str, None]) -> str:
+    likely = '!0 = !{!"branch_weights", i32 2000, i32 1}'
+    return "\n".join([PREAMBLE, *declarations, *(f.source for f in functions), likely])

@@ -1,0 +1,265 @@
+"""Each op of a loop's body, entry by entry."""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradients import OPS, Op
+from gradients.arrays import Shape
+from gradients.op import UFUNC_OPS
+
+from ...graph.nodes import Node
+from . import matrices
+from .arrays import SMALL, ArrayWriter, Entries, Place, broadcast, computed, held_as, moved
+from .steps import BOOL, FLOAT, INT, Buffer, Operand, Step, Unsupported
+
+_PYTHON: dict[Any, np.ufunc] = {  # the operators of Python's own numbers
+    **{operator.add: np.add, operator.sub: np.subtract, operator.mul: np.multiply},
+    **{operator.truediv: np.divide, operator.floordiv: np.floor_divide, operator.mod: np.remainder},
+    **{operator.pow: np.power, operator.neg: np.negative, operator.pos: np.positive},
+    **{operator.lt: np.less, operator.le: np.less_equal, operator.eq: np.equal},
+    **{operator.gt: np.greater, operator.ge: np.greater_equal, operator.ne: np.not_equal},
+    operator.abs: np.absolute,
+}
+_REDUCTIONS = {"Sum": "Add", "Mean": "Add", "Norm": "Add", "Prod": "Mul"}
+_REDUCTIONS |= {"Any": "LogicalOr", "All": "LogicalAnd"}
+_ROUNDING = ("StopGradient", "CastToExact", "Round")
+_MOST_PRODUCTS = 2**18  # in a product of matrices. BLAS is much faster at more
+
+
+def elementwise_op(op: Op) -> Op | None:
+    """The op for single entries, if `op` works entry by entry."""
+    if op.name.startswith("Python") and op.impl in _PYTHON:
+        return UFUNC_OPS[_PYTHON[op.impl]]
+    is_step = op.kind == "constant" and (op.ufunc is not None or op.name in _ROUNDING)
+    return op if OPS.get(op.name) is op and (op.kind == "elementwise" or is_step) else None
+
+
+class Operations(ArrayWriter):
+    """With `heeds_warnings`, the run fails wherever NumPy would warn."""
+
+    def __init__(self, heeds_warnings: bool) -> None:
+        super().__init__()
+        self._heeds_warnings = heeds_warnings
+
+    def lower(self, node: Node, args: Sequence[Entries], may_branch: bool) -> Any:
+        """The entries of `node`, or a tuple of them. `may_branch`: a branch may depend on it."""
+        name = node.op.name if OPS.get(node.op.name) is node.op else ""
+        if (op := elementwise_op(node.op)) is not None:
+            at = lambda place: self._entry(
+                op, node, [broadcast(x, place) for x in args], may_branch
+            )
+            return computed(node.shape, held_as(node.dtype), at, *args)
+        if name in _REDUCTIONS or name in ("Max", "Min"):
+            return self._reduction(node, args[0], may_branch)
+        if name in matrices.OPS:
+            return matrices.lower(self, node, args)
+        if name in _METHODS:
+            return _METHODS[name](self, node, *args, **node.attrs)
+        raise Unsupported(f"it uses {node.op.name}, which has no code for a loop")
+
+    def _entry(self, op: Op, node: Node, args: list[Step], may_branch: bool) -> Step:
+        name, dtype = op.name, held_as(node.dtype)
+        attrs = {key: x for key, x in node.attrs.items() if key != "dtype"}
+        if name == "Invert" and node.args[0].form is bool:
+            raise Unsupported("it applies ~ to a Python bool")
+        if may_branch and (name in ("Equal", "NotEqual") or name.startswith("Logical")):
+            for pair in [args] if name.endswith("Equal") else [(x, 0.0) for x in args]:
+                self._tie(*pair)
+        # Which scalars are Python's, and raise, may differ from turn to turn.
+        if name in ("Div", "FloorDivide", "Mod") and (not node.shape or dtype == INT):
+            self.check(self.apply("NotEqual", BOOL, args[1], 0))
+        if dtype == INT and name in ("Add", "Sub", "Mul", "Neg"):
+            attrs["may_overflow"] = True
+        y = self.apply(op, dtype, *args, **attrs)
+        if dtype != node.dtype:
+            self.check(self.apply("GreaterEqual", BOOL, y, int(np.iinfo(node.dtype).min)))
+            self.check(self.apply("LessEqual", BOOL, y, int(np.iinfo(node.dtype).max)))
+        if self._heeds_warnings or (name == "Pow" and not node.shape):
+            self._require_silence(y, args)
+        return y
+
+    def _tie(self, a: Operand, b: Operand) -> None:
+        if a is not b and FLOAT in (self.operand(a).dtype, self.operand(b).dtype):
+            self.add("tie", (a, b), None)
+
+    def _require_silence(self, y: Step, args: Sequence[Step]) -> None:
+        """A NaN or an infinity that was there before passes without a warning."""
+        if y.dtype != FLOAT:
+            return
+        with self.inside(self.branch(self.apply("Isfinite", BOOL, y))[1]):
+            is_old, is_infinite = self.operand(False), self.apply("Isinf", BOOL, y)
+            for x in (x for x in args if x.dtype == FLOAT):
+                stays = self.apply("LogicalAnd", BOOL, is_infinite, self.apply("Isinf", BOOL, x))
+                stays = self.apply("LogicalOr", BOOL, stays, self.apply("Isnan", BOOL, x))
+                is_old = self.apply("LogicalOr", BOOL, is_old, stays)
+            self.check(is_old)
+
+    def arithmetic(self, name: str, dtype: np.dtype, *args: Step) -> Step:
+        y = self.apply(name, dtype, *args, **({"may_overflow": True} if dtype == INT else {}))
+        if self._heeds_warnings:
+            self._require_silence(y, args)
+        return y
+
+    def fold(self, name: str, dtype: np.dtype, shape: Shape, term: Callable[[Place], Step]) -> Step:
+        start = self.cast(int(name in ("Mul", "LogicalAnd")), dtype)
+        if math.prod(shape) <= SMALL:
+            total, *rest = [self.cast(term(place), dtype) for place in self.places(shape)] or [
+                start
+            ]
+            for x in rest:
+                total = self.arithmetic(name, dtype, total, x)
+            return total
+        self.store(cell := Buffer(1, dtype), 0, start)
+        for place in self.places(shape):
+            x = self.cast(term(place), dtype)
+            self.store(cell, 0, self.arithmetic(name, dtype, self.load(cell), x))
+        return self.load(cell)
+
+    def _reduction(self, node: Node, x: Entries, may_branch: bool) -> Entries:
+        name, axes, dtype = node.op.name, node.attrs["axis"], held_as(node.dtype)
+        inner = tuple(x.shape[axis] for axis in axes)
+        kept = [axis for axis in range(len(x.shape)) if node.attrs["keepdims"] or axis not in axes]
+
+        def at(place: Place) -> Step:
+            def term(within: Place) -> Step:
+                found = dict(zip(kept, place)) | dict(zip(axes, within))
+                entry = x.at([found[axis] for axis in range(len(x.shape))])
+                if may_branch and name in ("Any", "All"):
+                    self._tie(entry, 0)
+                return self.arithmetic("Mul", dtype, entry, entry) if name == "Norm" else entry
+
+            if name in ("Max", "Min"):
+                return self._extreme(f"{name}imum", dtype, inner, term)
+            total = self.fold(_REDUCTIONS[name], dtype, inner, term)
+            if name == "Mean":
+                return self.arithmetic("Div", dtype, total, self.operand(float(math.prod(inner))))
+            return self.apply("Sqrt", dtype, total) if name == "Norm" else total
+
+        return self.settled(computed(node.shape, dtype, at, x))
+
+    def _extreme(
+        self, name: str, dtype: np.dtype, shape: Shape, term: Callable[[Place], Step]
+    ) -> Step:
+        """Its derivative is the mean of the winners'."""
+        self.store(cell := Buffer(1, dtype), 0, term([0] * len(shape)))
+        for place in self.places(shape):
+            self.store(cell, 0, self.apply(name, dtype, self.load(cell), term(place)))
+        if dtype != FLOAT:
+            return self.load(cell)
+        best = self.apply("StopGradient", dtype, self.load(cell))
+        wins = lambda place: self.apply("Equal", BOOL, term(place), best)
+        share = lambda place: self.apply("Where", dtype, wins(place), term(place), 0.0)
+        total, count = (self.fold("Add", dtype, shape, each) for each in (share, wins))
+        return self.apply("WithDerivativeOf", dtype, best, self.apply("Div", dtype, total, count))
+
+    def _first_extreme(self, node: Node, x: Entries, axis: int) -> Entries:
+        def at(place: Place) -> Step:
+            term = lambda i: x.at([*place[:axis], i, *place[axis:]])
+            self.store(best := Buffer(1, x.dtype), 0, term(0))
+            self.store(winner := Buffer(1, INT), 0, 0)
+            for (i,) in self.places((x.shape[axis],)):
+                entry, old = term(i), self.load(best)
+                self.check(self.apply("Equal", BOOL, entry, entry))
+                wins = self.apply(
+                    "Greater" if node.op.name == "ArgMax" else "Less", BOOL, entry, old
+                )
+                self.store(best, 0, self.where(wins, entry, old))
+                self.store(winner, 0, self.where(wins, self.operand(i), self.load(winner)))
+            return self.load(winner)
+
+        return self.settled(computed(node.shape, INT, at, x))
+
+    def _running_sum(self, node: Node, x: Entries, axis: int, reverse: bool) -> Entries:
+        dtype, n = held_as(node.dtype), x.shape[axis]
+        sums, cell = Buffer(x.size, dtype), Buffer(1, dtype)
+        for others in self.places((*x.shape[:axis], *x.shape[axis + 1 :])):
+            self.store(cell, 0, 0)
+            for (i,) in self.places((n,)):
+                place = [*others[:axis], self.integer("Sub", n - 1, i) if reverse else i]
+                place += others[axis:]
+                total = self.arithmetic("Add", dtype, self.load(cell), x.at(place))
+                self.store(cell, 0, total)
+                self.store(sums, self.position(place, x.shape), total)
+        return self.stored(sums, x.shape)
+
+    def _product(self, node: Node, a: Entries, b: Entries) -> Entries:
+        dtype, length = held_as(node.dtype), a.shape[-1]
+        if math.prod(node.shape) * length > _MOST_PRODUCTS:
+            raise Unsupported("it multiplies large matrices")
+        has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
+
+        def at(place: Place) -> Step:
+            stack = place[: len(place) - has_rows - has_columns]
+            row, column = place[len(stack) :][:has_rows], place[len(stack) + has_rows :]
+            left = lambda k: broadcast(a, [*stack, *row, *k])
+            right = lambda k: broadcast(b, [*stack, *k, *column])
+            term = lambda k: self.arithmetic("Mul", dtype, left(k), right(k))
+            return self.fold("Add", dtype, (length,), term)
+
+        return self.settled(computed(node.shape, dtype, at, a, b))
+
+    def _index(self, node: Node, x: Entries, *indices: Entries, key: Any) -> Entries:
+        return moved(x, *self.selection(x.shape, key, indices))
+
+    def _same(self, node: Node, x: Entries, **attrs: Any) -> Entries:
+        return x
+
+    def _transpose(self, node: Node, x: Entries, axes: Shape) -> Entries:
+        return moved(x, node.shape, lambda place: [place[axes.index(i)] for i in range(len(axes))])
+
+    def _broadcast(self, node: Node, x: Entries, shape: Shape) -> Entries:
+        return x._replace(shape=node.shape, at=lambda place: broadcast(x, place), buffer=None)
+
+    def _reshape(self, node: Node, x: Entries, shape: Shape) -> Entries:
+        if x.size <= SMALL:
+            return self.table([x.at(place) for place in self.places(x.shape)], node.shape, x.dtype)
+        buffer = x.buffer or self.copied(x).buffer
+        assert buffer is not None
+        return self.stored(buffer, node.shape)
+
+    def _roll(self, node: Node, x: Entries, shift: int, axis: int) -> Entries:
+        n = x.shape[axis]
+
+        def source(place: Place) -> Place:
+            i = self.integer("Add", place[axis], -shift % n)
+            if isinstance(i, Step):
+                i = self.where(self.apply("Less", BOOL, i, n), i, self.apply("Sub", INT, i, n))
+            return [*place[:axis], i if isinstance(i, Step) else i % n, *place[axis + 1 :]]
+
+        return moved(x, node.shape, source)
+
+    def _concatenate(self, node: Node, *parts: Entries, axis: int) -> Entries:
+        buffer = Buffer(math.prod(node.shape), held_as(node.dtype))
+        starts = itertools.accumulate((x.shape[axis] for x in parts), initial=0)
+        table: dict[Any, Step] = {}
+        for x, start in zip(parts, starts):
+            for place in self.places(x.shape):
+                there = [*place[:axis], self.integer("Add", place[axis], start), *place[axis + 1 :]]
+                if buffer.size > SMALL:
+                    self.store(buffer, self.position(there, node.shape), x.at(place))
+                else:
+                    table[self.position(there, node.shape)] = self.cast(x.at(place), buffer.dtype)
+        if buffer.size > SMALL:
+            return self.stored(buffer, node.shape)
+        return self.table([table[i] for i in range(buffer.size)], node.shape, buffer.dtype)
+
+
+_METHODS: dict[str, Callable[..., Entries]] = {
+    "Index": Operations._index,
+    "Copy": Operations._same,
+    "Conj": Operations._same,
+    "Transpose": Operations._transpose,
+    "BroadcastTo": Operations._broadcast,
+    "Reshape": Operations._reshape,
+    "Roll": Operations._roll,
+    "Concatenate": Operations._concatenate,
+    "MatMul": Operations._product,
+    "CumSum": Operations._running_sum,
+    "ArgMax": Operations._first_extreme,
+    "ArgMin": Operations._first_extreme,
+}

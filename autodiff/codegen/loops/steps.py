@@ -1,0 +1,213 @@
+"""A routine: structured steps on single numbers, and the buffers that they load and store.
+
+A step is its own value, and is seen by the later steps of its block and by the blocks in them.
+Whatever a loop carries, or a branch merges, goes through a buffer.
+
+kind    args           attr
+number                 the number
+apply   operands       (an elementwise op, its attrs)
+load    position       the buffer
+store   position, x    the buffer
+check   test           the run fails unless it holds
+tie     a, b           a derivative fails if they are equal
+branch  test           (its two blocks are in `blocks`)
+loop    count          a `Turns`. Its value is the number of turns made
+index                  the turn of its block's loop
+push    x
+pop                    the step whose value it brings back
+"""
+
+import operator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from gradients import OPS, Op
+
+FLOAT, INT, BOOL = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
+SMALL = 16  # an array with no more entries is written out
+Kind = Literal[
+    "number", "apply", "load", "store", "check", "tie", "branch", "loop", "index", "push", "pop"
+]
+_FOLDED = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
+_FOLDED |= {"FloorDivide": operator.floordiv, "Mod": operator.mod}
+
+
+class Unsupported(BaseException):
+    """A loop holds something that cannot be compiled. Its text completes "because ..."."""
+
+
+@dataclass(eq=False, slots=True)
+class Buffer:
+    size: int
+    dtype: np.dtype
+    is_given: bool = False  # an input or a constant, which nothing stores to
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    steps: list["Step"] = field(default_factory=list)
+    index: "Step | None" = None
+    goes_on: "Step | None" = None  # if it is false, this turn is the last
+    known: dict[Any, "Step"] = field(default_factory=dict)
+
+
+class Turns(NamedTuple):
+    is_users: bool = False  # else it runs over an array's axis, and its count is a number
+    descends: bool = False
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Step:
+    kind: Kind
+    args: tuple["Step", ...] = ()
+    attr: Any = None
+    dtype: np.dtype = BOOL
+    home: Block | None = None
+    blocks: tuple[Block, ...] = ()
+
+
+@dataclass(eq=False)
+class Routine:
+    body: Block
+    inputs: list[Buffer]
+    outputs: list[Buffer]
+    constants: dict[Buffer, np.ndarray]
+
+
+Operand = Step | int | float
+
+
+def walk(block: Block) -> Iterator[Step]:
+    for step in block.steps:
+        yield step
+        for inner in step.blocks:
+            yield from walk(inner)
+
+
+def constant_of(x: Operand) -> Any:
+    """The number, if it is known before the run."""
+    return x if not isinstance(x, Step) else x.attr if x.kind == "number" else None
+
+
+class Writer:
+    """Appends steps, and reuses one that an enclosing block has computed already."""
+
+    def __init__(self) -> None:
+        self.open = [Block()]
+        self._numbers: dict[tuple[np.dtype, str], Step] = {}
+
+    def add(self, kind: Kind, args: Sequence[Operand], attr: Any, dtype: np.dtype = BOOL) -> Step:
+        step = Step(kind, tuple(map(self.operand, args)), attr, dtype, self.open[-1])
+        self.open[-1].steps.append(step)
+        return step
+
+    def operand(self, x: Operand) -> Step:
+        if isinstance(x, Step):
+            return x
+        x = x.item() if isinstance(x, np.generic | np.ndarray) else x
+        key = np.dtype(type(x)), repr(x)
+        return self._numbers.setdefault(key, Step("number", (), x, key[0]))
+
+    def _shared(self, kind: Kind, args: Sequence[Operand], attr: Any, dtype: np.dtype) -> Step:
+        steps = tuple(map(self.operand, args))
+        name = (attr[0], *attr[1].items()) if kind == "apply" else attr
+        key = name, dtype, *((x.dtype, repr(x.attr)) if x.kind == "number" else x for x in steps)
+        for block in self.open:
+            if key in block.known:
+                return block.known[key]
+        step = self.open[-1].known[key] = self.add(kind, steps, attr, dtype)
+        return step
+
+    def apply(self, op: Op | str, dtype: np.dtype, *args: Operand, **attrs: Any) -> Step:
+        return self._shared("apply", args, (OPS[op] if type(op) is str else op, attrs), dtype)
+
+    def integer(self, name: str, a: Operand, b: Operand) -> Operand:
+        """Arithmetic on positions, which stays a Python integer where it can."""
+        x, y = constant_of(a), constant_of(b)
+        if x is not None and y is not None:
+            return _FOLDED[name](x, y)
+        if name == "Mul" and 0 in (x, y):
+            return 0
+        if name in ("Add", "Mul") and x == (name == "Mul"):
+            return b
+        if name != "Mod" and y == (name in ("Mul", "FloorDivide")):
+            return a
+        return self.apply(name, INT, a, b)
+
+    def cast(self, x: Operand, dtype: np.dtype) -> Step:
+        x = self.operand(x)
+        if x.dtype == dtype:
+            return x
+        if x.kind == "number" and x.dtype != FLOAT:
+            return self.operand(dtype.type(x.attr))
+        return self.apply("Cast", dtype, x)
+
+    def load(self, buffer: Buffer, position: Operand = 0) -> Step:
+        emit = self._shared if buffer.is_given else self.add
+        return emit("load", (position,), buffer, buffer.dtype)
+
+    def store(self, buffer: Buffer, position: Operand, x: Operand) -> None:
+        self.add("store", (position, self.cast(x, buffer.dtype)), buffer)
+
+    def check(self, test: Step) -> None:
+        self._shared("check", (test,), None, BOOL)
+
+    @contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        self.open.append(block)
+        yield block
+        self.open.pop()
+
+    def branch(self, test: Step) -> tuple[Block, ...]:
+        step = self.add("branch", (test,), None)
+        step.blocks = Block(), Block()
+        return step.blocks
+
+    def loop(self, count: Operand, turns: Turns) -> Step:
+        step, body = self.add("loop", (count,), turns, INT), Block()
+        step.blocks, body.index = (body,), Step("index", (), None, INT, body)
+        return step
+
+    @contextmanager
+    def repeat(self, count: Operand) -> Iterator[Step]:
+        with self.inside(self.loop(count, Turns()).blocks[0]) as body:
+            assert body.index is not None
+            yield body.index
+
+    def positions(self, count: int) -> Iterator[Operand]:
+        """Each of a few, or the one position inside a loop over many."""
+        if count <= SMALL:
+            yield from range(count)
+        else:
+            with self.repeat(count) as i:
+                yield i
+
+
+def prune(body: Block, outputs: Sequence[Buffer], kept: Sequence[Step] = ()) -> set[Step]:
+    """Drops the steps that neither the outputs nor a check need. Gives all that are needed."""
+    stores: dict[Buffer, list[Step]] = {}
+    parents: dict[Block | None, Step] = {}
+    pending = list(kept)
+    for step in walk(body):
+        parents.update(dict.fromkeys(step.blocks, step))
+        if step.kind == "store":
+            stores.setdefault(step.attr, []).append(step)
+        elif step.kind in ("check", "tie", "push"):
+            pending.append(step)
+    pending += [step for buffer in outputs for step in stores.pop(buffer, ())]
+    own, needed = set(walk(body)), set()
+    while pending:
+        if (step := pending.pop()) not in needed:
+            needed.add(step)
+            if step in own:
+                pending += step.args
+                pending += [parents[step.home]] if step.home in parents else []
+                pending += [block.goes_on for block in step.blocks if block.goes_on]
+                pending += stores.pop(step.attr, ()) if step.kind == "load" else ()
+    for block in (body, *filter(None, parents)):
+        block.steps = [step for step in block.steps if step in needed]
+    return needed
