@@ -19,7 +19,7 @@ from .transforms.custom import custom_gradient
 from .transforms.forward import jvp
 from .transforms.implicit import implicit_root
 from .transforms.jacobians import hessian, hvp, jacobian
-from .transforms.loops import while_loop
+from .transforms.loops import cond, scan, while_loop
 from .transforms.primitives import primitive
 from .transforms.reverse import grad, stop_gradient, value_and_grad, vjp
 from .transforms.sparsity import sparse_hessian, sparse_jacobian
@@ -35,6 +35,7 @@ __all__ = [
     "bridges",
     "check_gradients",
     "checkpoint",
+    "cond",
     "constant",
     "custom_gradient",
     "debug_nans",
@@ -52,6 +53,7 @@ __all__ = [
     "primitive",
     "register_gradient",
     "register_jvp",
+    "scan",
     "sparse_hessian",
     "sparse_jacobian",
     "standing_in",

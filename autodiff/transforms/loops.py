@@ -1,6 +1,7 @@
-"""`while_loop`: a loop of unknown length that can be differentiated in bounded memory."""
+"""Loops and branches as functions: `while_loop`, `scan` and `cond`."""
 
 import numbers
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -17,7 +18,7 @@ from .control.recomputation import Follower, Recomputation
 State = TypeVar("State")
 
 
-def _private(state: Any) -> Any:
+def private(state: Any) -> Any:
     return trees.tree_map(lambda x: recordable(detached(x)), state)
 
 
@@ -26,7 +27,7 @@ def _step(body: Callable[[Any], Any], state: Any, going: Any) -> Any:
         return body(state)
     # Under vmap, the examples that have finished keep their state.
     old, structure = trees.flatten(state)
-    new = trees.flatten_like(structure, body(_private(state)), "the body's result")
+    new = trees.flatten_like(structure, body(private(state)), "the body's result")
     return structure.unflatten([b if a is b else np.where(going, a, b) for a, b in zip(new, old)])
 
 
@@ -74,15 +75,59 @@ def while_loop(
     each example stops at its own step.
     """
     if checkpoints is None:
-        return _loop(cond, body, _private(state), ())
+        return _loop(cond, body, private(state), ())
     if not isinstance(checkpoints, numbers.Integral) or checkpoints < 1:
         raise ArgumentError(
             f"while_loop got checkpoints={checkpoints!r}.", "pass a positive integer, or None."
         )
-    state = _private(state)
+    state = private(state)
     with recomputed() as tapes, ExitStack() as stack:
         for recomputation in tapes:
             recomputation.chain.limit = min(checkpoints, recomputation.chain.limit or checkpoints)
             state = trees.tree_map(stack.enter_context(_following(recomputation)).follow, state)
         state = _loop(cond, body, state, tapes)
-    return _private(state) if tapes else state
+    return private(state) if tapes else state
+
+
+def scan_length(xs: Any, length: int | None) -> int:
+    lengths = {np.shape(x)[:1] for x in trees.flatten(xs)[0]}
+    lengths |= set() if length is None else {(operator.index(length),)}
+    if len(lengths) != 1 or not (found := min(lengths)) or found[0] < 1:
+        raise ArgumentError(
+            f"scan needs one positive length, but got {sorted(lengths)}.",
+            "give the arrays in xs the same first axis, or pass length=n and no xs.",
+        )
+    return found[0]
+
+
+def scan(
+    f: Callable[[State, Any], tuple[State, Any]],
+    init: State,
+    xs: Any = None,
+    length: int | None = None,
+    reverse: bool = False,
+    unroll: int | bool = 1,
+) -> tuple[State, Any]:
+    """`carry, y = f(carry, x)` for each `x` along axis 0: the last carry, and the stacked `y`.
+
+    `init`, `xs` and `y` may be nested, or None. `unroll` is accepted, and has no effect.
+    """
+    order = slice(None, None, -1 if reverse else 1)
+    carry, ys = private(init), []
+    for i in range(scan_length(xs, length))[order]:
+        carry, y = f(carry, private(trees.tree_map(operator.itemgetter(i), xs)))
+        ys.append(private(y))
+    structure = trees.flatten(ys[0])[1]
+    rows = [trees.flatten_like(structure, y, "the second result of f") for y in ys[order]]
+    return carry, structure.unflatten([np.stack(column) for column in zip(*rows)])
+
+
+def cond(
+    pred: Any, true_fun: Callable[..., State], false_fun: Callable[..., State], *operands: Any
+) -> State:
+    """`true_fun(*operands) if pred else false_fun(*operands)`. Under vmap, both may run."""
+    if not is_batched(pred):
+        return (true_fun if pred else false_fun)(*private(operands))
+    first, structure = trees.flatten(true_fun(*private(operands)))
+    second = trees.flatten_like(structure, false_fun(*private(operands)), "the result of false_fun")
+    return structure.unflatten([np.where(pred, a, b) for a, b in zip(first, second)])
