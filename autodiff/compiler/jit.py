@@ -7,13 +7,16 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, overload
 
+from ..codegen.loops.native import LoopFailed
 from ..core.entry import on_device_of
 from ..core.errors import ArgumentError
 from ..core.trace import state
 from ..cpython.callsite import user_frame
 from ..transforms.wrapping import Transformed, global_name
+from .arguments import SurveyedCall
 from .errors import JitError, JitWarning, Reason, Refusal, raises_on_float_errors
 from .ledger import Ledger
+from .loops.attempts import LoopAttempts
 from .recording import Recording, record
 from .rehearsal import Rehearsal, first_line
 
@@ -47,6 +50,7 @@ class Jitted(Transformed, Generic[P, R]):
         self._calls = 0
         self._next_attempt = 0  # counted in calls
         self._misses = 0
+        self._loops = LoopAttempts(function)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         if state.open or state.intercept or state.debugger:
@@ -69,6 +73,8 @@ class Jitted(Transformed, Generic[P, R]):
                             outputs = recording.program(found[0])
                     else:
                         outputs = recording.program(found[0])
+                except LoopFailed:
+                    return self._run_python(args, kwargs)
                 except Exception:  # the Python will raise it in its own way
                     break
                 if outputs is not None:
@@ -97,7 +103,13 @@ class Jitted(Transformed, Generic[P, R]):
             with ledger.new_pass() if ledger.outcomes else nullcontext():
                 return self.function(*args, **kwargs)
         start = time.perf_counter()
-        rehearsal = Rehearsal(self.function, args, kwargs, ledger, self.strict, self._called)
+        call = SurveyedCall(self.function, args, kwargs, called=self._called)
+        if not ledger.outcomes and (first := self._loops.record(call, args, kwargs)):
+            self._keep(first.recording)
+            self._attempts, self._refusal = self._attempts + 1, None
+            self._next_attempt = self._calls + _PYTHON_PER_ATTEMPT
+            return first.result
+        rehearsal = Rehearsal(self.function, args, kwargs, ledger, self.strict, call, self._called)
         if rehearsal.coverage is not None:
             self._called |= rehearsal.coverage.called
         self._attempts += 1 if rehearsal.call.survey.overflow is None else FREE_ATTEMPTS // 2
@@ -114,6 +126,12 @@ class Jitted(Transformed, Generic[P, R]):
         self._refusal, self._next_attempt = reason, self._calls + int(_PYTHON_PER_ATTEMPT * cost)
         if reason is not None:
             self._report(reason)
+        return result
+
+    def _run_python(self, args: Any, kwargs: Any) -> Any:
+        """For a call that a compiled loop has given up."""
+        result = self.function(*args, **kwargs)
+        self._report(Reason(LoopFailed.why, first_line(self.function), is_passing=True))
         return result
 
     def _what_changes(self, args: Any, kwargs: Any) -> Reason:
@@ -143,6 +161,7 @@ class Jitted(Transformed, Generic[P, R]):
         for number, recording in enumerate(self._recordings, 1):
             lines.append(f"recording {number} {recording.summary}, {recording.calls} call(s)")
             lines += ["  " + line for line in recording.program.describe()]
+        lines += self._loops.describe()
         lines += [f"fallback, {n} call(s): {reason}" for reason, n in self._fallbacks.items()]
         return "\n".join(lines) or "no recordings and no fallbacks yet"
 

@@ -10,7 +10,6 @@ import numpy as np
 from ..codegen.program import Program
 from ..cpython import alerts
 from ..cpython.callsite import describe
-from ..frontend.standins import stand_in_for
 from ..graph.nodes import Graph
 from ..transforms.wrapping import Transformed
 from .arguments import SurveyedCall, contents
@@ -151,7 +150,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
         tracers = [recorder.input(ref.value) for ref in call.inputs]
         (args, kwargs), copies = call.with_inputs(tracers)
         before = [contents(container) for container, _ in copies]
-        function = stand_in_for(rehearsal.function)
+        function = rehearsal.traced(recorder)
         primitives = Primitives(recorder, call.survey, rehearsal.ledger.outcomes)
         try:
             with intercepting(primitives):
@@ -171,7 +170,9 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
         if coverage and rehearsal.coverage and not coverage.matches(rehearsal.coverage):
             raise Unfollowable("it takes another path when its arguments are traced")
         results = Results(call, recorder, tracers, {id(x): nest.ref for x, nest in copies})
-        finish = results.finish(result, rehearsal.result)
+        finish = results.finish(result, rehearsal.expected(result))
+        if recorder.problem is not None:
+            raise Refusal(recorder.problem)
     written = [call.inputs[i] for i in results.written]
     if not all(any(x is ref.value for ref in written) for x, _, _ in rehearsal.writes):
         why = "it writes to an argument that shares memory with another, or in compiled code"
@@ -186,6 +187,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
         raise Refusal(Reason(why, first_line(rehearsal.function)))
     subjects, summary = [ref.path for ref in guards.subjects], _summary(recorder.graph)
     with _compiling(rehearsal):
+        rehearsal.fit(recorder.graph)
         program = Program(recorder.graph)
     return Recording(guard, program, finish, subjects, summary, bool(rehearsal.ledger.outcomes))
 

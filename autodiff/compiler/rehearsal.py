@@ -14,6 +14,8 @@ from ..core.trace import state
 from ..cpython import alerts
 from ..cpython.callsite import describe
 from ..cpython.stepping import is_debugged
+from ..frontend.standins import stand_in_for
+from ..graph.nodes import Graph
 from ..transforms.wrapping import Transformed
 from .arguments import SurveyedCall
 from .errors import Reason
@@ -22,6 +24,7 @@ from .purity import libraries
 from .purity.coverage import Coverage
 from .purity.guards import equal_bits
 from .purity.known import Verdict
+from .recorder import Recorder
 
 
 def first_line(function: Any) -> str:
@@ -73,10 +76,11 @@ class Rehearsal:
         kwargs: Any,
         ledger: Ledger,
         insists: bool,
+        call: SurveyedCall,
         called: frozenset[str],
     ) -> None:
         self.function, self.args, self.kwargs, self.ledger = function, args, kwargs, ledger
-        self.call = call = SurveyedCall(function, args, kwargs, called=called)
+        self.call = call
         self.called = called  # the methods that libraries call by name
         self.coverage = None
         listener = alerts.Listener(drops=False, is_deaf=_is_beside_the_recording)
@@ -138,6 +142,17 @@ class Rehearsal:
             why = "it draws from NumPy's global generator, or changes the warning filters"
             return survey.reason(survey.verdicts[Verdict.WATCHED], why)
         return None
+
+    def traced(self, recorder: Recorder) -> Callable[..., Any]:
+        """What to call on traced arguments."""
+        return stand_in_for(self.function)
+
+    def expected(self, result: Any) -> Any:
+        """What the Python returns, where the traced run has returned `result`."""
+        return self.result
+
+    def fit(self, graph: Graph) -> None:
+        """The last changes to the recorded graph."""
 
     def undo_writes(self) -> None:
         for x, old, _ in self.writes:

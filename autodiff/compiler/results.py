@@ -66,6 +66,8 @@ class Results:
         return f"outputs[{len(outputs) - 1}]"
 
     def _expression(self, x: Any, expected: Any) -> str:
+        if x is expected and isinstance(x, Tracer):  # no plain run has been made
+            expected = x.concrete()
         if (
             isinstance(x, Tracer)
             and x.owner is None

@@ -14,6 +14,7 @@ from gradients.shapes import reshape
 
 from ..core.record import Slot
 from ..core.tracer import Tracer, bind, current, detached, is_batched, is_live, layers, live
+from .twins import TWINS, make_unknown, twins_of
 
 LARGE = 512  # below this many entries, working on the whole base costs no more than on a part
 
@@ -104,6 +105,19 @@ def point(x: Tracer, value: Array) -> None:
 
 
 def mark_written(base: Tracer) -> None:
+    if TWINS:
+        for twin in twins_of(base):
+            invalidate(twin)
+    renew_history(base)
+
+
+def invalidate(base: Any) -> None:
+    """For an array that a write may or may not have reached."""
+    make_unknown(base)
+    renew_history(base)
+
+
+def renew_history(base: Tracer) -> None:
     if base.history is not None:
         base.history = History(base.history.watched, base.history.positions)
         return

@@ -1,0 +1,172 @@
+"""A loop, with all that it holds, as one op on the traced values that it can reach."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from gradients import OPS, Op
+from gradients.arrays import Spec
+from gradients.steps import stop_gradient
+
+from ...codegen.loops.lowering import lower
+from ...codegen.loops.steps import Unsupported
+from ...core.ties import TieTrace
+from ...core.trace import state
+from ...core.tracer import Tracer, bind, detached, is_differentiated, is_live, layers, live
+from ...graph.control import BRANCH, ENDLESS, LOOP, arms
+from ...graph.nodes import CONSTANT, INPUT, Graph, Node, subgraphs
+from ...storage import is_scalar, layout
+from ...storage.loans import require_returned
+from ...storage.twins import UNKNOWN
+from ...storage.views import invalidate, point, renew_history
+from ..recorder import NUMBERS, NumberTracer, Recorder
+from .body import BodyTrace
+from .operation import Nest
+from .snapshots import Snapshot
+from .tangents import varied
+
+FEWEST_TURNS = 32  # a shorter loop is unrolled
+MANY_TURNS = 256  # and so is one up to this long, if it works on large arrays
+_LARGE = 256
+
+
+class Constant(Unsupported):
+    """A loop can reach no traced value, so running it once gives what every call needs."""
+
+
+def capture(
+    recorder: Recorder, run: Callable[[BodyTrace], None], roots: list[Any], is_long: bool
+) -> list[np.ndarray]:
+    """Does what `run` does, or raises and changes nothing. Gives arrays that must now stay."""
+    _require_built_in_rules()
+    before = Snapshot(roots)
+    if not any(map(is_live, before.bases)):
+        raise Constant
+    lifted: dict[int, Node] = {}
+    operands: dict[Node, Any] = {}
+    try:
+        with BodyTrace(any(trace.differentiates for trace in state.open)) as trace:
+            for x in before.bases:
+                if x.owner is not UNKNOWN:
+                    value, inner = detached(x), _lifted(trace, x)
+                    point(x, inner)
+                    lifted[id(x)], operands[inner.link] = inner.link, value
+            for x in before.views:
+                x.origin.seen = False
+            run(trace)
+            after = before.later()
+        results = [x for x in after.bases if x.owner is trace and x.link is not lifted.get(id(x))]
+        graph = _closed(trace, results)
+        _require_gain(graph, is_long)
+        nest = Nest(
+            lower(graph, recorder.heeds_warnings()), _specs(graph.inputs), _specs(graph.outputs)
+        )
+        for x in results:
+            require_returned(x)
+    except BaseException:
+        before.restore()
+        raise
+    unknown = [x for x in before.bases if x.owner is UNKNOWN]
+    for x in before.bases:
+        before.restore_tracer(x)
+    args = [operands[x] for x in graph.inputs]
+    moving = varied(nest.routine, [is_differentiated(x) for x in args])
+    values = bind(nest.op, args)
+    for x, node, buffer, y in zip(results, graph.outputs, nest.routine.outputs, values):
+        if id(x) in lifted:
+            renew_history(x)
+        y = y if buffer in moving or not is_differentiated(y) else bind(stop_gradient, (y,))
+        if type(x) is NumberTracer:
+            y = _as_number(recorder, y, node.form)
+            object.__dict__["__class__"].__set__(x, type(y))
+        point(x, y)
+    for x in unknown:
+        invalidate(x)
+    for x in after.views:
+        x.origin.seen = False
+    return list(trace.plain_twins.values())
+
+
+def _require_built_in_rules() -> None:
+    for registry in (trace.registry for trace in state.open if hasattr(trace, "registry")):
+        if any(name in OPS for name in (*registry.user_rules, *registry.forward_rules)):
+            raise Unsupported("a built-in gradient rule has been overridden")
+
+
+def _lifted(trace: BodyTrace, x: Tracer) -> Tracer[Node]:
+    if any(type(layer.owner) is TieTrace for layer in layers(x)):
+        raise Unsupported("it can reach the result of a test for equality")
+    if any(layer.owner.is_open and not layer.owner.active for layer in layers(x)):
+        raise Unsupported("a tape is paused")
+    if not is_live(x):
+        return trace.constant(live(x))
+    example = layout(x)
+    return trace.input(example[()] if is_scalar(x) and type(example) is np.ndarray else example)
+
+
+def _closed(trace: BodyTrace, results: list[Tracer]) -> Graph:
+    """The graph, without the inputs and the constants that nothing reads."""
+    graph = trace.root.graph
+    graph.outputs = [trace.root.local(x.link) for x in results]
+    used = {x for node in graph.nodes for x in node.args}.union(graph.outputs)
+    graph.nodes = [x for x in graph.nodes if x in used or x.op not in (INPUT, CONSTANT)]
+    graph.inputs = [x for x in graph.inputs if x in used]
+    return graph
+
+
+def _specs(nodes: list[Node]) -> list[Spec]:
+    return [Spec(x.shape, x.dtype) for x in nodes]
+
+
+def _require_gain(graph: Graph, is_long: bool) -> None:
+    """A count that is not known stands for many turns, unless they multiply large matrices."""
+    nodes = list(_all_nodes(graph))
+    turns = math.inf if is_long else _turns(graph, {})
+    if not graph.inputs:
+        raise Unsupported("it computes constants")
+    if turns < FEWEST_TURNS and not any(x.op is BRANCH for x in nodes):
+        raise Unsupported("it is short")
+    is_product = lambda x: (
+        x.op.name == "MatMul" and max(math.prod(y.shape) for y in x.args) > _LARGE
+    )
+    is_map = lambda x: x.op.kind == "elementwise" and math.prod(x.shape) > _LARGE
+    if not is_long and (
+        any(map(is_product, nodes))
+        and (turns <= MANY_TURNS or turns == math.inf)
+        or any(map(is_map, nodes))
+        and turns <= MANY_TURNS
+    ):
+        raise Unsupported("it makes few turns on large arrays")
+
+
+def _all_nodes(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes:
+        yield node
+        for inner in subgraphs(node).values():
+            yield from _all_nodes(inner)
+
+
+def _turns(graph: Graph, outer: dict[Node, Node]) -> float:
+    """Of its innermost loops together. `outer` has the source of each input."""
+    total: float = 0
+    for node in graph.nodes:
+        args = [outer.get(x, x) for x in node.args]
+        if node.op is LOOP:
+            body = node.attrs["body"]
+            count = int(args[0].attrs["value"]) if args[0].op is CONSTANT else ENDLESS
+            captured = dict(zip(body.inputs[len(body.outputs) :], args[len(body.outputs) :]))
+            total += math.inf if count == ENDLESS else count * max(_turns(body, captured), 1)
+        elif node.op is BRANCH:
+            for arm, own in arms(node):
+                total += _turns(arm, {a: outer.get(b, b) for a, b in zip(arm.inputs, own)})
+    return total
+
+
+def _as_number(recorder: Recorder, y: Tracer, form: type) -> Tracer:
+    """A Python number, where only the recorder follows it."""
+    if y.owner is not recorder or form not in NUMBERS:
+        return y
+    node = recorder.graph.add(form(y.held), Op("PythonNumber", form, "constant"), (y.link,), {})
+    return NumberTracer(recorder, form(y.held), node)

@@ -1,0 +1,151 @@
+"""What a variable holds on several paths, as one nesting with a `Slot` wherever they differ."""
+
+import copy
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradients.arrays import Array, Shape, dtype_of, shape_of
+
+from ...codegen.loops.steps import FLOAT, Unsupported
+from ...core.tracer import Tracer
+from ...storage import is_scalar
+from ...storage.twins import twins_of
+from ..recorder import NUMBERS
+from .snapshots import NOTHING, UNBOUND, Place, contents, is_record
+
+
+class Mismatch(Unsupported):
+    """Two values cannot stand in one variable of compiled code."""
+
+
+@dataclass(frozen=True)
+class Slot:
+    shape: Shape
+    dtype: np.dtype
+    form: type  # a Python number's type, `np.generic` or `np.ndarray`
+
+    def example(self) -> Array:
+        ones = np.ones(self.shape, self.dtype)
+        return (
+            ones
+            if self.form is np.ndarray
+            else ones[()]
+            if self.form is np.generic
+            else ones.item()
+        )
+
+
+def slot_for(x: Any) -> Slot | None:
+    if type(x) is Slot:
+        return x
+    if type(x) in NUMBERS:
+        return Slot((), dtype_of(x), type(x))
+    if isinstance(x, Tracer) and type(x.held) in NUMBERS:
+        return slot_for(x.held)
+    if isinstance(x, Tracer):
+        return Slot(x.shape, x.dtype, np.generic if is_scalar(x) else np.ndarray)
+    if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biufc":
+        return Slot(shape_of(x), x.dtype, np.generic if isinstance(x, np.generic) else np.ndarray)
+    return None
+
+
+def _widest(a: Slot, b: Slot) -> Slot:
+    if a == b:
+        return a
+    kinds = {a.dtype.kind, b.dtype.kind}
+    if a.shape or b.shape or (a.dtype != b.dtype and kinds != {"i", "f"}):
+        raise Mismatch("a variable changes its shape or its type")
+    are_pythons = a.form in NUMBERS and b.form in NUMBERS
+    return Slot((), a.dtype if a.dtype == b.dtype else FLOAT, float if are_pythons else np.generic)
+
+
+def _parts(x: Any) -> dict[Any, Any] | None:
+    kind = type(x)
+    if kind is Slot or issubclass(kind, Tracer | type):
+        return None
+    return contents(x) if issubclass(kind, tuple) or kind in (list, dict) or is_record(x) else None
+
+
+def _rebuilt(like: Any, parts: dict[Any, Any]) -> Any:
+    if isinstance(like, tuple):
+        return tuple.__new__(type(like), parts.values())
+    other = copy.copy(like)
+    for key, part in parts.items():
+        Place(other, key).set(part)
+    return other
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    is_value = type(a) is type(b) and type(a) in (*NUMBERS, str, np.float64, np.int64, np.bool_)
+    return a is b or (is_value and repr(a) == repr(b))
+
+
+def joined(a: Any, b: Any, old: Collection[int] = ()) -> Any:
+    """`old` has the ids of the objects that others may hold, so that no copy can stand for one."""
+    if _is_same(a, b):
+        return a
+    if a is NOTHING or b is NOTHING:
+        other = b if a is NOTHING else a
+        if (parts := _parts(other)) is None or not isinstance(other, tuple) and id(other) in old:
+            return slot_for(other) or other
+        return _rebuilt(other, {key: joined(NOTHING, x, old) for key, x in parts.items()})
+    if (first := slot_for(a)) and (second := slot_for(b)):
+        return _widest(first, second)
+    if a is UNBOUND or b is UNBOUND:
+        raise Mismatch("a variable gets a value on only some of its paths")
+    left, right = _parts(a), _parts(b)
+    if type(a) is not type(b) or left is None or right is None or list(left) != list(right):
+        raise Mismatch(
+            f"a variable holds now a {type(a).__name__} and now another {type(b).__name__}"
+        )
+    if not isinstance(a, tuple) and (id(a) in old or id(b) in old):
+        raise Mismatch(f"a variable holds now one {type(a).__name__} and now another")
+    return _rebuilt(a, {key: joined(left[key], right[key], old) for key in left})
+
+
+def _has_slots(template: Any, seen: tuple[int, ...] = ()) -> bool:
+    parts = {} if id(template) in seen else _parts(template) or {}
+    return type(template) is Slot or any(
+        _has_slots(x, (*seen, id(template))) for x in parts.values()
+    )
+
+
+def leaves(template: Any, value: Any) -> Iterator[tuple[Slot, Any]]:
+    """Each slot, with what `value` has in its place."""
+    if type(template) is Slot:
+        yield template, value
+    elif _has_slots(template):
+        own = _parts(value) or {}
+        for key, part in (_parts(template) or {}).items():
+            yield from leaves(part, own.get(key, NOTHING))
+
+
+def filled(template: Any, fill: Callable[[Slot], Any]) -> Any:
+    if type(template) is Slot:
+        return fill(template)
+    if not _has_slots(template):
+        return template
+    return _rebuilt(template, {key: filled(x, fill) for key, x in (_parts(template) or {}).items()})
+
+
+def ids_in(x: Any, found: set[int] | None = None) -> set[int]:
+    """Of `x` and of all that it holds."""
+    found = set() if found is None else found
+    if id(x) not in found:
+        found.add(id(x))
+        for part in (_parts(x) or {}).values():
+            ids_in(part, found)
+    return found
+
+
+def kin(x: Any) -> dict[int, Any]:
+    """By id, the arrays whose memory `x` may have."""
+    if isinstance(x, Tracer) and not is_scalar(x):
+        base = x if x.origin is None else x.origin.base
+        return {id(twin): twin for twin in (base, *twins_of(base))}
+    if type(x) is np.ndarray:
+        return {id(x): x} | (kin(x.base) if x.base is not None else {})
+    return {}

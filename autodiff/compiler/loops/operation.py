@@ -1,0 +1,192 @@
+"""A routine as an op, with derivatives of every order.
+
+Both derivatives of a gradient come from the gradient of the routine with tangents. Native code
+keeps no masks of discarded entries: without them a derivative is right or NaN, and a NaN is left
+to the Python.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gradients import Op
+from gradients.arrays import Array, Spec
+
+from ...codegen.loops.native import LoopFailed, Native, Stack
+from ...codegen.loops.steps import Routine, prune
+from ...core.tracer import bind
+from ...graph.nodes import Graph, Node
+from .adjoints import with_adjoints
+from .tangents import with_tangents
+
+Flags = tuple[bool, ...]
+Optional = Sequence[Array | None]
+
+
+def require_numbers(*arrays: Array) -> np.bool_:
+    if any(np.isnan(x).any() for x in arrays):
+        raise LoopFailed
+    return np.True_
+
+
+def _shaped(flat: Sequence[np.ndarray], specs: Sequence[Spec]) -> tuple[Array, ...]:
+    found = (x.astype(spec.dtype, copy=False) for x, spec in zip(flat, specs))
+    return tuple(_with_shape(x, spec) for x, spec in zip(found, specs))
+
+
+def _with_shape(x: np.ndarray, spec: Spec) -> Array:
+    if not spec.shape:
+        return x[0]
+    x.resize(spec.shape, refcheck=False)  # unlike a reshaped array, it still owns its memory
+    return x
+
+
+def _present(values: Optional) -> Flags:
+    return tuple(x is not None for x in values)
+
+
+def _chosen(values: Sequence[Any], flags: Sequence[Any]) -> list[Any]:
+    return [x for x, flag in zip(values, flags) if flag]
+
+
+def _spread(values: Sequence[Array | None], flags: Sequence[bool]) -> list[Array | None]:
+    remaining = iter(values)
+    return [next(remaining) if flag else None for flag in flags]
+
+
+class Nest:
+    """`op` gives a tuple. The outputs after the first `values` are derivatives."""
+
+    def __init__(
+        self, routine: Routine, inputs: list[Spec], outputs: list[Spec], values: int | None = None
+    ) -> None:
+        self.routine, self.inputs, self.outputs = routine, inputs, outputs
+        self.values = len(outputs) if values is None else values
+        self._native = Native(routine)
+        self._tangents: dict[Flags, tuple[Nest, list[bool]]] = {}
+        self._gradients: dict[tuple[Flags, Flags], Gradient] = {}
+        self.op = Op("CompiledLoop", self._run, "general", joint_vjp=self._vjp, jvp=self._jvp)
+
+    def _run(self, *inputs: Array) -> tuple[Array, ...]:
+        return self.checked(self._native(inputs)[0])
+
+    def checked(self, flat: Sequence[np.ndarray]) -> tuple[Array, ...]:
+        require_numbers(*flat[self.values :])
+        return _shaped(flat, self.outputs)
+
+    def with_tangents(self, wanted: Flags) -> tuple["Nest", list[bool]]:
+        if wanted not in self._tangents:
+            routine, moving = with_tangents(self.routine, wanted)
+            prune(routine.body, routine.outputs)
+            inputs = self.inputs + _chosen(self.inputs, wanted)
+            outputs = self.outputs + _chosen(self.outputs, moving)
+            self._tangents[wanted] = Nest(routine, inputs, outputs, self.values), moving
+        return self._tangents[wanted]
+
+    def push(self, inputs: Sequence[Array], tangents: Optional) -> list[Array | None]:
+        nest, moving = self.with_tangents(wanted := _present(tangents))
+        found = bind(nest.op, (*inputs, *_chosen(tangents, wanted)))
+        return _spread(found[len(self.outputs) :], moving)
+
+    def pull(self, inputs: Sequence[Array], g: Optional, wanted: Flags) -> list[Array | None]:
+        key = wanted, _present(g)
+        if not any(wanted) or not any(key[1]):
+            return [None] * len(inputs)
+        if key not in self._gradients:
+            self._gradients[key] = Gradient(self, *key)
+        return _spread(bind(self._gradients[key].op, (*inputs, *_chosen(g, key[1]))), wanted)
+
+    def _vjp(
+        self, inputs: Any, y: Any, attrs: Any, g: Optional, wanted: Sequence[bool]
+    ) -> Optional:
+        return self.pull(inputs, g, tuple(wanted))
+
+    def _jvp(self, inputs: Any, y: Any, attrs: Any, tangents: Optional, like: Any) -> Optional:
+        return self.push(inputs, tangents)
+
+
+class Gradient:
+    """`op` takes the nest's inputs and the seeds of its `seeded` outputs."""
+
+    def __init__(self, nest: Nest, wanted: Flags, seeded: Flags) -> None:
+        self.nest, self._wanted, self._seeded = nest, wanted, seeded
+        self._forward, self._backward = map(Native, with_adjoints(nest.routine, wanted, seeded))
+        self._count, self._outputs = len(nest.inputs), _chosen(nest.inputs, wanted)
+        self.op = Op(
+            "CompiledLoopGradient", self._run, "general", joint_vjp=self._vjp, jvp=self._jvp
+        )
+
+    def _run(self, *inputs: Array) -> tuple[Array, ...]:
+        return self.backward([self._forward(inputs[: self._count])[1]], *inputs)
+
+    def forward(self, *inputs: Array) -> tuple[Any, ...]:
+        """The nest's outputs, and then its stack in a list."""
+        flat, stack = self._forward(inputs)
+        return *self.nest.checked(flat), [stack]
+
+    def backward(self, holder: list[Stack], *inputs: Array) -> tuple[Array, ...]:
+        flat, _ = self._backward(inputs, holder.pop())
+        require_numbers(*flat)
+        return _shaped(flat, self._outputs)
+
+    def _second(
+        self, inputs: Sequence[Array], along: Optional, g: Optional, wanted: Flags
+    ) -> Optional:
+        """The gradient of `g` times the outputs plus the seeds times their tangents `along`."""
+        values, seeds = inputs[: self._count], _spread(inputs[self._count :], self._seeded)
+        nest, moving = self.nest.with_tangents(present := _present(along))
+        extended = (*values, *_chosen(along, present))
+        flags = wanted + (False,) * sum(present)
+        return nest.pull(extended, [*g, *_chosen(seeds, moving)], flags)[: self._count]
+
+    def _vjp(
+        self, inputs: Any, y: Any, attrs: Any, g: Optional, wanted: Sequence[bool]
+    ) -> Optional:
+        along, nothing = _spread(g, self._wanted), [None] * len(self._seeded)
+        by_values = self._second(inputs, along, nothing, tuple(wanted[: self._count]))
+        by_seeds = (
+            self.nest.push(inputs[: self._count], along) if any(wanted[self._count :]) else nothing
+        )
+        return [*by_values, *_chosen(by_seeds, self._seeded)]
+
+    def _jvp(self, inputs: Any, y: Any, attrs: Any, tangents: Optional, like: Any) -> Optional:
+        g = _spread(tangents[self._count :], self._seeded)
+        return _chosen(self._second(inputs, tangents[: self._count], g, self._wanted), self._wanted)
+
+
+def _owner(node: Node) -> Any:
+    return getattr(node.op.impl, "__self__", None)
+
+
+def finish(graph: Graph) -> None:
+    """Fits a recording to its loops."""
+    _leave_nans_to_python(graph)
+    nests = {(_owner(x), *x.args): x for x in graph.nodes if type(_owner(x)) is Nest}
+    for node in [x for x in graph.nodes if type(_owner(x)) is Gradient]:
+        gradient = _owner(node)
+        # The value's own run fills the stack, so that the gradient need not repeat it.
+        if first := nests.pop((gradient.nest, *node.args[: len(gradient.nest.inputs)]), None):
+            backward = lambda results, *inputs, run=gradient.backward: run(results[-1], *inputs)
+            first.op = Op(first.op.name, gradient.forward, "general")
+            node.op, node.args = Op(node.op.name, backward, "general"), (first, *node.args)
+
+
+_REQUIRE_NUMBERS = Op("RequireNumbers", require_numbers, "constant")
+
+
+def _leave_nans_to_python(graph: Graph) -> None:
+    """The ops around a loop get no masks from it either, so theirs are checked before any use."""
+    derived: set[Node] = set()
+    suspects = list(graph.outputs)
+    for node in graph.nodes:
+        owner = _owner(node)
+        is_source = (
+            type(owner) is Gradient or type(owner) is Nest and owner.values < len(owner.outputs)
+        )
+        if is_source or derived.intersection(node.args):
+            derived.add(node)
+            if node.dtype.kind in "biu" or node.op.name in ("Fmax", "Fmin"):
+                suspects += node.args
+    if suspects := [x for x in dict.fromkeys(suspects) if x in derived and x.dtype.kind in "fc"]:
+        graph.add(np.True_, _REQUIRE_NUMBERS, tuple(suspects), {})
