@@ -24,29 +24,34 @@ class Uses(dict[int, tuple[str, str]]):
         self._code = code  # keeps its id taken
         self._instructions = [] if is_exempt else instructions(code)
         self.imports_names = any(x.opname == "IMPORT_FROM" for x in self._instructions)
-        self.has_starred_call = any(x.opcode == _STARRED_CALL for x in self._instructions)
+        self.starred: set[int] = set()  # the offsets, among those asked for, of the f in `f(*xs)`
 
     def __missing__(self, offset: int) -> tuple[str, str]:
         rest = [x for x in self._instructions if x.offset >= offset]
         if rest and rest[0].opname in (*ATTRIBUTE_LOADS, "IMPORT_FROM"):
-            name = rest[0].argval
-            self[offset] = name, name if self._is_called(rest) else ""
+            name, call = rest[0].argval, self._call_of(rest)
+            if call is not None and call.opcode == _STARRED_CALL:
+                self.starred.add(offset)
+            self[offset] = name, "" if call is None else name
         else:
             upto = [x for x in self._instructions if x.offset <= offset]
             is_getattr = upto and called_name(upto) == "getattr"
             self[offset] = ANY_NAME if is_getattr else "", ""
         return self[offset]
 
-    def _is_called(self, rest: list[dis.Instruction]) -> bool:
+    def _call_of(self, rest: list[dis.Instruction]) -> dis.Instruction | None:
         """Finds, by source position, the innermost call that the attribute is a part of."""
         if rest[1].opname in ATTRIBUTE_LOADS and rest[1].argval not in UFUNC_METHODS:
-            return False
+            return None
         start, end = span(rest[0])
         for instruction in rest:
             first, last = span(instruction)
-            if instruction.opname.startswith("CALL") and first <= start and end < last:
-                return first == start
-        return False
+            is_call = (
+                instruction.opname.startswith("CALL") and "INTRINSIC" not in instruction.opname
+            )
+            if is_call and first <= start and end < last:
+                return instruction if first == start else None
+        return None
 
 
 def globals_passed_on(code: CodeType) -> set[str]:

@@ -60,6 +60,10 @@ def _call_on(x: Tracer, frame: FrameType) -> Call | None:
         return None
     if (call := running_call(frame)) is None:
         return None
+    if type(partial := call.function) is functools.partial:
+        call = Call(
+            partial.func, partial.args + call.args, partial.keywords | call.kwargs, call.site
+        )
     if type(call.function) is BuiltinMethodType and isinstance(call.function.__self__, np.ndarray):
         method = getattr(np.ndarray, call.function.__name__, None)
         call = call._replace(function=method, args=(call.function.__self__, *call.args))

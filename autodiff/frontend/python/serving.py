@@ -7,13 +7,18 @@ from types import ModuleType
 from typing import Any
 
 from ...core.threads import state
+from ...core.trace import listeners
 from ...core.tracer import Tracer, as_python_number
 from ...cpython.callsite import USER
+from ...cpython.forks import PATCHING
 from ...cpython.lookups import ANY_NAME
 from ..dispatch.redoing import redone
 from ..standins.callers import contains, known_uses, thread, uses_of
 from ..standins.standin import Replacement, StandIn
 from ..standins.table import serve, when_imported
+
+_LONG_RUN = 100
+_away: dict[tuple[type, str], property] = {}  # what has left the classes that serve the modules
 
 
 def _caller(function: Replacement, replacement: Replacement) -> Replacement:
@@ -29,21 +34,23 @@ def _caller(function: Replacement, replacement: Replacement) -> Replacement:
 
 
 class NumberStandIn(StandIn):
-    """Takes over simple calls only once its function has met a traced value.
+    """Keeps out of the way of plain floats, since a simple call of the original can be redone.
 
-    Until then they can be redone, and plain floats pay next to nothing. The names in libraries,
-    which bind thousands, are never rebound for a simple call.
+    It takes over such calls once its function has met a traced value, except in libraries, which
+    bind thousands of names. After a long run of plain calls it leaves the module, until the next
+    traced value or trace.
     """
 
     is_redone = True
 
     def __init__(self, function: Replacement, replacement: Replacement) -> None:
         def follow(*args: Any, **kwargs: Any) -> Any:
-            self.rebinds_for = (USER,)
+            self.rebinds_for, self._plain_calls = (USER,), 0
+            _come_back()
             return replacement(*args, **kwargs)
 
         super().__init__(function, _caller(function, follow))
-        self.rebinds_for = ()
+        self.rebinds_for, self._plain_calls, self._is_passed_on = (), 0, False
         redone(function, follow)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -54,15 +61,41 @@ class NumberStandIn(StandIn):
 
         def get(module: ModuleType) -> Any:
             frame, value = get_frame(1), module.__dict__[name]
-            uses = known_uses.get(id(frame.f_code)) or uses_of(frame.f_code)
-            loaded, called = uses[frame.f_lasti]
-            if called == name and not (self.rebinds_for or uses.has_starred_call):
-                return value
             if value is not function or not thread.served or state.opaque:
                 return value
-            return call if called == name else self if loaded in (name, ANY_NAME) else value
+            uses = known_uses.get(id(frame.f_code)) or uses_of(frame.f_code)
+            loaded, called = uses[frame.f_lasti]
+            if called == name and frame.f_lasti not in uses.starred:
+                self._plain_calls += 1
+                if self._plain_calls > _LONG_RUN:
+                    self._plain_calls = 0
+                    if not self._is_passed_on and name not in thread.passed_on:
+                        _leave(type(module), name)
+                return call if self.rebinds_for else value
+            if loaded not in (name, ANY_NAME):
+                return value
+            self._is_passed_on = True
+            return self
 
         return get
+
+
+def _leave(serving: type, name: str) -> None:
+    with PATCHING:
+        if name in vars(serving):
+            _away[serving, name] = vars(serving)[name]
+            delattr(serving, name)
+
+
+def _come_back() -> None:
+    if _away:
+        with PATCHING:
+            for (serving, name), attribute in _away.items():
+                setattr(serving, name, attribute)
+            _away.clear()
+
+
+listeners.append(_come_back)
 
 
 class SequenceStandIn(StandIn):

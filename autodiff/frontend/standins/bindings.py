@@ -26,7 +26,7 @@ class Names:
         self.during: Namespace = {}
         for name, value in list(namespace.items()):
             stand_in = STAND_INS.get(id(original(value)))
-            if stand_in is None or name in properties:
+            if stand_in is None or name in properties or (served and stand_in.is_redone):
                 continue
             if role in stand_in.rebinds_for or (stand_in.is_redone and name in passed_on()):
                 self.during[name] = stand_in

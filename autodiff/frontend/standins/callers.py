@@ -18,9 +18,8 @@ class _Thread(threading.local):
     wanted = True  # the position of the public switch
     served = False  # whether stand-ins are in place for this thread
     put_off: Callable[[], None] | None = None  # to run when a library first uses NumPy
-    searched: frozenset[int] = (
-        frozenset()
-    )  # the ids of the code and callables whose variables are served
+    searched = frozenset[int]()  # the ids of the code and callables whose variables are served
+    passed_on = frozenset[str]()  # the names that they may use for more than a simple call
 
 
 thread = _Thread()

@@ -73,6 +73,9 @@ def _serve(search: Callable[[], Reach], key: int) -> None:
     trace, reach = state.open[-1], search()
     if len(state.open) == 1 and not trace.cleanups:
         trace.cleanups.append(functools.partial(make_plain, trace, search))
+    passed_on = thread.passed_on
+    trace.cleanups.append(lambda: setattr(thread, "passed_on", passed_on))
+    thread.passed_on = passed_on | reach.passed_on
     # `jit` compares the two runs' paths, and its guards must not find a global called `type`.
     tests_types = trace.differentiates or trace.batches
     if tests_types:

@@ -1,4 +1,5 @@
 import cmath
+import functools
 import importlib
 import math
 import subprocess
@@ -150,3 +151,15 @@ def test_other_threads_get_the_real_functions():
         thread.start()
         thread.join()
     assert seen[0] is real[0] and type(math) is type(sys)
+
+
+def test_after_a_long_run_of_plain_calls():
+    def f(x):
+        total = sum(math.atan(i) + math.pow(i, 2) for i in range(300))
+        return (
+            functools.partial(math.pow, 2)(x[0])
+            + math.atan(x[1])
+            + math.pow(*x[1:]) / math.log(total)
+        )
+
+    assert_follows(f)
