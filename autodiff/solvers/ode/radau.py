@@ -17,7 +17,7 @@ SLOPES = (
 WEIGHTS = np.linalg.inv(SLOPES[1:, 1:])  # the method's matrix
 
 
-_BLOCK = 1 << 15  # entries that are worked on at once, so that they stay in the cache
+_BLOCK = 1 << 14  # entries that are worked on at once, so that they stay in the cache
 _LEAST_ITERATED = 7  # states, below which factorising is faster
 _MOST_TURNS, _LONGEST = 16, 6  # the second is a length times the Jacobian's norm
 
