@@ -5,7 +5,8 @@ Tracing their Python would differentiate their steps and stopping tests, and not
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -86,15 +87,23 @@ def refuses(module: str, names: str, reason: str, fix: str) -> None:
         intercept(module, name, functools.partial(replacement, shown), when=lambda *_: True)
 
 
-def _run_past_errors(
-    lookout: Lookout, holder: Any, name: str, harmless: Routine, run: Callable[[], Any]
-) -> Any:
-    """For compiled code that may not survive a refusal in the callback `holder.name`.
+@contextmanager
+def _replaced(holder: Any, **attributes: Any) -> Iterator[None]:
+    before = {name: getattr(holder, name) for name in attributes}
+    try:
+        vars(holder).update(attributes)
+        yield
+    finally:
+        vars(holder).update(before)
 
-    After one, the callback gives `harmless` results, and the error is raised at the end.
+
+@contextmanager
+def _past_errors(watched: Routine, harmless: Routine) -> Iterator[Routine]:
+    """A callback for compiled code that may not survive a refusal in it.
+
+    After one it gives `harmless` results, and the error is raised at the end of the block.
     """
-    given, stops = getattr(holder, name), list[BaseException]()
-    watched = lookout.watched(given)
+    stops: list[BaseException] = []
 
     def callback(*args: Any) -> Any:
         try:
@@ -103,30 +112,28 @@ def _run_past_errors(
             stops.append(stop)
             return harmless(*args)
 
-    try:
-        setattr(holder, name, callback)
-        result = run()
-    finally:
-        setattr(holder, name, given)
+    yield callback
     for stop in stops:
         raise stop
-    return result
 
 
 def _integrate(method: Routine, /, solver: Any, *args: Any, **kwargs: Any) -> Any:
     def run(lookout: Lookout) -> Any:
-        call = lambda: lookout.call(method, signature_of(method).bind(solver, *args, **kwargs))
-        return _run_past_errors(lookout, solver, "f", lambda t, y, *_: np.zeros_like(y), call)
+        with _past_errors(lookout.watched(solver.f), lambda t, y, *_: np.zeros_like(y)) as rate:
+            more = solver.f_params  # f2py counts a callback's parameters
+            with _replaced(solver, f=lambda t, y: rate(t, y, *more), f_params=()):
+                return lookout.call(method, signature_of(method).bind(solver, *args, **kwargs))
 
     return _guarded("scipy.integrate.ode", _STEPS, _IVP, run)
 
 
 def _regress(method: Routine, /, job: Any) -> Any:
     def run(lookout: Lookout) -> Any:
+        model, watched = job.model, lookout.watched(job.model.fcn)
         with lookout.watching():
-            model = job.model
-            first = lookout.watched(model.fcn)(job.beta0, job.data.x, *(model.extra_args or ()))
-            return _run_past_errors(lookout, model, "fcn", lambda *_: first, lambda: method(job))
+            first = watched(job.beta0, job.data.x, *(model.extra_args or ()))
+            with _past_errors(watched, lambda *_: first) as fcn, _replaced(model, fcn=fcn):
+                return method(job)
 
     return _guarded("scipy.odr.ODR", _ITERATES, _FIT, run)
 

@@ -14,7 +14,8 @@ from ..core.ties import tie_error
 from ..transforms.callbacks.callback import Callback, Evaluator
 
 _HALVINGS = 44
-_JUMP = 1e-6  # beside the largest value; a root's edge, such as sqrt(max(h, 0)), stays below it
+_JUMP = 1e-6  # beside the values near by; a root's edge, as of sqrt(max(h, 0)), stays below it
+_NEAR = 40  # points
 
 
 class _Reading(NamedTuple):
@@ -53,9 +54,16 @@ def _has_crossed(before: _Reading, after: _Reading) -> bool:
 
 
 def _jumps_between(
-    evaluator: Evaluator, ends: Sequence[Sequence[Array]], readings: Sequence[_Reading], size: Array
+    evaluator: Evaluator,
+    ends: Sequence[Sequence[Array]],
+    readings: Sequence[_Reading],
+    size: Array,
+    limits: tuple[float, float],
 ) -> Sequence[Array] | None:
-    """The first point on the line between two at which a moving switch makes the result jump."""
+    """The first point on the line between two at which a moving switch makes the result jump.
+
+    It looks at no share of that line beyond `limits`.
+    """
     point = lambda share: [a + share * (b - a) for a, b in zip(*ends)]
     low, (before, last) = 0.0, readings
     while before.position != last.position:
@@ -69,7 +77,8 @@ def _jumps_between(
         # A step further out, since x / abs(x) has no value at the switch itself.
         place = point(high)[0]
         further = high - low + 2 * np.spacing(abs(place)) / abs(ends[1][0] - ends[0][0])
-        left, right = (evaluator(*point(x))[0] for x in (low - further, high + further))
+        sides = np.clip([low - further, high + further], *limits)
+        left, right = (evaluator(*point(x))[0] for x in sides)
         if np.any(np.abs(right - left) > _JUMP * size) and _has_crossed(before, after):
             return point(high)
         low, before = high, after
@@ -89,9 +98,13 @@ def require_no_moving_jump(
     evaluator, points = callback.given(values, with_switches=True), list(zip(*args))
     readings = [_read(evaluator, point) for point in points]
     results = np.abs([reading.result for reading in readings])
-    size = np.max(results, axis=0, where=np.isfinite(results), initial=0)
-    for ends, pair in zip(itertools.pairwise(points), itertools.pairwise(readings)):
-        if (found := _jumps_between(evaluator, ends, pair, size)) is not None:
+    results = np.where(np.isfinite(results), results, 0)
+    for i, pair in enumerate(itertools.pairwise(readings)):
+        if pair[0].position == pair[1].position:
+            continue
+        size = np.max(results[max(i - _NEAR, 0) : i + _NEAR], axis=0)
+        limits = -1.0 if i else 0.0, 2.0 if i + 2 < len(points) else 1.0  # a table may end there
+        if (found := _jumps_between(evaluator, points[i : i + 2], pair, size, limits)) is not None:
             raise TracingError(
                 f"At {found[0]:.6g} the function that {routine} integrates jumps, or a "
                 "derivative of it does that this order needs, and the place of the jump moves.",

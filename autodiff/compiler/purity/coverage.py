@@ -24,6 +24,11 @@ _TELLTALES = {
 }
 
 
+def _starts_an_iteration(frame: FrameType) -> bool:
+    """ARPACK begins at a random vector, and any such vector leads to the same eigenvalues."""
+    return str(frame.f_globals.get("__name__")).startswith("scipy.sparse.linalg._eigen.arpack")
+
+
 class Coverage:
     """Watches each line of the surveyed code, and each instruction of the code that tests types.
 
@@ -104,7 +109,8 @@ class Coverage:
         if frame.f_code is alerts.SHOWING:  # the listener hears the others
             listener = self._listener
             return bool(listener and listener.has_own_filters() > listener.has_own_recipient())
-        return frame.f_back is None or not is_seeding(frame.f_back)
+        caller = frame.f_back
+        return caller is None or not (is_seeding(caller) or _starts_an_iteration(caller))
 
     def _enter_library(self, frame: FrameType) -> Any:
         if state.opaque or self.impurity is not None:

@@ -6,7 +6,7 @@ from numpy.polynomial import legendre
 from gradients.arrays import Array
 
 STAGES = 5
-NODES = (1 + np.sort(legendre.legroots([0] * (STAGES - 1) + [-1, 1]))) / 2
+NODES = (1 + np.sort(legendre.legroots([0] * (STAGES - 1) + [-1, 1]).real)) / 2
 NODES[-1] = 1
 POWERS = np.arange(STAGES + 1)
 # From the values at 0 and at the nodes, to a polynomial in `2 * share - 1`, and to its slopes.

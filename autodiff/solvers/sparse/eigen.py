@@ -95,8 +95,11 @@ class _Problem(System):
         """The user's own call. The last parameter is `sigma`."""
         given = self.options | self.operands.for_scipy(parameters) | changes
         given |= {"sigma": parameters[-1]} if "sigma" in given else {}
+        if not v0.size:  # a random start would give a vector another sign when it is recomputed
+            A = given["A"]
+            v0 = np.random.default_rng(0).uniform(-1, 1, A.shape[0]).astype(A.dtype)
         try:
-            return original(scipy.sparse.linalg.eigsh)(v0=v0 if v0.size else None, **given)
+            return original(scipy.sparse.linalg.eigsh)(v0=v0, **given)
         except scipy.sparse.linalg.ArpackNoConvergence:
             raise ArgumentError(
                 f"{LINALG}.eigsh did not converge, so its result has no derivative.",

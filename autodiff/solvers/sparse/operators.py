@@ -101,7 +101,7 @@ class RecordedOperator(Operator):
         return detached(values[self._graph.outputs[0]])
 
 
-class _Recorder(Trace):
+class _MatvecRecorder(Trace):
     """Writes down what is done to one vector. All else that those ops read is a parameter."""
 
     def __init__(self) -> None:
@@ -143,7 +143,7 @@ class _Recorder(Trace):
 
 def is_within_operator(x: Any) -> bool:
     """Whether `x` comes from the vector of a `matvec` that is being recorded."""
-    return any(type(layer.owner) is _Recorder for layer in layers(x))
+    return any(type(layer.owner) is _MatvecRecorder for layer in layers(x))
 
 
 def irregular(size: int, dtype: Any) -> np.ndarray:
@@ -179,7 +179,7 @@ def operator_of(A: Any, *dtypes: Any) -> tuple[Operator, list[Array]]:
         return SparseOperator(size, dtype, transposed), list(parts)
     if not is_operator(A):
         return DenseOperator(size, dtype), [live(A)]
-    with _Recorder() as recorder:
+    with _MatvecRecorder() as recorder:
         x = irregular(size, dtype)
         vector = Tracer(recorder, x, recorder.graph.add(x, INPUT, (), NO_ATTRS))
         y = live(image(A, vector))

@@ -75,7 +75,7 @@ class Captures:
 class _Moving(DifferentiatingTrace):
     """Marks the recorded values that will be differentiated, so that they hand out no numbers."""
 
-    def __init__(self, recorder: "_Recorder", orders: int) -> None:
+    def __init__(self, recorder: "_PathRecorder", orders: int) -> None:
         super().__init__()
         self.recorder, self.orders = recorder, orders
 
@@ -89,7 +89,7 @@ class _Moving(DifferentiatingTrace):
         self.recorder.tie = line
 
 
-class _Recorder(Trace):
+class _PathRecorder(Trace):
     def __init__(self, captures: Captures | None, orders: int) -> None:
         super().__init__()
         self.captures, self.marker = captures, _Moving(self, orders)
@@ -225,7 +225,7 @@ def record(
     """
     captures = source if isinstance(source, Captures) else None
     traces = captures.traces if captures is not None else ()
-    recorder = _Recorder(captures, orders and max(orders, order_of(traces)))
+    recorder = _PathRecorder(captures, orders and max(orders, order_of(traces)))
     with recorder, recorder.marker, witnessed(traces, recorder.witness):
         arguments, inputs = [recorder.input(*pair) for pair in args], list[Any]()
         for (x, moves), node in zip(args, arguments):

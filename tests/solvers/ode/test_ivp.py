@@ -195,6 +195,13 @@ def test_plain_code_on_the_time(forcing, want):
     assert ad.grad(f)(1.5) == pytest.approx(want)
 
 
+def test_second_order_with_a_table_that_starts_where_the_solve_does():
+    rate = lambda t, y, k: [1.0, 3.0, 0.0][int(t)] - k * y
+    f = lambda k: integrate.solve_ivp(rate, (0, 2), [0], args=(k,), **TIGHT).y[0, -1]
+    exact = lambda k: (1 - np.exp(-k)) / k * (np.exp(-k) + 3)
+    assert ad.hessian(f)(0.5) == pytest.approx(ad.hessian(exact)(0.5), 1e-5)
+
+
 def test_a_continuous_switch_on_the_state():
     f = lambda a: integrate.solve_ivp(lambda t, y: [min(y[0], a)], (0, 2), [1], **TIGHT).y[0, -1]
     assert ad.grad(f)(2.0) == pytest.approx(2 - np.log(2))
@@ -226,6 +233,7 @@ class Latch:
         (lambda t, y, a: a + np.sign(1 - y), "jumps"),
         (lambda t, y, a: [0.0 if y[0] == 0 else a], "equals something exactly"),
         (lambda t, y, a: [a * np.random.default_rng(0).normal(y[0])], "shift and scale"),
+        (lambda t, y, a: [1e9 * np.exp(-1e9 * t) + np.cos(200 * t) + (t < a)], "jumps"),
         (Latch(), "keeps state"),
     ],
 )

@@ -274,8 +274,10 @@ def test_repeated_eigenvalues_matter_only_if_they_are_used():
         (lambda k: linalg.splu(stiffness(k).tocsc()).U.diagonal(), "factor U"),
         (lambda k: linalg.spilu(stiffness(k).tocsc()).solve(LOAD), "preconditioner"),
         (
-            lambda k: linalg.cg(linalg.LinearOperator((3, 3), lambda v: k * float(v[0])), k)[0],
-            "plain float",
+            lambda k: linalg.cg(linalg.LinearOperator((3, 3), lambda v: v if v[0] else k * v), k)[
+                0
+            ],
+            "plain bool",
         ),
     ],
 )
@@ -305,3 +307,14 @@ def test_compiled_code_raises_for_a_matrix_that_has_become_singular():
     assert_array_equal(compiled(K), [-1, 0, 0])
     with pytest.raises(ad.AutodiffError, match="singular"):
         compiled(K - 1)
+
+
+def test_a_recomputed_eigenvector_keeps_its_sign():
+    def weight(mode, k):
+        return mode(k)[0] ** 2
+
+    chain = lambda k: sparse.diags_array([k, np.ones(29), np.ones(29)], offsets=[0, 1, -1])
+    mode, k = lambda k: linalg.eigsh(chain(k), 1)[1][::-1, 0], np.linspace(1, 2, 30)
+    want = ad.grad(lambda k: np.linalg.eigh(chain(k).toarray())[1][-1, -1] ** 2)(k)
+    for _ in range(6):
+        np.testing.assert_allclose(ad.grad(weight, 1)(ad.checkpoint(mode), k), want, atol=1e-9)
