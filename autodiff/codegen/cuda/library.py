@@ -12,7 +12,7 @@ Factors = tuple[Array, Array]  # in Fortran order, with the pivots
 _PREFIXES = {np.dtype(np.float32): "s", np.dtype(np.float64): "d"}
 
 
-def _described(x: Array) -> tuple[int, tuple[int, int, int]]:
+def _described(x: Array) -> tuple[int, tuple[int, ...]]:
     """A stack as cuBLAS takes its transposes: whether to transpose again, and where it is."""
     step, down, across = (stride // x.itemsize for stride in x.strides)
     return int(across != 1), (x.data.ptr, max(down, across), step)
@@ -22,10 +22,14 @@ def multiply(a: Array, b: Array) -> Array:
     (count, m, k), n = a.shape, b.shape[-1]
     result, scales = cupy.empty((count, m, n), a.dtype), np.array([1, 0], a.dtype)
     (flips_a, left), (flips_b, right) = _described(a), _described(b)
-    getattr(cupy.cuda.cublas, f"{_PREFIXES[a.dtype]}gemmStridedBatched")(
+    ending: tuple[int, ...] = (result.data.ptr, n)
+    if count == 1:
+        name, left, right = "gemm", left[:2], right[:2]
+    else:
+        name, ending = "gemmStridedBatched", (*ending, m * n, count)
+    getattr(cupy.cuda.cublas, _PREFIXES[a.dtype] + name)(
         *(cupy.cuda.device.get_cublas_handle(), flips_b, flips_a, n, m, k),
-        *(scales.ctypes.data, *right, *left, scales[1:].ctypes.data),
-        *(result.data.ptr, n, m * n, count),
+        *(scales.ctypes.data, *right, *left, scales[1:].ctypes.data, *ending),
     )
     return result
 

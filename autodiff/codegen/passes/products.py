@@ -44,10 +44,9 @@ def product(
         columns, row = b.subscript(left, (..., None)), b.subscript(right, (..., None, *_WHOLE))
         return b.reduce("add", b.map("multiply", columns, row), [len(stack) + 1])
     if work not in target.tiled_products:
-        is_plain_stack = stack and left.shape[:-2] == right.shape[:-2]
-        return (
-            _stacked(b, target.library, left, right) if target.library and is_plain_stack else None
-        )
+        if target.library is None or left.shape[:-2] != right.shape[:-2]:
+            return None
+        return _by_blas(b, target.library, left, right)
     pieces = math.gcd(k, 8)
     if not stack and pieces > 1 and k >= 1024 and m * n <= 2048:
         # So small a result gives threads nothing to divide, but its long sums do.
@@ -62,7 +61,7 @@ def product(
     return b.add("matmul", operands, None, (*stack, m, n), left.dtype)
 
 
-def _stacked(b: Builder, library: DeviceLibrary, left: Value, right: Value) -> Value:
+def _by_blas(b: Builder, library: DeviceLibrary, left: Value, right: Value) -> Value:
     operands = (_for_blas(b, left), _for_blas(b, right))
     shape = (*operands[0].shape[:2], right.shape[-1])
     return b.call("MatMul", library.multiply, operands, shape, left.dtype)

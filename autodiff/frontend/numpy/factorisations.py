@@ -1,8 +1,9 @@
 """The factorisations of `numpy.linalg`."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.linalg._linalg import EighResult, EigResult, QRResult, SVDResult
 
 from gradients import eigen, singular, triangular
 from gradients.arrays import Array, is_complex, namespace
@@ -16,27 +17,6 @@ from ..dispatch.operands import array
 
 # Until NumPy 2.5, a real matrix with real eigenvalues gets real results.
 _EIG_MAY_BE_REAL = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
-
-
-class EighResult(NamedTuple):
-    eigenvalues: Array
-    eigenvectors: Array
-
-
-class EigResult(NamedTuple):
-    eigenvalues: Array
-    eigenvectors: Array
-
-
-class QRResult(NamedTuple):
-    Q: Array
-    R: Array
-
-
-class SVDResult(NamedTuple):
-    U: Array
-    S: Array
-    Vh: Array
 
 
 def matrices(a: Any) -> Array:

@@ -2,9 +2,10 @@
 
 import math
 import operator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from numpy.linalg._linalg import SlogdetResult
 
 from gradients import determinants, linalg, singular
 from gradients.arrays import Array, namespace
@@ -21,11 +22,6 @@ from .factorisations import matrices, singular_values, tall_svd
 _DOUBLE_EPS = float(np.finfo(float).eps)
 
 constant(np.linalg.matrix_rank)
-
-
-class SlogdetResult(NamedTuple):
-    sign: Array
-    logabsdet: Array
 
 
 @implements(np.linalg.solve)
