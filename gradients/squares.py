@@ -11,11 +11,12 @@ import numpy as np
 
 from . import arithmetic as arith
 from . import indexing, reductions, selection, shapes
-from .arrays import HOST_TYPES, Array
+from .arrays import HOST_TYPES, Array, Traced
 from .kinks import fragile, with_derivative_of
 from .lengths import absolute, hypot, norm
 from .op import Formula, Op, times_partial
 from .products import matmul
+from .scans import cumsum
 from .transcendental import exp
 
 
@@ -69,6 +70,8 @@ def _first(known: Known, inputs: Sequence[Array]) -> Zeros:
 
 
 def _quotient(known: Known, inputs: Sequence[Array]) -> Zeros:
+    if known[0] is None:  # it is 0 only where the constant is
+        return _constant(inputs[0]) if known[1] else UNKNOWN
     return min(_first(known, inputs), _constant(inputs[1]) if known[1] is None else FLAT)
 
 
@@ -89,13 +92,14 @@ _RULES: dict[Op, Callable[[Known, Sequence[Array]], Zeros]] = {
     **dict.fromkeys((indexing.index, shapes.copy, shapes.cast, selection.relu), _first),
     **dict.fromkeys((arith.sqrt, arith.length, arith.cbrt), _root),
     arith.power: _power,
+    cumsum: _first,
     with_derivative_of: lambda known, inputs: _first(known[1:], inputs[1:]),
     arith.divide: _quotient,
     selection.where: lambda known, inputs: _weakest(known[1:], inputs[1:]),
     selection.clip: _weakest,
 }
-# Their results may be known although nothing is known of their inputs.
-SOURCES = frozenset([arith.square, exp, absolute, hypot, norm, arith.power])
+# These are looked into although nothing is known of their inputs.
+SOURCES = frozenset([arith.square, exp, absolute, hypot, norm, arith.power, arith.sqrt])
 PRODUCTS = frozenset([arith.multiply, matmul])  # of two equal factors, a square
 
 
@@ -129,3 +133,18 @@ def flat_root(op: Op, inputs: Sequence[Array]) -> Op:
     """The op whose rule applies when the first input of `op` is `FLAT`."""
     is_whole_power = op is arith.power and type(inputs[1]) in (int, float) and not 0 < inputs[1] < 1
     return op if is_whole_power else _ROOTS.get(op, op)
+
+
+_STEEP = {root: dataclasses.replace(root) for root in _ROOTS.values()}
+STEEP_ROOTS = frozenset(_STEEP.values())  # a tape follows the rest of their slope apart
+for _root_op in STEEP_ROOTS:
+    _root_op.is_direct = False
+
+
+def root_of_unknown(op: Op, inputs: Sequence[Array]) -> Op:
+    """The op whose rule applies when nothing is known of the first input of `op`."""
+    if (root := flat_root(op, inputs)) is op:
+        return op
+    x = inputs[0].concrete() if isinstance(inputs[0], Traced) else inputs[0]
+    has_zero = not x.all() if type(x) is np.ndarray else isinstance(x, HOST_TYPES) and not x
+    return _STEEP[root] if has_zero else op

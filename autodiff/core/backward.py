@@ -15,12 +15,14 @@ from gradients.arrays import HOST_TYPES, Array, filled, namespace
 from gradients.indexing import index, scatter_add, update
 from gradients.op import unchanged
 from gradients.selection import keep
+from gradients.squares import STEEP_ROOTS
 
 from .fitting import fit_gradient, fit_mask
 from .ownership import Box, sole_arrays, write_to
 from .record import ForwardOperation, Slot, placeholder
 from .registry import GradientRegistry, missing_rule
 from .rules import builtin_gradients, user_gradients
+from .steep import carried, may_end_in, steep_part
 from .tracer import is_batched, peek
 
 Parents = Sequence[Slot | None]
@@ -40,6 +42,7 @@ class BackwardPass:
         self.sources = set(sources)
         self.gradients: dict[Slot, Array] = {}
         self.masks: dict[Slot, Array] = {}
+        self.steep: dict[Slot, Array] = {}
         self.found: dict[Slot, Array] = {}
         self._targets: list[tuple[Array, Array | None]] = []
         self._finite: Array = None
@@ -52,17 +55,21 @@ class BackwardPass:
     def run(self, records: list[ForwardOperation], free: bool, prune: bool) -> dict[Slot, Array]:
         """The gradient of each source that is reached. `prune` skips what leads to no source."""
         self._walk(records, _descendants(records, self.sources) if prune else None, free)
+        for slot in list(self.steep):
+            self._join_steep(slot)
         return self.found | self.gradients
 
     def _walk(
         self, records: list[ForwardOperation], useful: set[Slot | None] | None, free: bool
     ) -> None:
         gradients, masks, sources = self.gradients, self.masks, self.sources
-        user_rules = self.user_rules
+        user_rules, steep = self.user_rules, self.steep
         for record in reversed(records):
             op, parents = record.op, record.parents
             if useful is not None:
                 parents = [parent if parent in useful else None for parent in parents]
+            if steep and record in steep:
+                self._step_steep(record, parents)
             if record in gradients:
                 if record in sources:
                     self.found[record] = gradients[record]
@@ -112,6 +119,24 @@ class BackwardPass:
             self.masks.pop(slot, None)
         self.gradients[slot] = self.gradients.pop(slot) + g if slot in self.gradients else g
 
+    def _add_steep(self, slot: Slot, part: Array) -> None:
+        part = fit_gradient(part, slot)
+        self.steep[slot] = self.steep[slot] + part if slot in self.steep else part
+
+    def _join_steep(self, slot: Slot) -> None:
+        part = self.steep.pop(slot)
+        self._add(slot, part, part != 0)
+
+    def _step_steep(self, record: ForwardOperation, parents: Parents) -> None:
+        is_builtin = record not in self.sources and record.name not in self.user_rules
+        is_last = record.op.kind == "linear" and parents[0] in self.sources and not any(parents[1:])
+        if is_last or not (is_builtin and may_end_in(record, self.steep[record])):
+            self._join_steep(record)
+            return
+        for parent, part in zip(parents, carried(record, self.steep.pop(record), parents)):
+            if parent is not None and part is not None:
+                self._add_steep(parent, part)
+
     def _wants_mask(self, slot: Slot) -> bool:
         """Not if no rule ahead can use one, nor if every entry has been reached already."""
         return slot.hazard and (slot in self.masks or slot not in self.gradients)
@@ -125,6 +150,10 @@ class BackwardPass:
         return rule
 
     def _step_several(self, record: ForwardOperation, parents: Parents, free: bool) -> None:
+        steep = {i: port for i, port in enumerate(record.slots) if port in self.steep and port}
+        for i, slot in list(steep.items()):
+            if record.op is not CHECKPOINT or slot in self.sources:
+                self._join_steep(steep.pop(i))
         g = tuple(self.gradients.pop(port, None) if port else None for port in record.slots)
         for port, x in zip(record.slots, g):
             if port in self.sources and x is not None:
@@ -138,9 +167,11 @@ class BackwardPass:
         records, slots = self._expanded(record, parents) if is_reached else ([], [])
         if free:
             record.attrs = {}
-        for slot, x, mask in zip(slots, g, masks):
-            if slot is not None and x is not None:
-                self._add(slot, x, mask)
+        for output, x, mask, port in zip(slots, g, masks, record.slots):
+            if output is not None and x is not None:
+                self._add(output, x, mask)
+                if port in steep.values() and port:
+                    self._add_steep(output, self.steep.pop(port))
         g = x = ()  # so that each gradient is freed once it has been used
         self._walk(records, None, free=True)
 
@@ -165,6 +196,8 @@ class BackwardPass:
         g, mask = Box(self.gradients.pop(record)), Box(self.masks.pop(record, None))
         if not any(parents):
             return
+        if op in STEEP_ROOTS and parents[0] is not None:
+            self._add_steep(parents[0], steep_part(record, g.held, mask.held))
         if not op.reach or op.name in self.user_rules:
             self._step_unmasked(record, parents, g.held)
         elif op.kind == "elementwise":

@@ -4,18 +4,18 @@ The second disturbs each gradient a little. If the two sides of a tie have the s
 rounding or convergence, what is left of their difference is small beside that disturbance.
 """
 
-import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from gradients.arrays import Array, Spec, namespace, shape_of
+from gradients.arrays import Array, Spec, namespace
 from gradients.selection import keep
 from gradients.transcendental import exp
 
 from .backward import BackwardPass, Expansion, Parents
 from .record import ForwardOperation, Slot
 from .registry import GradientRegistry
+from .steep import irregular
 from .ties import Tie, least_slope, noise_level
 from .trace import Trace
 from .tracer import Tracer, for_any_example
@@ -50,18 +50,10 @@ class _Probe(BackwardPass):
         return records, slots
 
 
-def _irregular(like: Array, seed: int) -> Array:
-    """Positive numbers among which nothing cancels."""
-    shape = shape_of(like)
-    return 2 + np.sin(namespace(like).arange(math.prod(shape)).reshape(shape) * 1.7 + seed)
-
-
 def _lift(record: ForwardOperation) -> None:
     """Give the rule a number for each 0 that it reads, unless it only selects entries."""
     if not record.op.selects:
-        lifted = lambda x: (
-            x if isinstance(x, Spec) or x is None else x + (x == 0) * _irregular(x, 0)
-        )
+        lifted = lambda x: x if isinstance(x, Spec) or x is None else x + (x == 0) * irregular(x, 0)
         pairs = zip(record.saved, record.parents)
         record.saved = [x if parent is None else lifted(x) for x, parent in pairs]
         record.result = lifted(record.result)
@@ -75,7 +67,7 @@ def _weights(tie: Tie, side: Tracer, number: int) -> Array:
     """Large for small values, which a move changes sooner."""
     size = np.abs(side.held)
     scale = np.where((size > least_slope(side.dtype)) & (size < 1), size, 1)
-    return keep(tie.where & (size < np.inf), _irregular(tie.where, number) / scale)
+    return keep(tie.where & (size < np.inf), irregular(tie.where, number) / scale)
 
 
 def would_break(

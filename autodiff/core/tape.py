@@ -364,6 +364,8 @@ def _note_zeros(record: ForwardOperation, args: Sequence[Any], is_square: bool) 
         record.zeros = FLAT if is_square else squares.zeros_of(record.op, known, args)
         if known[0] is FLAT:
             record.op = squares.flat_root(record.op, args)
+        elif known[0] is UNKNOWN:
+            record.op = squares.root_of_unknown(record.op, args)
 
 
 def _are_twins(a: Slot | None, b: Slot | None, depth: int = 3) -> bool:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from gradients import Op
-from gradients.arrays import HOST_TYPES, Array, Spec, Traced, dtype_of, filled, shape_of
+from gradients.arrays import HOST_TYPES, Array, Spec, Traced, dtype_of, filled, is_complex, shape_of
 from gradients.indexing import scatter_add, update
 from gradients.kinks import is_never, with_derivative_of
 from gradients.selection import keep
-from gradients.squares import FLAT, PRODUCTS, SOURCES, UNKNOWN, flat_root, zeros_of
+from gradients.squares import FLAT, KINKED, PRODUCTS, SOURCES, UNKNOWN, flat_root, zeros_of
 from gradients.transcendental import exp
 
 from ..core.ownership import Box
@@ -135,8 +135,12 @@ def _elementwise(
             continue
         like = Spec(x.shape, x.dtype)
         term = rule(values, y, attrs, link.held, like)
-        if link is links[0] and link.zeros is FLAT and (root := flat_root(op, values)) is not op:
-            term = _through_root(root, term, values, y, link.held)
+        if (
+            link is links[0]
+            and link.zeros is not KINKED
+            and (root := flat_root(op, values)) is not op
+        ):
+            term = term if is_complex(y) else _through_root(root, term, values, y, link.held)
         if pick is not None:
             picked = pick(values, y, attrs, link.held, like)
             term, mask = keep(picked, term), picked if mask is None else mask & picked

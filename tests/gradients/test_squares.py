@@ -6,6 +6,7 @@ import pytest
 import autodiff as ad
 
 POINTS = np.random.default_rng(0).normal(size=(4, 2))
+METRIC = np.array([[2.0, -1, 0], [-1, 2, -1], [0, -1, 2]])
 
 
 def accumulated(d):
@@ -56,6 +57,12 @@ NORMS = [
     lambda x: np.sqrt(np.mean(ad.checkpoint(np.square)(x))),
     lambda x: np.sum(np.abs(x) ** 3) ** (1 / 3),
     lambda x: np.sqrt(np.sum(np.exp(x) * x**2 / (1 + x))),
+    lambda x: np.sqrt(((x @ METRIC) * x).sum(-1)),
+    lambda x: (x @ np.linalg.solve(METRIC, x)) ** 0.5,
+    lambda x: np.sqrt(ad.checkpoint(lambda x: x @ METRIC @ x)(x)),
+    lambda x: np.sqrt(np.cumsum(x**2))[-1],
+    lambda x: np.sqrt(((1 + 2j) * x * ((1 + 2j) * x).conj()).real.sum()),
+    lambda x: np.sqrt(np.sin(x[0]) ** 2 + np.cos(x[0]) * np.sin(x[1]) ** 2),
 ]
 
 
@@ -83,3 +90,28 @@ def test_at_any_length():
 @pytest.mark.parametrize("norm", NORMS)
 def test_the_hidden_curvature_is_nan(norm):
     assert np.isnan(ad.hessian(lambda x: norm(x) ** 2)(np.zeros(3))).any()
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [ad.grad, lambda f: ad.jacobian(f, mode="forward"), lambda f: ad.jit(ad.grad(f), strict=True)],
+)
+@pytest.mark.parametrize(
+    "scaled",
+    [
+        lambda d, x: np.sqrt(d / x[0] ** 2),
+        lambda d, x: np.sqrt(2 * x[0] * d),
+        lambda d, x: np.sqrt(np.stack([d, d * d], -1) @ (1 / x)),
+        lambda d, x: (d / x[0]) ** x[1],
+    ],
+)
+def test_a_constant_zero_under_a_root_contributes_nothing(scaled, transform):
+    f, x = lambda d: lambda x: np.sum(np.exp(-scaled(d, x))), np.array([1.5, 0.4])
+    want = ad.grad(f(np.array([1.0, 3.0])))(x)
+    np.testing.assert_allclose(transform(f(np.array([0.0, 1.0, 0.0, 3.0])))(x), want)
+
+
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_an_infinite_slope_reaches_only_its_own_input(mode):
+    f = lambda x: -np.sqrt(x[0] * (x[1] + 1)) + np.sqrt(x[1] + 1)
+    assert ad.jacobian(f, mode=mode)(np.zeros(2)).tolist() == [-np.inf, 0.5]
