@@ -124,4 +124,11 @@ class _Watched:
         return stand_in_for, (self._function,)  # for SciPy's worker processes
 
 
-signature_of = functools.cache(inspect.signature)
+@functools.cache
+def signature_of(routine: Callable[..., Any]) -> inspect.Signature:
+    """It takes any keyword, since SciPy's decorators accept older names that it does not show."""
+    shown, kind = inspect.signature(routine), inspect.Parameter.VAR_KEYWORD
+    parameters = list(shown.parameters.values())
+    if any(parameter.kind is kind for parameter in parameters):
+        return shown
+    return shown.replace(parameters=[*parameters, inspect.Parameter("unlisted", kind)])

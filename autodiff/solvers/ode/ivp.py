@@ -15,6 +15,7 @@ from ...core.tracer import bind, detached, is_differentiated
 from ...cpython.callsite import user_line
 from ...frontend.dispatch.operands import array
 from ...frontend.scipy.calls import double
+from ...frontend.scipy.sparse.arithmetic import compressed
 from ...transforms.callbacks.recording import unbatched
 from ...transforms.callbacks.surroundings import differentiators, is_recorded
 from ...transforms.reverse import stop_gradient
@@ -30,10 +31,13 @@ _ODEINT_TOLERANCE = 1.49012e-8
 
 def _coupling(options: Arguments, n: int) -> Any:
     """Which entries of the rate's Jacobian may not be 0, if the user has said."""
+    for matrix in (options.get("jac_sparsity"), options.get("jac")):
+        if sparse.issparse(matrix):
+            (_, indices, indptr), shape, is_transposed = compressed(matrix)
+            pattern = sparse.csr_array((np.ones(len(indices)), indices, indptr), shape, copy=True)
+            return (pattern.T if is_transposed else pattern).tocsc()
     if options.get("jac_sparsity") is not None:
         return sparse.csc_array(setting(options["jac_sparsity"]))
-    if sparse.issparse(options.get("jac")):
-        return sparse.csc_array(options["jac"])
     if options.get("lband") is None and options.get("uband") is None:
         return None
     offsets = range(-(options.get("lband") or 0), (options.get("uband") or 0) + 1)

@@ -14,18 +14,21 @@ from ...core.errors import NoGradientError
 from .interpolants import through_samples, together
 
 _SIMILAR = 20
+_ROUNDING = 1e-13  # a solver may shrink its steps to this share of the time, but cannot start so
 
 
 def stretches(steps: Array) -> tuple[list[float], list[float]]:
     """The ascending times between runs of steps of similar lengths, and each run's shortest."""
     edges, shortest, longest = list[float](), list[float](), np.inf
-    for a, b in itertools.pairwise(np.sort(steps).tolist()):
+    steps = np.sort(steps)
+    is_apart = np.diff(steps) > _ROUNDING * np.abs(steps[1:])
+    for a, b in itertools.pairwise(steps[np.append(True, is_apart)].tolist()):
         if shortest and longest / _SIMILAR <= b - a <= shortest[-1] * _SIMILAR:
             shortest[-1], longest = min(shortest[-1], b - a), max(longest, b - a)
         else:
             edges.append(a)
             shortest.append(longest := b - a)
-    return edges[1:], shortest
+    return edges[1:], shortest or [np.inf]
 
 
 class Settings(NamedTuple):
@@ -44,7 +47,9 @@ class Settings(NamedTuple):
         """It starts anew where the guide's steps change their size, so as to leap over nothing."""
         steps, pieces = [span[0]], []
         edges, shortest = ([], [np.inf]) if self.guide is None else stretches(self.guide)
-        inner = [t for t in edges if min(span) < t < max(span)][:: 1 if span[0] < span[1] else -1]
+        low, high = min(span), max(span)
+        inner = [t for t in edges if min(t - low, high - t) > _ROUNDING * abs(t)]
+        inner = inner[:: 1 if span[0] < span[1] else -1]
         for a, b in itertools.pairwise([span[0], *inner, span[1]]):
             most = min(self.max_step, 10 * shortest[np.searchsorted(edges, (a + b) / 2)])
             result = self._piece(rate, (a, b), start, most)

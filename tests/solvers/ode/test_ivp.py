@@ -11,6 +11,7 @@ import autodiff as ad
 integrate = pytest.importorskip("scipy.integrate")
 interpolate = pytest.importorskip("scipy.interpolate")
 linalg = pytest.importorskip("scipy.linalg")
+sparse = pytest.importorskip("scipy.sparse")
 
 TIGHT = {"rtol": 1e-8, "atol": 1e-10}
 METHODS = ["RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA"]
@@ -169,6 +170,21 @@ def test_a_large_banded_system():
     decay = 4 * 201**2 * np.sin(np.pi / 402) ** 2
     want = -decay * np.exp(-0.1 * decay) * mode[100]
     assert [ad.grad(f)(0.1), ad.jvp(f, (0.1,), (1.0,))[1]] == pytest.approx([want, want], 1e-5)
+
+
+def test_second_order_with_a_traced_sparse_jacobian():
+    def f(k):
+        a = sparse.diags_array([-k * np.array([1.0, 2.0]), [k]], offsets=[0, -1], format="csc")
+        return integrate.solve_ivp(lambda t, y: a @ y, (0, 1), [1, 0], "Radau", jac=a).y[1, -1]
+
+    assert ad.hessian(f)(0.5) == pytest.approx(np.exp(-0.5) - 4 * np.exp(-1), 1e-3)
+
+
+def test_second_order_where_the_steps_shrink_to_rounding():
+    rate = lambda y, t, k: [1.0, 0.0, 2.0][round(t)] - k * y
+    f = lambda k: integrate.odeint(rate, 0.0, [0, 2], (k,), rtol=1e-12, atol=1e-13)[-1, 0]
+    exact = lambda k: (1 - np.exp(-k / 2)) / k * (np.exp(-1.5 * k) + 2)
+    assert ad.hvp(f, 0.3, 1.0) == pytest.approx(ad.hessian(exact)(0.3), 1e-8)
 
 
 def test_doses_in_a_loop_that_rebinds_the_closure():
