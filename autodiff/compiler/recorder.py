@@ -71,6 +71,7 @@ class Recorder(Trace):
     def __init__(self, listener: alerts.Listener | None = None) -> None:
         super().__init__()
         self.reads_float_settings = False  # whether other ones could give another graph
+        self.follows_integers = False  # Python's, which a compiled loop may count anew in each call
         self._listener, self._is_checking = listener, False
         self.graph = Graph()
         self.escapes: dict[Node, Reason] = {}  # values whose numbers plain code has read
@@ -164,7 +165,7 @@ class Recorder(Trace):
             return tuple(self.follow(x, PICK, (node,), {"position": i}) for i, x in enumerate(y))
         if kind is np.ndarray or hasattr(y, "flags"):
             return Tracer(self, y, node)
-        if kind is float or kind is complex:
+        if kind is float or kind is complex or (self.follows_integers and kind in NUMBERS):
             return NumberTracer(self, y, node)
         self._read(node, y, kind.__name__)
         return y

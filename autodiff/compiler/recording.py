@@ -18,7 +18,6 @@ from .ledger import intercepting
 from .primitives import Primitives
 from .purity import caches
 from .purity.aliases import guard_aliases
-from .purity.coverage import Coverage
 from .purity.guards import Guard, Guards, Ref
 from .recorder import Recorder
 from .rehearsal import Rehearsal, first_line, watched
@@ -144,8 +143,8 @@ def _why(error: Exception, rehearsal: Rehearsal) -> Reason:
 
 
 def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
-    coverage = rehearsal.coverage and Coverage(rehearsal.call.survey)
     listener = alerts.Listener(drops=True)  # the rehearsal has given the warnings
+    coverage = rehearsal.watcher(call, listener)
     with Recorder(listener) as recorder:
         tracers = [recorder.input(ref.value) for ref in call.inputs]
         (args, kwargs), copies = call.with_inputs(tracers)

@@ -143,6 +143,10 @@ class Rehearsal:
             return survey.reason(survey.verdicts[Verdict.WATCHED], why)
         return None
 
+    def watcher(self, call: SurveyedCall, listener: alerts.Listener) -> Coverage | None:
+        """What watches the traced run."""
+        return self.coverage and Coverage(self.call.survey)
+
     def traced(self, recorder: Recorder) -> Callable[..., Any]:
         """What to call on traced arguments."""
         return stand_in_for(self.function)

@@ -57,6 +57,7 @@ class Survey:
         self.sentinels: list[Ref] = []  # tuples and NaNs, which are guarded by value
         self.namespaces: list[Any] = []
         self.verdicts: dict[Verdict, Ref] = {}
+        self.doubts: list[tuple[Ref, Verdict]] = []  # every use that is not plainly pure
         self.libraries: dict[str, Ref] = {}  # a use of each
         self.compares_identity = self.compares_values = self.makes_text = False
         self.is_plain = True  # whether watching a run would tell nothing more
@@ -79,6 +80,7 @@ class Survey:
 
     def refuse(self, ref: Ref, why: str) -> None:
         self.refusals.append(self.reason(ref, f"it uses `{ref.path}`, which {why}"))
+        self.doubts.append((ref, Verdict.IMPURE))
         self.is_plain = False
 
     def reason(self, ref: Ref, why: str) -> Reason:
@@ -111,6 +113,7 @@ class Survey:
             self.refuse(ref, "is not known to be free of side effects and hidden state")
         elif verdict is not Verdict.PURE:
             self.verdicts.setdefault(verdict, ref)
+            self.doubts.append((ref, verdict))
             self.is_plain = False
             if verdict in (Verdict.TESTS_TYPES, Verdict.REFLECTS) and ref.site is not None:
                 self.type_testers.add(id(ref.site.code))
