@@ -4,11 +4,13 @@ The second disturbs each gradient a little. If the two sides of a tie have the s
 rounding or convergence, what is left of their difference is small beside that disturbance.
 """
 
+import functools
 from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from gradients.arrays import Array, Spec, namespace
+from gradients.reductions import max_, min_, unreduce
 from gradients.selection import keep
 from gradients.transcendental import exp
 
@@ -40,6 +42,8 @@ class _Probe(BackwardPass):
                 if record in self.at_zero and record.zeros and record.op is not exp:
                     self.at_zero.update(record.parents)
                     _lift(record)
+                if record.op in (max_, min_) and record in self.gradients:
+                    _break_ties(record)
                 super()._walk([record], useful, free)
             finally:
                 record.saved, record.result = ((), None) if free else values
@@ -57,6 +61,15 @@ def _lift(record: ForwardOperation) -> None:
         pairs = zip(record.saved, record.parents)
         record.saved = [x if parent is None else lifted(x) for x, parent in pairs]
         record.result = lifted(record.result)
+
+
+def _break_ties(record: ForwardOperation) -> None:
+    """Let one of equal extremes win, and for a minimum another than for a maximum."""
+    (x,), axis = record.saved, record.attrs["axis"]
+    ranks = np.where(
+        x == unreduce(record.result, x.shape, axis), irregular(x, 0), 0 if record.op is max_ else 4
+    )
+    record.saved, record.result = (ranks,), record.op(ranks, **record.attrs)
 
 
 def _numbers(x: Array) -> Array:
@@ -77,13 +90,29 @@ def would_break(
     sources: Collection[Slot],
     ties: Sequence[Tie],
 ) -> bool:
+    moves = functools.partial(_moves_apart, tape, records, registry, sources)
+    if not moves(ties):
+        return False
+    if all(tie.results is None for tie in ties):
+        return True
+    bare, results = [tie for tie in ties if not tie.results], (tie.results or () for tie in ties)
+    return (bool(bare) and moves(bare)) or moves([x for some in results for x in some])
+
+
+def _moves_apart(
+    tape: Trace,
+    records: list[ForwardOperation],
+    registry: GradientRegistry,
+    sources: Collection[Slot],
+    ties: Sequence[Tie],
+) -> bool:
     seeds = []
     for number, tie in enumerate(ties):
         weights = None
         for side, sign in ((tie.left, 1), (tie.right, -1)):
             if isinstance(side, Tracer) and side.owner is tape:
                 weights = _weights(tie, side, number) if weights is None else weights
-                is_zero = np.any(_numbers(tie.where) & (_numbers(side.held) == 0))
+                is_zero = tie.is_test and np.any(_numbers(tie.where) & (_numbers(side.held) == 0))
                 seeds.append((side, sign * weights, tie.where, bool(is_zero)))
     coarsest = max((side.dtype for side, *_ in seeds), key=noise_level)
 

@@ -5,7 +5,7 @@ test remembers its ties, and a branch on it tells the trace, which sees whether 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os.path import basename, dirname
 from sys import _getframe
 from types import FrameType
@@ -15,21 +15,25 @@ import numpy as np
 
 import gradients
 from gradients import OPS, Op
-from gradients.arrays import Array, is_inexact
+from gradients.arrays import Array, filled, is_inexact, shape_of
 from gradients.op import named
 from gradients.steps import cast_to_exact
 
 from ..cpython import branches
 from ..cpython.callsite import describe, is_internal
 from .errors import TracingError
+from .outcomes import differences, equal_values
+from .threads import state
 from .trace import Trace
-from .tracer import NO_ATTRS, Tracer, bind, detached, for_any_example, peek
+from .tracer import NO_ATTRS, Tracer, bind, detached, for_any_example, is_differentiated, peek
 
 EQUAL, UNEQUAL = OPS["Equal"], OPS["NotEqual"]
 # These ask whether a number is 0.
 _ZERO_TESTS = named("Any", "All", "LogicalAnd", "LogicalOr", "LogicalXor", "LogicalNot", "Sign")
 TESTS = _ZERO_TESTS | {EQUAL, UNEQUAL, cast_to_exact}
-_FOLLOWED = named("Any", "All", "Sum", "CastToExact", "Index", "Reshape", "Transpose", "Copy")
+_FOLLOWED = named(
+    "Any", "All", "Sum", "Mean", "CastToExact", "Index", "Reshape", "Transpose", "Copy"
+)
 
 _RULES = dirname(gradients.__file__)
 # Frames in these folders and files ask on behalf of their caller.
@@ -45,6 +49,9 @@ class Tie:
     right: Array
     where: Array
     is_noted: bool = False  # whether a branch has hung on it
+    # The results of that branch's arms, if they are equal. Breaking the tie must break these too.
+    results: "tuple[Tie, ...] | None" = None
+    is_test: bool = True  # if not, only the slopes count, and no square that is 0
 
 
 class Tied(NamedTuple):
@@ -65,7 +72,7 @@ def _asker() -> FrameType:
 
 
 class TieTrace(Trace):
-    """Follows the results of tests on the values of `main`, for as long as they are no floats."""
+    """Follows the results of tests on the values of `main`, until they meet a derivative."""
 
     def __init__(self, main: "DifferentiatingTrace") -> None:
         self.main = main
@@ -78,7 +85,7 @@ class TieTrace(Trace):
         links = [x.link if isinstance(x, Tracer) and self._owns(x) else None for x in args]
         y = bind(op, [x if link is None else x.held for x, link in zip(args, links)], attrs)
         is_followed = op.ufunc is not None or (op in _FOLLOWED and len(args) == 1)
-        if not is_followed or type(y) is tuple or is_inexact(y):
+        if not is_followed or type(y) is tuple or (is_inexact(y) and not self._is_share(y)):
             return y
         others = [x if link is None else link.untied for x, link in zip(args, links)]
         untied = bind(op, others, attrs)
@@ -87,6 +94,10 @@ class TieTrace(Trace):
             y, untied = y.held, untied.link.untied if isinstance(untied, Tracer) else untied
         ties = {tie: None for link in links if link is not None for tie in link.ties}
         return Tracer(self, y, Tied(untied, tuple(ties)))
+
+    def _is_share(self, y: Array) -> bool:
+        """A float that is one number with no derivative, as `np.mean(w == 0)` is."""
+        return not shape_of(y) and not is_differentiated(y)
 
     def _owns(self, x: Tracer) -> bool:
         return type(x.owner) is TieTrace and x.owner.main is self.main
@@ -97,11 +108,33 @@ class TieTrace(Trace):
         if not is_choice or _is_engines(frame):
             return
         value, (untied, ties) = tracer.held, tracer.link
-        if for_any_example(value != untied) and not branches.other_way_raises(frame, bool(value)):
-            for tie in ties:
-                if not tie.is_noted:
-                    tie.is_noted = True
-                    self.main.note_tie(tie, describe(frame.f_code, frame.f_lasti))
+        if not for_any_example(value != untied) or branches.other_way_raises(frame, bool(value)):
+            return
+        if (results := self._results(frame)) == ():
+            return
+        for tie in ties:
+            if not tie.is_noted:
+                tie.is_noted = results is None
+                noted = replace(tie, results=results)
+                self.main.note_tie(noted, describe(frame.f_code, frame.f_lasti))
+
+    def _results(self, frame: FrameType) -> tuple[Tie, ...] | None:
+        if (arms := branches.arms(frame)) is None or (pairs := differences(arms, frame)) is None:
+            return None
+        if not pairs:
+            return ()
+        # Equal slopes say nothing of the curvature.
+        is_first_order = [trace for trace in state.open if trace.differentiates] == [self.main]
+        if not is_first_order or (values := equal_values(pairs, frame)) is None:
+            return None
+        is_own = lambda x: isinstance(x, Tracer) and x.owner is self.main
+        moving = [(_kept(a), _kept(b)) for a, b in values if is_own(a) or is_own(b)]
+        everywhere = lambda x: filled(True, x.shape, bool, x)
+        return tuple(Tie(a, b, everywhere(a if is_own(a) else b), is_test=False) for a, b in moving)
+
+
+def _kept(x: Array) -> Array:
+    return detached(x) if isinstance(x, Tracer) else x
 
 
 def _is_engines(frame: FrameType) -> bool:
@@ -154,8 +187,7 @@ class DifferentiatingTrace(Trace):
         else:
             moved = [v if x is v else v + (v == 0) for x, v in zip(args, values)]
             untied = bind(op, moved, attrs)
-        kept = lambda x: detached(x) if isinstance(x, Tracer) else x
-        ties = tuple(Tie(kept(a), kept(b), detached(where)) for a, b, where in sides)
+        ties = tuple(Tie(_kept(a), _kept(b), detached(where)) for a, b, where in sides)
         return Tracer(TieTrace(self), y, Tied(untied, ties))
 
 

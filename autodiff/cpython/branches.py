@@ -3,19 +3,30 @@
 import dis
 from types import FrameType
 
+from .arms import Arm, arms_of
 from .bytecode import instructions, running
+
+
+def _jump(frame: FrameType) -> int | None:
+    """The place of the instruction that branches on the test that `frame` is at."""
+    code = instructions(frame.f_code)
+    i = code.index(running(frame))
+    i += code[i].opname == "CONTAINS_OP"
+    while code[i].opname in ("TO_BOOL", "COMPARE_OP"):  # from Python 3.13, one may do both
+        i += 1
+    return i if code[i].opname.startswith("POP_JUMP") and "NONE" not in code[i].opname else None
+
+
+def arms(frame: FrameType) -> list[Arm] | None:
+    return None if (i := _jump(frame)) is None else arms_of(frame.f_code, i)
 
 
 def other_way_raises(frame: FrameType, outcome: bool) -> bool:
     """Whether the test that `frame` is at guards a `raise`, as an `assert` does, and has passed."""
-    code = instructions(frame.f_code)
-    i = code.index(running(frame))
-    if code[i].opname == "CONTAINS_OP":
-        outcome, i = outcome != bool(code[i].arg), i + 1
-    while code[i].opname in ("TO_BOOL", "COMPARE_OP"):  # from Python 3.13, one may do both
-        i += 1
-    if not code[i].opname.startswith("POP_JUMP") or "NONE" in code[i].opname:
+    if (i := _jump(frame)) is None:
         return False
+    code, test = instructions(frame.f_code), running(frame)
+    outcome = outcome != (test.opname == "CONTAINS_OP" and bool(test.arg))
     has_jumped = code[i].opname.endswith("TRUE") == outcome
     pending, seen = [i + 1 if has_jumped else _target(code, i)], set()
     while pending:

@@ -58,13 +58,18 @@ class ForwardTrace(DifferentiatingTrace):
         return self._paired(y, link)
 
     def note_tie(self, tie: Tie, line: str) -> None:
+        if self._broken is None and self._breaks(tie):
+            self._broken = (
+                line if tie.results is None or any(map(self._breaks, tie.results)) else None
+            )
+
+    def _breaks(self, tie: Tie) -> bool:
         sides = [x for x in (tie.left, tie.right) if isinstance(x, Tracer) and x.owner is self]
-        moves = [x.link.move(x.held) for x in sides]
+        moves = [x.link.move(x.held) if tie.is_test else x.link.held for x in sides]
         gap, size = np.abs(moves[0] - sum(moves[1:])), np.abs(sides[0].held)
         floor = least_slope(sides[0].dtype) * np.where((size > 0) & (size < 1), size, 1)
         floor = floor + noise_level(sides[0].dtype) * np.abs(sum(moves[1:]))
-        if self._broken is None and for_any_example(np.any(tie.where & ~(gap <= floor))):
-            self._broken = line
+        return for_any_example(np.any(tie.where & ~(gap <= floor)))
 
     def require_sound(self) -> None:
         super().require_sound()

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from gradients import Op
+from gradients.arithmetic import subtract
 from gradients.arrays import HOST_TYPES, Array, Spec, Traced, dtype_of, filled, is_complex, shape_of
 from gradients.indexing import scatter_add, update
 from gradients.kinks import is_never, with_derivative_of
+from gradients.reductions import max_, min_, unreduce
 from gradients.selection import keep
 from gradients.squares import FLAT, KINKED, PRODUCTS, SOURCES, UNKNOWN, flat_root, zeros_of
 from gradients.transcendental import exp
@@ -25,18 +27,21 @@ class Tangent(Box):
     """A tracer's link: its tangent, its mask, and where its value is infinite through overflow.
 
     A square or a norm has no slope where it is 0. There, `lift` is not 0 if its inputs move.
+    Equal extremes share their slope, and `sided` is what a step forward would show instead.
     """
 
-    __slots__ = ("lift", "mask", "overflowed", "zeros")
+    __slots__ = ("lift", "mask", "overflowed", "sided", "zeros")
 
     def __init__(self, value: Array, mask: Array = None, overflowed: Array = None) -> None:
         self.held, self.overflowed = value, overflowed
         self.mask = None if mask is None else Box(mask)
         self.zeros, self.lift = UNKNOWN, None
+        self.sided: Array = None
 
     def move(self, value: Array) -> Array:
         """The tangent, or in its place the lift."""
-        return self.held if self.lift is None else np.where(value == 0, self.lift, self.held)
+        slope = self.held if self.sided is None else self.sided
+        return slope if self.lift is None else np.where(value == 0, self.lift, slope)
 
 
 Links = Sequence[Tangent | None]
@@ -55,7 +60,20 @@ def builtin_tangent(
         if tangent.zeros and op is not exp and _may_hold_zero(y):
             lifted = list(map(_lifted, values, links))
             tangent.lift = lifted[1] if op is with_derivative_of else op(*lifted, **attrs)
+    if op is max_ or op is min_:
+        tangent.sided = _sided(op, values[0], attrs, y, links[0])
+    elif op is subtract and any(link and link.sided is not None for link in links):
+        a, b = (0 if link is None else link.move(x) for link, x in zip(links, values))
+        tangent.sided = a - b
     return tangent
+
+
+def _sided(op: Op, x: Array, attrs: dict[str, Any], y: Array, link: Tangent | None) -> Array | None:
+    winners = x == unreduce(y, x.shape, attrs["axis"])
+    numbers = winners.concrete() if isinstance(winners, Traced) else winners
+    if link is None or is_complex(x) or np.count_nonzero(numbers) <= y.size:
+        return None
+    return op(np.where(winners, link.held, -np.inf if op is max_ else np.inf), **attrs)
 
 
 def _may_hold_zero(y: Array) -> bool:

@@ -17,7 +17,7 @@ from ..dispatch.operands import array, operand
 from .building_blocks import layout
 
 constant(np.nonzero, np.flatnonzero, np.argwhere, np.unravel_index, np.ravel_multi_index, np.ix_)
-constant(np.isin, np.lexsort, np.argpartition, np.nanargmax, np.nanargmin)
+constant(np.lexsort, np.argpartition, np.nanargmax, np.nanargmin)
 if "in1d" in vars(np):  # until NumPy 2.4
     constant(vars(np)["in1d"])
 refuse("it writes numbers to a file", np.save, np.savez, np.savez_compressed, np.savetxt)

@@ -9,8 +9,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from gradients.arrays import Array
 
+from ...core.tracer import is_differentiated
 from ..dispatch.functions import call_as_constant, implements
-from ..dispatch.operands import array
+from ..dispatch.operands import array, holds_tracer
 from .building_blocks import beside, flattened, on_host
 from .gathering import take
 from .joining import concatenate
@@ -45,6 +46,26 @@ def _with_named_results(function: Callable[..., Any], x: Any) -> Any:
 
 for _function in (np.unique_all, np.unique_counts, np.unique_inverse):
     implements(_function)(functools.partial(_with_named_results, _function))
+
+
+@implements(np.isin, differentiable=False)
+def isin(
+    element: Any,
+    test_elements: Any,
+    assume_unique: bool = False,
+    invert: bool = False,
+    *,
+    kind: Any = None,
+) -> Array:
+    """Of differentiated values it is a comparison with the nearest, so that a tie is seen."""
+    a, b = (array(x) if holds_tracer(x) else x for x in (element, test_elements))
+    if is_differentiated(a) or is_differentiated(b):
+        table = beside(b, a)
+        if table.size and {array(a).dtype.kind, table.dtype.kind} <= set("iuf"):
+            a, table = beside(a, b), np.sort(flattened(table))
+            nearest = take(table, np.minimum(np.searchsorted(table, a), table.size - 1))
+            return a != nearest if invert else a == nearest
+    return call_as_constant(np.isin, (a, b, assume_unique, invert), {"kind": kind})
 
 
 def _members(a: Any, other: Any, assume_unique: bool) -> Array:
