@@ -1,26 +1,61 @@
-"""Whether a function goes on to read a number from the text that it is making."""
+"""Whether a function goes on to get a number from the text that it is making.
+
+It may parse the text, or look something up by it. The text is followed through expressions,
+variables, what it is written to, the helpers that it is given to, and back to the callers.
+"""
 
 import dis
 import functools
-from types import CodeType, FrameType
+import itertools
+from collections.abc import Iterator
+from types import CodeType, FrameType, FunctionType
+from typing import NamedTuple
 
-from .bytecode import called_name, instructions, running, span
+from .bytecode import ATTRIBUTE_LOADS, called_name, instructions, running, span
+from .callsite import USER, roles
 
-_PARSERS = {"float", "complex", "float16", "float32", "float64", "double", "Decimal", "Fraction"}
-_PARSERS |= {"eval", "literal_eval", "loads", "loadtxt", "genfromtxt", "fromstring", "atof", "mpf"}
+_FLOATS = {"float", "complex", "float16", "float32", "float64", "double", "complex128", "f4", "f8"}
+_PARSERS = _FLOATS | {"Decimal", "Fraction", "mpf", "atof", "eval", "literal_eval", "sympify"}
+_PARSERS |= {"loads", "load", "safe_load", "full_load", "getfloat", "to_numeric"}
+_PARSERS |= {"loadtxt", "genfromtxt", "fromstring", "fromfile", "fromregex"}
+_PARSERS |= {f"read_{kind}" for kind in ("csv", "table", "fwf", "json", "xml")}
+_CONVERTING = {"map", "array", "asarray", "astype", "fromiter", "apply", "Series", "DataFrame"}
+_KEEPING = {"write", "writelines", "write_text", "append", "extend"}
+_DEPTH = 3  # of callers, and of helpers
+
+
+class Flow(NamedTuple):
+    """What a function does with some text."""
+
+    gets_number: bool
+    is_returned: bool
+    given_to: frozenset[tuple[str, int]]  # names of callees, each with the argument's position
 
 
 def is_parsed(frame: FrameType) -> bool:
-    """Whether the running instruction's result gets to a parser, directly or by variables."""
-    offset, depth = running(frame).offset, 3
-    while not _reaches_parser(frame.f_code, offset):
-        # A comprehension or a helper hands its text to its caller.
-        depth -= 1
-        if not depth or frame.f_back is None or not _is_returned(frame.f_code, offset):
-            return False
+    """Whether the running instruction's result leads to a number."""
+    for _ in range(_DEPTH):
+        flow = _flow(frame.f_code, running(frame).offset)
+        if _gets_number(flow, frame.f_globals, _DEPTH):
+            return True
+        if not flow.is_returned or frame.f_back is None:
+            break
         frame = frame.f_back
-        offset = running(frame).offset
-    return True
+    return False
+
+
+def _gets_number(flow: Flow, namespace: dict[str, object], depth: int) -> bool:
+    for name, position in flow.given_to if depth else ():
+        helper = namespace.get(name)
+        if type(helper) is type(_flow):  # a function with a cache
+            return True
+        if type(helper) is FunctionType and roles[(code := helper.__code__).co_filename] == USER:
+            inner = _flow(
+                code, None, *code.co_varnames[: code.co_argcount][position : position + 1]
+            )
+            if _gets_number(inner, helper.__globals__, depth - 1):
+                return True
+    return flow.gets_number
 
 
 def _encloses(outer: dis.Instruction, inner: dis.Instruction) -> bool:
@@ -28,41 +63,107 @@ def _encloses(outer: dis.Instruction, inner: dis.Instruction) -> bool:
     return start <= first and last <= end
 
 
-def _users(code: list[dis.Instruction], offset: int) -> list[int]:
-    """The places of the instructions whose results may hold the text made at `offset`."""
-    start = next(i for i, x in enumerate(code) if x.offset == offset)
-    found, variables = [start], set[str]()
-    for i, x in enumerate(code[start + 1 :], start + 1):
-        names = x.argval if "FAST_" in x.opname and type(x.argval) is tuple else (x.argrepr,)
-        is_read = x.opname.startswith("LOAD") and not variables.isdisjoint(names)
-        is_made = x.opname != "POP_TOP" and any(_encloses(x, code[j]) for j in found)
-        if x.opname.startswith("STORE") and found[-1] == i - 1:
-            variables.add(names[0])
-        elif is_read or is_made:
-            found.append(i)
+def _separate(function: CodeType) -> list[dis.Instruction]:
+    """With one instruction for each variable. The second of a pair has no position of its own."""
+    found = []
+    for x in instructions(function):
+        if "FAST_" in x.opname and type(x.argval) is tuple:
+            for name, value in zip(x.opname.split("_FAST"), x.argval):
+                opname = f"{name.strip('_')}_FAST"
+                found.append(
+                    x._replace(opname=opname, opcode=dis.opmap[opname], arg=0, argval=value)
+                )
+        else:
+            found.append(x)
     return found
 
 
-@functools.lru_cache(maxsize=256)
-def _reaches_parser(function: CodeType, offset: int) -> bool:
-    code = instructions(function)
-    names = lambda x: x.argval.co_names if type(x.argval) is CodeType else [str(x.argval)]
-    mentions = [x for x in code if not _PARSERS.isdisjoint(names(x))]
-    start, *users = _users(code, offset) if mentions else [0]
-    for i in users:
-        name = called_name(code[: i + 1]) if span(code[i]) != span(code[start]) else ""
-        is_mapped = name == "map" and any(_encloses(code[i], x) for x in mentions)
-        is_comprehended = any(
-            type(x.argval) is CodeType and _encloses(x, code[i]) for x in mentions
-        )
-        if name in _PARSERS or is_mapped or is_comprehended:
-            return True
-    return False
+def _operand_start(code: list[dis.Instruction], end: int) -> int:
+    """Where the expression begins whose last instruction is in place `end`."""
+    last = code[end]
+    if last.opname.startswith("LOAD") and last.opname not in ATTRIBUTE_LOADS:
+        return end
+    while end > 0 and _encloses(last, code[end - 1]):
+        end -= 1
+    return end
+
+
+def _keeper(code: list[dis.Instruction], call: int) -> set[object]:
+    """The f of `f.write(text)`, and the p of an earlier `with open(p) as f`."""
+    start = span(code[call])[0]
+    for i in range(call - 1, 0, -1):
+        is_method = code[i].opname in ATTRIBUTE_LOADS and code[i].argval in _KEEPING
+        if is_method and span(code[i])[0] == start:
+            break
+    if i < 1 or not code[i - 1].opname.startswith("LOAD") or code[i - 1].opname in ATTRIBUTE_LOADS:
+        return set()
+    names, path = {code[i - 1].argval}, None
+    for x, following in itertools.pairwise(code[:i]):
+        if x.argval == "open" and following.opname.startswith("LOAD"):
+            path = following.argval
+        elif x.opname.startswith("STORE"):
+            names |= {path} if x.argval in names and isinstance(path, str) else set()
+            path = None
+    return names
+
+
+def _names(x: dis.Instruction) -> tuple[str, ...]:
+    return x.argval.co_names if type(x.argval) is CodeType else (str(x.argval),)
 
 
 @functools.lru_cache(maxsize=256)
-def _is_returned(function: CodeType, offset: int) -> bool:
-    code = instructions(function)
+def _flow(function: CodeType, offset: int | None, *parameters: str) -> Flow:
+    """Of the text that is made at `offset`, or that is in the parameters."""
+    code, variables = _separate(function), set[object](parameters)
+    found = [i for i, x in enumerate(code) if x.offset == offset][:1]  # those that may give it
+    gets_number, given_to, origin = False, set[tuple[str, int]](), list(found)
+    for i in range(found[0] + 1 if found else 0, len(code)):
+        x = code[i]
+        if x.opname.startswith("STORE") and i - 1 in found[-1:]:
+            variables.add(x.argval)
+        elif x.opname.startswith("LOAD") and x.opname not in ATTRIBUTE_LOADS:
+            found += [i] * (isinstance(x.argval, str) and x.argval in variables)
+        elif x.opname != "POP_TOP" and any(_encloses(x, code[j]) for j in found):
+            is_same = any(span(x) == span(code[j]) for j in origin)
+            name = "" if is_same or x.opname == "PRECALL" else called_name(code[: i + 1])
+            gets_number = (
+                gets_number or _is_parser(code, i, name) or _is_lookup(code, i, name, found)
+            )
+            if name in _KEEPING:
+                variables |= _keeper(code, i)
+            if name and x.opname == "CALL":
+                given_to |= {(name, n) for n in _text_arguments(code, i, found)}
+            if name == "len":
+                found = [j for j in found if not _encloses(x, code[j])]
+            else:
+                found.append(i)
     handing_on = ("RETURN_VALUE", "YIELD_VALUE", "LIST_APPEND")
-    after = (x for i in _users(code, offset) for x in code[i : i + 2])
-    return any(x.opname in handing_on for x in after)
+    is_returned = any(x.opname in handing_on for i in found for x in code[i : i + 2])
+    return Flow(gets_number, is_returned, frozenset(given_to))
+
+
+def _text_arguments(code: list[dis.Instruction], call: int, found: list[int]) -> Iterator[int]:
+    end = call - 1 - (code[call - 1].opname == "PRECALL")
+    for position in reversed(range(code[call].argval if code[end].opname != "KW_NAMES" else 0)):
+        if end in found:
+            yield position
+        end = _operand_start(code, end) - 1
+
+
+def _is_parser(code: list[dis.Instruction], i: int, name: str) -> bool:
+    """Also `np.array(text, dtype=float)`, and a comprehension that calls a parser."""
+    if name in _CONVERTING:
+        return any(_encloses(code[i], x) and not _PARSERS.isdisjoint(_names(x)) for x in code[:i])
+    inner = (x for x in code if type(x.argval) is CodeType and _encloses(x, code[i]))
+    return name in _PARSERS or any(not _PARSERS.isdisjoint(_names(x)) for x in inner)
+
+
+def _is_lookup(code: list[dis.Instruction], i: int, name: str, found: list[int]) -> bool:
+    """`memo[text]`, `text in memo` and `memo.get(text)`."""
+    if name in ("get", "setdefault"):
+        return code[i].opname == "CALL" and 0 in _text_arguments(code, i, found)
+    if code[i].opname not in ("BINARY_SUBSCR", "CONTAINS_OP"):
+        return False
+    first, second = _operand_start(code, i - 1) - 1, i - 1
+    key, holder = (second, first) if code[i].opname == "BINARY_SUBSCR" else (first, second)
+    return key in found and holder not in found and code[holder].opname != "LOAD_CONST"

@@ -110,7 +110,8 @@ class _Text(str):
 
 def _parsing_error() -> TracingError:
     return TracingError(
-        "A traced value is turned into text and read back, which would lose its derivative.",
+        "A traced value is turned into text and read back, or used as a key, which would lose its "
+        "derivative.",
         f"use the value itself, with np.round to drop digits, or {_NO_DERIVATIVE}",
     )
 
