@@ -1,0 +1,1 @@
+"""Short programs from many fields, beside JAX. Run: python -m benchmarks.broad."""
