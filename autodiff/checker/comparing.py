@@ -13,7 +13,7 @@ from .differences import Slopes
 from .probing import Probe, with_progress
 from .report import Mismatch
 from .rounding import Leeway, hidden_jump
-from .shortcuts import missed_rows
+from .shortcuts import confirmed_up_close, missed_rows
 
 SAFETY = 4  # times the estimated error
 PROJECTION_LEVELS = 9
@@ -140,6 +140,8 @@ class Comparison:
         self, claims: Claims, direction: np.ndarray, first: Slopes, i: int | None
     ) -> list[Mismatch]:
         excess = self._lasting_excess(claims, direction, first, i)
+        if excess.max() > 1:
+            excess[confirmed_up_close(self.probe, claims, direction, first)] = 0
         if excess.max() <= 1 and i is not None:
             excess = self._excess(claims, direction, first, self.tolerance)
             excess[~missed_rows(self.probe, claims, i, first)] = 0

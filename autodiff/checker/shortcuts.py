@@ -98,3 +98,17 @@ def missed_rows(probe: Probe, claims: Claims, i: int, slopes: Slopes) -> np.ndar
                 rows &= agree(slope, doubt) & (np.abs(slope - measured) <= _MARGIN * doubt)
         return rows
     return np.zeros_like(rows)
+
+
+def confirmed_up_close(
+    probe: Probe, claims: Claims, direction: np.ndarray, slopes: Slopes
+) -> np.ndarray:
+    """The rows in which a tiny step shows the engine's slope, and not that of the longer ones.
+
+    Those have then crossed kinks that lie close together, as beside a median's ties.
+    """
+    moves = (direction != 0) & (probe.scales > 0)
+    step = probe.eps**0.5 * np.min(probe.scales[moves] / np.abs(direction[moves]), initial=np.inf)
+    up, down = (probe.at(probe.point + h * direction) for h in (step, -step))
+    close, claimed = claims.rows((up - down) / (2 * step)), claims.along(direction)
+    return 1000 * np.abs(claimed - close) < np.abs(claimed - claims.rows(slopes.value))

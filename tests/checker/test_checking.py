@@ -81,6 +81,7 @@ ROUGH = {
     "ties": (np.max, [2.0, 2.0, 2.0, 1.0]),
     "middle of ties": (lambda x: np.sum(x) - np.max(x) - np.min(x), [0.0, 0.0, 0.0]),
     "sorted ties": (lambda x: x[np.argsort(x)] * np.arange(5), [1.0] * 5),
+    "median of ones": (np.median, [1.0] * 5),
     "median of ties": (np.median, [0.0] * 9),
     "nested ties": (lambda x: np.minimum(np.maximum(x[0], x[1]), x[2:].min()), [1.0] * 5),
     "norm": (lambda x: np.sqrt(np.sum(x * x)), [0.0, 0.0]),

@@ -1,5 +1,6 @@
 """Turning what users pass into arrays, and plain results into buffers."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from gradients.shapes import concatenate, reshape
 
 from ...core.labelled import front_ends, tracers_in
 from ...core.ownership import Box
-from ...core.trace import state
+from ...core.trace import Trace, state
 from ...core.tracer import Tracer, detached, live, peek, released
 from ...core.values import as_array, has_own_rules, own_rules_error
 from ...cpython.references import has_own_memory, is_sole
@@ -20,6 +21,7 @@ from ...storage import converted
 _NOT_PLAIN_ARRAYS = (Tracer, np.generic)
 _SCALARS = (float, int, complex, np.number)
 READY = {Tracer, np.ndarray, float, int, bool, complex, np.float64, np.float32}
+MET_PANDAS_ARRAY = weakref.WeakSet[Trace]()
 
 
 def holds_tracer(x: Any) -> bool:
@@ -43,8 +45,17 @@ def array(x: Any) -> Array:
             return assemble(*x, dtype=np.result_type(*set(map(dtype_of, x))))
         return _stacked([live(numbers_of(item)) for item in x])
     if type(x) not in READY and front_ends[type(x)] is None and has_own_rules(x):
-        raise own_rules_error(x)
+        x = _without_rules(x)
     return as_array(x)
+
+
+def _without_rules(x: Any) -> np.ndarray:
+    """Without NaN, `series.array` differs from its numbers only in the default of `ddof`."""
+    is_wrapper = type(x).__name__ == "NumpyExtensionArray" and x.dtype.kind in "biuf"
+    if not is_wrapper or x.isna().any():
+        raise own_rules_error(x)
+    MET_PANDAS_ARRAY.update(state.open)
+    return np.asarray(x)
 
 
 def numbers_of(x: Any) -> Array:

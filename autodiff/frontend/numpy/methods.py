@@ -13,7 +13,7 @@ from gradients import floats, shapes
 from gradients.arrays import Array, is_inexact, namespace
 
 from ... import storage
-from ...core.errors import NoGradientError
+from ...core.errors import NoGradientError, TracingError
 from ...core.tracer import (
     Tracer,
     as_python_number,
@@ -25,7 +25,7 @@ from ...core.tracer import (
 )
 from ..dispatch import functions
 from ..dispatch.functions import independent
-from ..dispatch.operands import array, exposed
+from ..dispatch.operands import MET_PANDAS_ARRAY, array, exposed
 from ..dispatch.redoing import redone
 from .building_blocks import as_shape, flattened, view
 from .flat import FlatIterator
@@ -53,6 +53,19 @@ REFUSED = {
 
 def _forward(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda *args, **kwargs: functions.call(function, args, kwargs)
+
+
+def _spread(function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Tracer, /, *args: Any, **kwargs: Any) -> Any:
+        is_unsaid = MET_PANDAS_ARRAY and "ddof" not in kwargs and len(args) < 4
+        if is_unsaid and not MET_PANDAS_ARRAY.isdisjoint(self.traces()):
+            raise TracingError(
+                f"This may be a pandas array, whose {function.__name__} has ddof=1, or NumPy's.",
+                "pass ddof, or compute with series.to_numpy() in the place of series.array.",
+            )
+        return functions.call(function, (self, *args), kwargs)
+
+    return method
 
 
 def _as_function(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -212,7 +225,7 @@ def _to_device(self: Tracer, device: Any, *, stream: Any = None) -> Array:
 
 
 for _name in SAME_AS_FUNCTION:
-    supply(_name, _forward(getattr(np, _name)))
+    supply(_name, (_spread if _name in ("std", "var") else _forward)(getattr(np, _name)))
 for _name in ("dot", "searchsorted"):  # of a plain array, with a traced argument
     redone(getattr(np.ndarray, _name), _as_function)
 for _name, _reason in REFUSED.items():

@@ -192,7 +192,7 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
 
 @implements(np.broadcast_arrays, aliases=True)
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
-    arrays = [array(a) for a in args]
+    arrays = [np.asarray(a) if isinstance(a, np.generic) else a for a in map(array, args)]
     shape = np.broadcast_shapes(*(a.shape for a in arrays))
     return tuple(a if a.shape == shape else broadcast_to(a, shape) for a in arrays)
 

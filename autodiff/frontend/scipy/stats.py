@@ -13,7 +13,7 @@ from scipy.stats import rv_continuous, rv_discrete
 
 from gradients.arrays import Array, shape_of
 
-from ...core.tracer import peek
+from ...core.tracer import for_any_example, peek
 from .calls import double, replaces, require_constant, unsupported
 from .densities import FORMULAS
 
@@ -82,7 +82,9 @@ def _finished(result: Array, is_valid: Array, x: Array, standard: Standard) -> A
     shape = np.broadcast_shapes(*map(shape_of, (x, is_valid, *standard.shapes)))
     if shape_of(result) != shape:
         result = np.copy(np.broadcast_to(result, shape))
-    result = _unless(np.logical_not(is_valid) | np.isnan(x), np.nan, result)
+    is_undefined = np.logical_not(is_valid) | np.isnan(x)
+    if (known := peek(is_undefined)) is None or np.any(known):  # so that the slopes are NaN too
+        result = np.where(is_undefined, np.nan * sum(standard.shapes, x + result), result)
     return result if shape else result[()]
 
 
@@ -90,6 +92,8 @@ def _parameters(distribution: Any, args: Any, kwargs: Any) -> tuple[Standard, Ar
     shapes, loc, scale = distribution._parse_args(*args, **kwargs)
     if distribution.name == "kappa4":  # its formulas single out shapes of 0
         require_constant("kappa4", "its shapes", *shapes)
+    if distribution.name == "pearson3" and for_any_example(np.any(np.abs(shapes[0]) < 1.6e-5)):
+        require_constant("pearson3", "a skew of 0, for which it uses the normal law", *shapes)
     return Standard(distribution, shapes), double(loc), double(scale)
 
 

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import sys
 import threading
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -12,11 +13,13 @@ import numpy as np
 
 from ... import storage
 from ...core.errors import TracingError
+from ...core.labelled import front_ends
 from ...core.threads import state
 from ...core.tracer import Tracer, is_batched, is_live, supply
 from ...cpython import bytecode, lookups
 from ...cpython.callsite import LIBRARY, USER, roles
 from .callers import thread
+from .standin import StandIn
 from .table import serve, when_imported
 
 _ABSTRACT_TEST = abc.ABCMeta.__instancecheck__.__code__
@@ -84,6 +87,8 @@ class _AsType(type):
             args = *args[:2], {"__module__": frame.f_globals.get("__name__"), **args[2]}
         elif len(args) == 1 and issubclass(type(args[0]), Tracer) and _may_know(frame, args[0]):
             return _exact_type(args[0], frame)
+        elif len(args) == 1 and front_ends[type(args[0])] is not None:
+            return args[0].__class__  # that of the plain table
         return type(*args, **kwargs)
 
     def __instancecheck__(cls, instance: object) -> bool:
@@ -153,6 +158,25 @@ class _UnlessScalar:
         return self._method.__get__(x, owner)
 
 
+class _CompiledTest(StandIn):
+    """A library's test of a value's type. The library's own code goes on to read the value in C."""
+
+    rebinds_for = (USER,)
+
+
+def _on_blank(test: Callable[[Any], bool], /, *args: Any, **kwargs: Any) -> bool:
+    def blank(x: Any) -> Any:
+        if not isinstance(x, Tracer):
+            return x
+        return plain_type(x)(0) if storage.is_scalar(x) else np.zeros(x.shape, x.dtype)
+
+    return test(*map(blank, args), **{name: blank(x) for name, x in kwargs.items()})
+
+
+for _name in ("scalar", "float", "complex", "integer", "bool", "hashable"):
+    _make = functools.partial(_CompiledTest, replacement=_on_blank)
+    _serve = functools.partial(serve, "pandas.api.types", f"is_{_name}", _make)
+    when_imported("pandas.api.types", _serve)
 supply("_class_seen_from", _class)
 for _name in ("__len__", "__iter__", "__contains__"):
     supply(_name, _UnlessScalar(vars(Tracer)[_name]))

@@ -11,6 +11,8 @@ pd = pytest.importorskip("pandas")
 
 from tables import check  # noqa: E402
 
+import autodiff as ad  # noqa: E402
+
 NAN = np.nan
 S = pd.Series([1.5, NAN, 0.3, 2.2, 0.9, 1.1], list("fbcade"), name="s")
 T = pd.Series([0.6, 1.7, 2.4, NAN, 0.8], list("abzcf"), name="t")
@@ -225,3 +227,24 @@ STEPS = [
 @given(st.sampled_from([S, F]), st.lists(st.sampled_from(STEPS), min_size=2, max_size=6))
 def test_a_random_chain_gives_what_pandas_does(start, steps):
     check(lambda w: functools.reduce(lambda x, step: step(x, w), steps, start * w[0]))
+
+
+def test_tests_of_type_answer_as_for_plain_values():
+    types = pd.api.types
+
+    def answers(w):
+        tests = (types.is_scalar, types.is_float, types.is_complex, types.is_hashable)
+        found = [pd.api.types.is_scalar(w[0]), type(w * S) is pd.Series, type(w[0] * F)]
+        return found + [test(x) for test in tests for x in (w, w[0], 1j * w[0], w * S)]
+
+    _, found = ad.grad(lambda w: (w.sum(), answers(w)), has_aux=True)(np.ones(6))
+    assert found == answers(np.ones(6))
+
+
+def test_a_series_array_computes_as_its_numbers():
+    numbers = pd.Series([1.0, 2.0]).array
+    assert ad.grad(lambda w: (w * numbers + numbers * w).sum())(np.ones(2)).tolist() == [2, 4]
+    with pytest.raises(ad.AutodiffError, match="ddof=1"):
+        ad.grad(lambda w: (w * numbers).std())(np.ones(2))
+    with pytest.raises(ad.AutodiffError, match="other rules"):
+        ad.grad(lambda w: (w * S.array).sum())(np.ones(6))

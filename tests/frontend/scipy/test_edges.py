@@ -234,3 +234,18 @@ def test_a_distance_of_zero_hides_no_curvature(metric, columns):
 def test_right_angles_are_exact():
     value, slope = ad.value_and_grad(lambda x: sc.sindg(2 * x) + sc.cosdg(x))(90.0)
     assert value == 0 and slope == pytest.approx(-3 * np.pi / 180)
+
+
+@pytest.mark.parametrize("method", ["logpdf", "pdf", "cdf", "ppf"])
+@pytest.mark.parametrize("wrap", [lambda f: f, ad.jit])
+def test_invalid_parameters_give_no_finite_slope(method, wrap):
+    f = lambda p: getattr(stats.gumbel_r, method)(0.3, p[0], p[1])
+    assert np.isnan(wrap(ad.grad(f))(np.array([0.0, -1.0]))).all()
+    valid_only = lambda p: np.nansum(stats.gamma.logpdf(1.0, p))
+    assert wrap(ad.grad(valid_only))(np.array([-1.0, 2.0]))[0] == 0
+
+
+def test_pearson3_at_one_point():
+    ad.check_gradients(lambda p: stats.pearson3.logpdf(0.3, *p), np.array([0.5, 0.1, 1.2]))
+    with pytest.raises(ad.AutodiffError, match="skew of 0"):
+        ad.grad(lambda skew: stats.pearson3.logpdf(0.3, skew))(0.0)
