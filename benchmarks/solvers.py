@@ -1,10 +1,11 @@
 """Fitting ODEs through `solve_ivp`: value and gradient beside one plain solve, and Diffrax.
 
-Run: python -m benchmarks.solvers. Diffrax is left out if it is not installed.
+Run: python -m benchmarks.solvers [--cpu-time]. Diffrax is left out if it is not installed.
 Targets: under jit at most 2 plain solves, with one recording for all parameter values; and eagerly
 a whole fit no slower than with finite differences.
 """
 
+import functools
 import importlib.util
 import sys
 import time
@@ -15,6 +16,8 @@ import numpy as np
 from scipy import integrate, optimize
 
 import autodiff as ad
+
+from .targets import against
 
 rng = np.random.default_rng(0)
 
@@ -91,26 +94,30 @@ def loss_of(model):
     return (lambda p: np.sum((solve(p) - data) ** 2)), data
 
 
-def diffrax_gradient(model, data):
+@functools.cache
+def compiled_by_jax(rate, is_stiff, rtol, atol):
     import diffrax
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    term = diffrax.ODETerm(lambda t, y, p: jax.numpy.asarray(model.rate(jax.numpy, t, y, p)))
-    method = diffrax.Dopri5() if model.method == "RK45" else diffrax.Kvaerno5()
-    options = {
-        "saveat": diffrax.SaveAt(ts=model.times),
-        "stepsize_controller": diffrax.PIDController(model.rtol, model.atol),
-    }
+    term = diffrax.ODETerm(lambda t, y, p: jax.numpy.asarray(rate(jax.numpy, t, y, p)))
+    method = diffrax.Kvaerno5() if is_stiff else diffrax.Dopri5()
 
-    def loss(p):
-        found = diffrax.diffeqsolve(
-            term, method, 0, model.times[-1], None, model.start, p, **options
-        )
+    def loss(p, start, times, data):
+        options = {
+            "saveat": diffrax.SaveAt(ts=times),
+            "stepsize_controller": diffrax.PIDController(rtol, atol),
+        }
+        found = diffrax.diffeqsolve(term, method, 0, times[-1], None, start, p, **options)
         return jax.numpy.sum((found.ys.T - data) ** 2)
 
     compiled = jax.jit(jax.value_and_grad(loss))
-    return lambda p: jax.block_until_ready(compiled(p))
+    return lambda *args: jax.block_until_ready(compiled(*args))
+
+
+def diffrax_gradient(model, data):
+    compiled = compiled_by_jax(model.rate, model.method != "RK45", model.rtol, model.atol)
+    return lambda p: compiled(p, model.start, model.times, data)
 
 
 def seconds(jobs, points, clock):
@@ -134,28 +141,31 @@ def gradients(name, model, clock):
     want = ad.jvp(loss, (first,), (first,))[1]
     for job in jobs[1:]:
         np.testing.assert_allclose(job(first)[1] @ first, want, 1e-2)
-    plain, *others = seconds(jobs, points, clock)
-    cells = [f"{1e3 * x:.1f} ms ({x / plain:.2f})" for x in others] + ["-"] * (4 - len(jobs))
-    recordings = compiled.explain().count("recording ")
-    print(f"| {name} | {1e3 * plain:.1f} ms | {' | '.join(cells)} | {recordings} |", flush=True)
+    plain, jit, eager, *peer = seconds(jobs, points, clock)
+    cells = [f"{1e3 * plain:.1f}", against(jit / plain, 2), f"{eager / plain:.2f}"]
+    cells += [f"{peer[0] / plain:.2f}", f"{jit / peer[0]:.2f}"] if peer else ["-", "-"]
+    recordings = against(compiled.explain().count("recording "), 1, "d")
+    print(f"| {name} | {' | '.join(cells)} | {recordings} |", flush=True)
 
 
 def fits(name, model, clock):
     loss, start = loss_of(model)[0], model.parameters * [1.1, 0.9, 1.05, 0.95]
-    cells = []
+    cells, spent = [], []
     for f, jac in [(loss, None), (ad.value_and_grad(loss), True)]:
         began = clock()
         fit = optimize.minimize(f, start, jac=jac, method="L-BFGS-B")
-        cells.append(f"{clock() - began:.2f} s, loss {fit.fun:.0e}")
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        spent.append(clock() - began)
+        cells.append(f"{spent[-1]:.2f} s, loss {fit.fun:.0e}")
+    print(f"| {name} | {' | '.join(cells)} | {against(spent[1] / spent[0], 1)} |", flush=True)
 
 
 def main(clock):
-    print("| model, parameters | plain solve | jit (solves) | eager | Diffrax | recordings |")
-    print("|---" * 6 + "|")
+    print("Value and gradient, in plain solves:\n")
+    print("| model, parameters | plain ms | jit | eager | Diffrax | jit / Diffrax | recordings |")
+    print("|---" * 7 + "|")
     for name, model in MODELS.items():
         gradients(name, model, clock)
-    print("\n| whole fit | finite differences | eager gradient |\n|---|---|---|")
+    print("\n| whole fit | finite differences | eager gradient | ratio |\n|---|---|---|---|")
     for name, model in MODELS.items():
         if model.parameters.size == 4:
             fits(name, model, clock)

@@ -1,8 +1,7 @@
 """A finite-element gradient and a collocation Jacobian, each against a plain run of its function.
 
-Run: python -m benchmarks.sparse. Each row has a process of its own, whose peak resident memory is
-shown. The targets: 1.5 plain runs and 1 GB for the first; for the second, compiled and with 15,000
-unknowns, 5 plain runs, a first call of 3 s, and memory that grows as the nonzeros do.
+Run: python -m benchmarks.sparse [--cpu-time]. Each row has a process of its own, whose peak
+resident memory is shown. Memory is linear if its growth for each further nonzero does not rise.
 """
 
 import multiprocessing
@@ -16,7 +15,10 @@ import numpy as np
 import autodiff as ad
 from examples.topology_optimisation import Cantilever
 
+from .targets import against
+
 SECONDS = 3
+CLOCK = time.process_time if "--cpu-time" in sys.argv else time.perf_counter
 
 
 def cart_pole(states, force):
@@ -49,9 +51,9 @@ def collocation(size):
 
 
 def _timed(f, x):
-    start = time.perf_counter()
+    start = CLOCK()
     result = f(x)
-    return time.perf_counter() - start, result
+    return CLOCK() - start, result
 
 
 def measure(problem, size, compiled):
@@ -65,28 +67,35 @@ def measure(problem, size, compiled):
     run, warm = np.median(turns, axis=0)
     unit = 1 if sys.platform == "darwin" else 1024
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
-    nonzeros = f"{result.nnz:,}" if hasattr(result, "nnz") else ""
-    cells = f"{1e3 * run:.2f} | {warm / run:.2f} | {first:.2f} | {peak:.0f}"
-    how = "jit" if compiled else "eager"
-    return f"| {problem.__name__} | {x.size:,} | {nonzeros} | {how} | {cells} |"
+    return run, warm / run, first, peak, x.size, getattr(result, "nnz", 0)
 
 
+# The last three are targets: plain runs, seconds of the first call, and megabytes.
 ROWS = [
-    (compliance, (300, 100), False),
-    (compliance, (300, 100), True),
-    (collocation, 15_000, False),
-    (collocation, 15_000, True),
-    (collocation, 60_000, True),
-    (collocation, 240_000, True),
+    (compliance, (300, 100), False, 1.5, None, 1000),
+    (compliance, (300, 100), True, 1.5, None, 1000),
+    (collocation, 15_000, False, None, None, None),
+    (collocation, 15_000, True, 5, 3, None),
+    (collocation, 60_000, True, None, None, None),
+    (collocation, 240_000, True, None, None, None),
 ]
 
 
 def main():
     print("| problem | inputs | nonzeros | how | plain ms | plain runs | first call s | peak MB |")
     print("|---" * 8 + "|")
-    for row in ROWS:
+    sizes = []
+    for problem, size, compiled, *targets in ROWS:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            print(pool.submit(measure, *row).result(), flush=True)
+            run, *figures, inputs, nonzeros = pool.submit(measure, problem, size, compiled).result()
+        cells = [problem.__name__, f"{inputs:,}", f"{nonzeros:,}" if nonzeros else ""]
+        cells += ["jit" if compiled else "eager", f"{1e3 * run:.2f}"]
+        cells += map(against, figures, targets, [".2f", ".2f", ".0f"])
+        print(f"| {' | '.join(cells)} |", flush=True)
+        sizes += [(nonzeros, 1e6 * figures[-1])] if compiled and nonzeros else []
+    low, high = (memory / nonzeros for nonzeros, memory in np.diff(sizes, axis=0))
+    print(f"\nBytes for each further nonzero: {low:.0f}, then {high:.0f}.")
+    print(f"Their ratio, which would be 4 for quadratic memory: {against(high / low, 1.5)}")
 
 
 if __name__ == "__main__":

@@ -115,8 +115,9 @@ class Collocation:
         copies = np.ones(len(is_coarse), int)
         copies[is_coarse] = parts
         refined = _Intervals(*(np.repeat(x, copies, axis=0) for x in mesh))
+        places = np.flatnonzero(np.repeat(is_coarse, copies))
         for whole, part in zip(refined, new):
-            whole[np.repeat(is_coarse, copies)] = part
+            whole[places] = part
         return refined
 
     def _errors(self, first_slopes: Array, rtol: Array, atol: Array) -> Array:

@@ -19,7 +19,8 @@ WEIGHTS = np.linalg.inv(SLOPES[1:, 1:])  # the method's matrix
 
 _BLOCK = 1 << 14  # entries that are worked on at once, so that they stay in the cache
 _LEAST_ITERATED = 7  # states, below which factorising is faster
-_MOST_TURNS, _LONGEST = 16, 6  # the second is a length times the Jacobian's norm
+_LEAST_TURNS, _MOST_TURNS = 4, 16
+_LONGEST = 6  # a length times the Jacobian's norm
 
 
 def summed(weights: Array, lengths: Array, stages: Array) -> Array:
@@ -43,21 +44,21 @@ def _by_iteration(
     scaled = jacobians * lengths[:, None, None, None]
     if not np.abs(scaled[:, -1]).sum(axis=-1).max() < _LONGEST:
         return None
-    mixed = lambda weights, x: (weights @ x.reshape(len(x), STAGES, -1)).reshape(x.shape)
-    found, term = right.copy(), right
+    found, term, other = right.copy(), right.copy(), np.empty(right.shape)
+    flat_term, flat_other = (x.reshape(len(x), STAGES, -1) for x in (term, other))
     for turn in range(_MOST_TURNS):
         if transposed:
-            term = np.swapaxes(scaled, 2, 3) @ mixed(WEIGHTS.T, term)
+            np.matmul(WEIGHTS.T, flat_term, flat_other)
+            np.matmul(scaled.mT, other, term)
         else:
-            term = mixed(WEIGHTS, scaled @ term)
+            np.matmul(scaled, term, other)
+            np.matmul(WEIGHTS, flat_other, flat_term)
         found += term
-        if turn > 3 and np.all(np.abs(term[:, -1]) <= tolerance * _sizes(found)):
+        if turn == _LEAST_TURNS:
+            bound = tolerance * np.abs(found[:, -1]).max(axis=1, keepdims=True)
+        if turn >= _LEAST_TURNS and (np.abs(term[:, -1]) <= bound).all():
             return found
     return None
-
-
-def _sizes(stages: Array) -> Array:
-    return np.abs(stages[:, -1]).max(axis=1, keepdims=True)
 
 
 def solved(
@@ -65,7 +66,7 @@ def solved(
 ) -> Array:
     """With `1 - length * weights * jacobians`. `right` is by interval, stage, state and column."""
     found, n = np.empty(right.shape), right.shape[2]
-    count = max(_BLOCK // (STAGES * n * n), 1)
+    count = max(_BLOCK // (STAGES * n * max(n, right.shape[3])), 1)
     for part in (slice(i, i + count) for i in range(0, len(right), count)):
         problem = lengths[part], jacobians[part], right[part], transposed
         quick = _by_iteration(*problem, tolerance) if n >= _LEAST_ITERATED else None

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gradients.arithmetic import negative, power
 from gradients.arrays import Array
 from gradients.indexing import index
 from gradients.shapes import concatenate, reshape
@@ -58,6 +59,10 @@ class _Writer:
             return self.held(node.attrs["value"])
         if op.impl in _OPERATORS:
             return f" {_OPERATORS[op.impl]} ".join(args)
+        if op is negative:
+            return f"-{args[0]}"
+        if op is power and node.form is np.float64 and node.args[0].form is np.float64:
+            return " ** ".join(args)  # the ufunc takes ten times as long
         if op is index and len(args) == 1:
             key = node.attrs["key"]
             return f"{args[0]}[{self.held(key[0] if len(key) == 1 else key)}]"
