@@ -58,6 +58,36 @@ def is_comparing(frame: FrameType) -> bool:
     return running(frame).opname == "COMPARE_OP"
 
 
+def _sums_of_tests(code: CodeType) -> dict[int, str]:
+    listed, found = instructions(code), {}
+    for i, (x, following) in enumerate(itertools.pairwise(listed)):
+        if x.opname == "COMPARE_OP" and following.argrepr in ("+", "-"):
+            before = [
+                y
+                for y in listed[:i]
+                if span(y)[1] <= span(x)[0] and y.opname != "LOAD_FAST_LOAD_FAST"
+            ]
+            is_sum = len(before) > 1 and before[-1].argrepr == "+" and before[-2].offset in found
+            is_tested = listed[i + 2].opname.startswith(("POP_JUMP", "TO_BOOL"))
+            if is_sum or (before and before[-1].opname == "COMPARE_OP"):
+                found[x.offset] = (
+                    "" if is_tested and following.argrepr == "+" else following.argrepr
+                )
+    return found
+
+
+_sums: dict[int, tuple[CodeType, dict[int, str]]] = {}  # by the id of the code
+
+
+def joins_tests(frame: FrameType) -> str:
+    """The + or - of `(a > 0) - (a < 0)`, if `frame` is at the second comparison."""
+    if (known := _sums.get(id(code := frame.f_code))) is None:
+        if len(_sums) > 1024:
+            _sums.clear()
+        known = _sums[id(code)] = code, _sums_of_tests(code)
+    return known[1].get(frame.f_lasti, "")
+
+
 def is_calling(frame: FrameType) -> bool:
     return "CALL" in running(frame).opname
 

@@ -1,5 +1,6 @@
 """What `check_gradients` passes and what it fails."""
 
+import array
 import dataclasses
 import functools
 import importlib
@@ -343,7 +344,9 @@ def test_an_opaque_primitive_passes_unless_forward_mode_is_asked_for():
     registry = ad.default_registry.copy()
     sine = ad.primitive("Sine")(lambda x: np.array([math.sin(v) for v in x]))
     registry.register("Sine")(
-        lambda op, grad: (np.array([float(g) * math.cos(v) for g, v in zip(grad, op.inputs[0])]),)
+        lambda op, grad: (
+            np.array([g * math.cos(v) for g, v in zip(array.array("d", grad), op.inputs[0])]),
+        )
     )
     ad.check_gradients(sine, X, registry=registry)
     with pytest.raises(ad.AutodiffError, match="register_jvp"):

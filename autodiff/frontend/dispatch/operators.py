@@ -13,9 +13,11 @@ from gradients import Op
 from gradients.arrays import Array
 from gradients.op import UFUNC_OPS
 
+from ...core.errors import TracingError
 from ...core.labelled import front_ends
-from ...core.tracer import Tracer, bind, is_live, supply
+from ...core.tracer import Tracer, bind, for_any_example, is_live, supply
 from ...core.values import has_own_rules
+from ...cpython import bytecode
 from ...storage import is_scalar
 from . import adoption, functions, ufuncs
 from .assignment import getitem, setitem, store
@@ -75,6 +77,25 @@ def _binary(op: Op, name: str, reflected: bool) -> Callable[[Tracer, Any], Array
     return method
 
 
+def _comparison(op: Op, name: str) -> Callable[[Tracer, Any], Array]:
+    """Python's booleans add up as integers. NumPy's add as `or`, and cannot be subtracted."""
+    compare = _binary(op, name, False)
+
+    def method(self: Tracer, other: Any) -> Array:
+        result = compare(self, other)
+        if not (sign := bytecode.joins_tests(sys._getframe(1))) or getattr(result, "shape", 1):
+            return result
+        may_be_pythons = any(trace.follows_python_floats for trace in self.traces())
+        if sign == "+" and may_be_pythons and for_any_example(result):
+            raise TracingError(
+                "Comparisons of traced numbers are added. Python would count them, and NumPy not.",
+                "write int(a > 0) + int(b > 0), or use | for either of them.",
+            )
+        return result.astype(int) if sign == "-" else result
+
+    return method
+
+
 def _in_place(ufunc: np.ufunc) -> Callable[[Tracer, Any], Array]:
     op = UFUNC_OPS[ufunc]
 
@@ -129,7 +150,7 @@ for _name, _ufunc in ARITHMETIC.items():
     supply(f"__r{_name}__", _binary(UFUNC_OPS[_ufunc], _name, True))
     supply(f"__i{_name}__", _in_place(_ufunc))
 for _name, _ufunc in COMPARISONS.items():
-    supply(f"__{_name}__", _binary(UFUNC_OPS[_ufunc], _name, False))
+    supply(f"__{_name}__", _comparison(UFUNC_OPS[_ufunc], _name))
 for _name, _ufunc in UNARY.items():
     supply(f"__{_name}__", _unary(UFUNC_OPS[_ufunc]))
 for _name, _member in {
