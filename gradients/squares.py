@@ -98,8 +98,8 @@ _RULES: dict[Op, Callable[[Known, Sequence[Array]], Zeros]] = {
     selection.where: lambda known, inputs: _weakest(known[1:], inputs[1:]),
     selection.clip: _weakest,
 }
-# These are looked into although nothing is known of their inputs.
-SOURCES = frozenset([arith.square, exp, absolute, hypot, norm, arith.power, arith.sqrt])
+# Their results may be known although nothing is known of their inputs.
+SOURCES = frozenset([arith.square, exp, absolute, hypot, norm, arith.power])
 PRODUCTS = frozenset([arith.multiply, matmul])  # of two equal factors, a square
 
 

@@ -196,7 +196,7 @@ class BackwardPass:
         g, mask = Box(self.gradients.pop(record)), Box(self.masks.pop(record, None))
         if not any(parents):
             return
-        if op in STEEP_ROOTS and parents[0] is not None:
+        if op in STEEP_ROOTS and parents[0] is not None and op.name not in self.user_rules:
             self._add_steep(parents[0], steep_part(record, g.held, mask.held))
         if not op.reach or op.name in self.user_rules:
             self._step_unmasked(record, parents, g.held)

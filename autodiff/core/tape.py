@@ -11,6 +11,7 @@ import numpy as np
 from numpy import generic, ndarray  # by name: `np.ndarray` is a property while a trace is open
 
 from gradients import Op, donation, squares
+from gradients.arithmetic import sqrt
 from gradients.arrays import Array, Spec, filled, is_complex, is_inexact, namespace
 from gradients.op import EVERYTHING, OUTPUT
 from gradients.squares import FLAT, PRODUCTS, SOURCES, UNKNOWN
@@ -162,6 +163,8 @@ class ReverseTrace(DifferentiatingTrace):
             return y
         if zeros or is_square or op in SOURCES:
             _note_zeros(record, args, is_square)
+        elif op is sqrt and (type(y) is not np.float64 or not y):
+            _note_zeros(record, args, False)
         self.operations.append(record)
         return Tracer(self, y, record)
 

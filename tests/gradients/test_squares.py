@@ -115,3 +115,9 @@ def test_a_constant_zero_under_a_root_contributes_nothing(scaled, transform):
 def test_an_infinite_slope_reaches_only_its_own_input(mode):
     f = lambda x: -np.sqrt(x[0] * (x[1] + 1)) + np.sqrt(x[1] + 1)
     assert ad.jacobian(f, mode=mode)(np.zeros(2)).tolist() == [-np.inf, 0.5]
+
+
+def test_an_override_of_the_root_decides_at_zero_too():
+    registry = ad.default_registry.copy()
+    registry.register("Sqrt", override=True)(lambda op, grad: (grad / (2 * op.outputs[0] + 0.5),))
+    assert ad.grad(np.sqrt, registry=registry)(0.0) == 2

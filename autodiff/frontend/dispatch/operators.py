@@ -82,8 +82,8 @@ def _comparison(op: Op, name: str) -> Callable[[Tracer, Any], Array]:
     compare = _binary(op, name, False)
 
     def method(self: Tracer, other: Any) -> Array:
-        result = compare(self, other)
-        if not (sign := bytecode.joins_tests(sys._getframe(1))) or getattr(result, "shape", 1):
+        result = bind(op, (self, other)) if type(other) in READY else compare(self, other)
+        if not (sign := bytecode.joins_tests(sys._getframe(1))) or getattr(result, "shape", True):
             return result
         may_be_pythons = any(trace.follows_python_floats for trace in self.traces())
         if sign == "+" and may_be_pythons and for_any_example(result):
