@@ -11,6 +11,7 @@ from .purity.coverage import Coverage
 from .purity.guards import Ref, is_data
 from .purity.instances import entries
 from .purity.objects import inspect
+from .purity.reading import follow_read
 from .purity.settings import guard_settings
 from .purity.survey import Survey
 from .recorder import is_dynamic
@@ -42,8 +43,11 @@ class SurveyedCall:
         coverage: Coverage | None = None,
         pinned: Collection[int] = (),
         called: Collection[str] = (),
+        is_live: bool = False,
     ) -> None:
-        self.survey = survey = Survey(inspect, coverage, called)
+        self.survey = survey = Survey(inspect, coverage, called, is_live)
+        for read in coverage.reads if coverage else ():
+            follow_read(survey, read)
         self.inputs: list[Ref] = []
         self.numbers: list[int] = []  # of the inputs
         self.nests: list[Container] = []  # within the arguments

@@ -13,6 +13,7 @@ class Reason(NamedTuple):
     why: str
     line: str
     is_passing: bool = False  # it lies in this call's numbers, as an error would: nothing to mend
+    may_settle: bool = False  # a package may have filled a cache, which the next call only reads
 
     def __str__(self) -> str:
         return f"{self.why}\n  at {self.line}"

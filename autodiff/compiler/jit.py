@@ -28,6 +28,7 @@ MAX_RECORDINGS = 32
 FREE_ATTEMPTS = 8  # after these, attempts to record are rationed
 _PYTHON_PER_ATTEMPT = 10  # how much longer the Python must run than the last attempt took
 _LOSING_STREAK = 16  # after this many misses in a row, only one call in as many looks for a match
+_SETTLING_CALLS = 2
 _MAX_FALLBACKS = 32
 _FIX = "move that part out of the compiled function, and pass what it gives as an argument."
 
@@ -50,6 +51,7 @@ class Jitted(Transformed, Generic[P, R]):
         self._calls = 0
         self._next_attempt = 0  # counted in calls
         self._misses = 0
+        self._unsettled = 0  # attempts in a row in which a package changed its own state
         self._loops = LoopAttempts(function)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -120,8 +122,12 @@ class Jitted(Transformed, Generic[P, R]):
                 return rehearsal.restored_result()
             result = recording.first_result(rehearsal)
             self._keep(recording)
+            self._unsettled = 0
         except Refusal as refusal:
             reason, result = refusal.reason, rehearsal.restored_result(refusal.needs_rerun)
+            if reason.may_settle and self._unsettled < _SETTLING_CALLS:
+                self._unsettled += 1
+                return result
         cost = (time.perf_counter() - start) / max(rehearsal.seconds, 1e-6)
         self._refusal, self._next_attempt = reason, self._calls + int(_PYTHON_PER_ATTEMPT * cost)
         if reason is not None:

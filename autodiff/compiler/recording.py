@@ -109,6 +109,7 @@ def _went_unwatched(rehearsal: Rehearsal, call: SurveyedCall) -> bool:
         not call.survey.modules <= before.modules
         or caches.may_have_edited_new_results(before, coverage)
         or bool(coverage and coverage.called - rehearsal.called)
+        or bool(coverage and (coverage.unsurveyed - before.codes.keys()) & call.survey.codes.keys())
     )
 
 
@@ -167,7 +168,11 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
         for cache, _ in caches.new_results(call.survey):
             raise Refusal(call.survey.reason(cache, f"it changes what `{cache.path}` holds"))
         if coverage and rehearsal.coverage and not coverage.matches(rehearsal.coverage):
-            raise Unfollowable("it takes another path when its arguments are traced")
+            why, site = (
+                "it takes another path when its arguments are traced",
+                coverage.departure(rehearsal.coverage),
+            )
+            raise Unfollowable(why if site is None else f"{why}, at {site}")
         results = Results(call, recorder, tracers, {id(x): nest.ref for x, nest in copies})
         finish = results.finish(result, rehearsal.expected(result))
         if recorder.problem is not None:

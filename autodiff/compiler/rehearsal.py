@@ -24,6 +24,7 @@ from .purity import libraries
 from .purity.coverage import Coverage
 from .purity.guards import equal_bits
 from .purity.known import Verdict
+from .purity.reading import is_packages
 from .recorder import Recorder
 
 
@@ -80,15 +81,17 @@ class Rehearsal:
         called: frozenset[str],
     ) -> None:
         self.function, self.args, self.kwargs, self.ledger = function, args, kwargs, ledger
+        may_watch = insists or not is_debugged()  # watching a run hides it from a debugger
+        if may_watch and call.survey.has_packages:
+            call = SurveyedCall(function, args, kwargs, called=called, is_live=True)
         self.call = call
         self.called = called  # the methods that libraries call by name
         self.coverage = None
         listener = alerts.Listener(drops=False, is_deaf=_is_beside_the_recording)
-        # Watching a run hides it from a debugger.
-        if not call.survey.is_plain and (insists or not is_debugged()):
+        if not call.survey.is_plain and may_watch:
             self.coverage = Coverage(call.survey, listener)
-        self._guard = call.survey.guards.compile(call.inputs)
-        self._ambient = libraries.Ambient() if Verdict.WATCHED in call.survey.verdicts else None
+        may_be_watched = Verdict.WATCHED in call.survey.verdicts or call.survey.is_live
+        self._ambient = libraries.Ambient() if may_be_watched else None
         arrays = [ref.value for ref in call.inputs if _is_mutable(ref.value)]
         before = [x.copy() for x in arrays]
         start = time.perf_counter()
@@ -96,7 +99,10 @@ class Rehearsal:
             self.result = watched(function, args, kwargs, listener, self.coverage)
         self.seconds = time.perf_counter() - start
         self.alerts = listener.alerts
-        self.objection = self.side_effect() or self._doubt() or self.objection_to(self.alerts)
+        self.objection = call.survey.overflow
+        if self.objection is None:
+            self._guard = call.survey.guards.compile(call.inputs)
+            self.objection = self.side_effect() or self._doubt() or self.objection_to(self.alerts)
         self.writes = [
             (x, old, x.copy())
             for x, old in zip(arrays, before)
@@ -122,14 +128,16 @@ class Rehearsal:
         if not changed:
             return None
         line = first_line(self.function) if changed[0].site is None else str(changed[0].site)
-        return Reason(f"it changes `{changed[0].path}`", line)
+        return Reason(
+            f"it changes `{changed[0].path}`", line, may_settle=is_packages(survey, changed[0])
+        )
 
     def _doubt(self) -> Reason | None:
         survey, coverage = self.call.survey, self.coverage
         if coverage is not None and not coverage.is_complete:
             coverage = self.coverage = None
-        if not survey.is_enough_for(coverage):
-            return survey.overflow
+        if coverage is None and survey.is_live:
+            return Reason("a debugger took over while it ran", first_line(self.function))
         if coverage is None:
             for ref in survey.verdicts.values():
                 return survey.reason(
@@ -138,7 +146,7 @@ class Rehearsal:
             return None
         if coverage.impurity is not None:
             return coverage.impurity
-        if self._ambient is not None and self._ambient.has_changed():
+        if self._ambient and Verdict.WATCHED in survey.verdicts and self._ambient.has_changed():
             why = "it draws from NumPy's global generator, or changes the warning filters"
             return survey.reason(survey.verdicts[Verdict.WATCHED], why)
         return None

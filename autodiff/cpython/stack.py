@@ -2,17 +2,19 @@
 
 import ctypes
 import dis
+import functools
 import itertools
 import sys
 from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from .bytecode import instructions
+from .bytecode import ATTRIBUTE_LOADS, general, instructions
 
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _FRAME_DATA = object.__basicsize__ + _WORD  # where a frame object points to its variables
 _BORROWED = 1 if sys.version_info >= (3, 14) else 0  # a tag on an entry that owns no reference
 _CALLS = ("CALL", "CALL_KW", "CALL_FUNCTION_EX")
+_STARRED = "CALL_FUNCTION_EX"
 _ENDS = {"RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE", "JUMP_FORWARD"}
 _ENDS |= {"JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
 
@@ -128,6 +130,50 @@ def running_call(frame: FrameType) -> Call | None:
     keywords = args.pop() if site.opname == "CALL_KW" else site.keywords
     split = len(args) - len(keywords)
     return Call(function, tuple(args[:split]), dict(zip(keywords, args[split:])), site)
+
+
+class Access(NamedTuple):
+    """An instruction that looks into its operands, which are counted as a `Site`'s entries are."""
+
+    kind: Literal["attribute", "item", "call", "starred call"]
+    name: str  # of the attribute
+    first: int
+    size: int
+
+
+@functools.lru_cache(maxsize=4096)
+def accesses_in(code: CodeType) -> dict[int, Access]:
+    """By the offset at which a stepping frame stops before each."""
+    variables = len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
+    depths, found, start = _depths(code), {}, None
+    for x in map(general, dis.get_instructions(code)):
+        start = x.offset if start is None else start
+        if x.opname == "EXTENDED_ARG":
+            continue
+        top = variables + depths.get(x.offset, 0)
+        if x.offset not in depths:
+            pass
+        elif x.opname in (*ATTRIBUTE_LOADS, "LOAD_SUPER_ATTR", "STORE_ATTR", "DELETE_ATTR"):
+            found[start] = Access("attribute", x.argval, top - 1, 1)
+        elif x.opname in ("BINARY_SUBSCR", "CONTAINS_OP"):
+            found[start] = Access("item", "", top - 2, 2)
+        elif x.opname in _CALLS:
+            effect = dis.stack_effect(x.opcode, x.arg)
+            size = x.argval + 2 if x.opname != _STARRED else 1 - effect
+            found[start] = Access(
+                "starred call" if x.opname == _STARRED else "call", "", top + effect - 1, size
+            )
+        start = None
+    return found
+
+
+def operand_ids(frame: FrameType, access: Access) -> list[int]:
+    """Only for a frame that is stopped just before the instruction, as are the `operands`."""
+    return list(filter(None, _pointers(frame, access.first, access.size)))
+
+
+def operands(frame: FrameType, access: Access) -> list[Any]:
+    return list(map(_object, operand_ids(frame, access)))
 
 
 def replace_result(frame: FrameType, site: Site, value: Any) -> None:

@@ -825,5 +825,5 @@ def test_a_large_package_matters_only_if_its_code_runs():
 
     with warnings.catch_warnings(action="error"):
         assert [f(1.0, False), f(2.0, False)] == [1, 2]
-    with pytest.warns(JitWarning, match="too many objects"):
-        assert [f(1.0, True) for _ in range(3)] == [2, 3, 4]
+    with pytest.warns(JitWarning, match="changes `tables"):
+        assert [f(1.0, True) for _ in range(4)] == [2, 3, 4, 5]

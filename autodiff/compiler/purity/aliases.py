@@ -37,6 +37,9 @@ def guard_aliases(survey: Survey, inputs: list[Ref], nests: list[Ref], written: 
         if len(group) > 1:
             survey.guards.hold_together(group, _are_distinct)
     _guard_sentinels(survey, inputs)
+    if any(id(test) in survey.seen for test in (np.may_share_memory, np.shares_memory)):
+        for ref in (ref for ref in inputs if hasattr(ref.value, "flags")):
+            survey.guards.hold_together([ref, *(x for x in arrays if x is not ref)], _is_apart)
     if "writeable" in survey.names:
         for ref in arrays:
             if isinstance(ref.value, np.ndarray):
@@ -91,4 +94,8 @@ def _can_be_written(x: Array, *others: Array) -> bool:
         pairs = itertools.pairwise([(x.itemsize, 1), *steps])
         if any(stride < inner * (n - 1) + x.itemsize for (inner, n), (stride, _) in pairs):
             return False  # its own entries may overlap
+    return _is_apart(x, *others)
+
+
+def _is_apart(x: Array, *others: Array) -> bool:
     return not any(overlap(x, other) for other in others)

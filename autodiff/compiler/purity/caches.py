@@ -11,6 +11,7 @@ from .coverage import Coverage
 from .guards import ATOMS, Ref
 from .instances import read_attribute
 from .marks import Marks
+from .registries import visit_entries
 from .survey import Survey
 
 
@@ -22,10 +23,10 @@ def guard_cache(survey: Survey, ref: Ref) -> None:
     survey.visit(body := guards.attribute(ref, "__wrapped__"))
     survey.memoised.add(id(getattr(body.value, "__code__", None)))
     names = [name for name in vars(cache) if not name.startswith(("__", "cache_"))]
-    survey.expose(lambda: names, functools.partial(read_attribute, survey, ref))
-    for x in _mutable_results(cache):
-        survey.cached[id(x)] = x
-        survey.visit(guards.fixed(x, f"a result of {ref.path}", ref.site))
+    survey.attributes.expose(cache, names, functools.partial(read_attribute, survey, ref))
+    results = {id(x): x for x in _mutable_results(cache)}
+    survey.cached |= results
+    visit_entries(survey, ref._replace(path=f"a result of {ref.path}"), results.values())
 
 
 def _mutable_results(cache: Any) -> Iterator[Any]:

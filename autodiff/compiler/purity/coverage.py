@@ -2,19 +2,22 @@
 
 import logging
 import random
-from types import FrameType
-from typing import TYPE_CHECKING, Any, Self
+from collections import Counter, defaultdict
+from types import CodeType, FrameType
+from typing import Any, Self
 
-from ...core.trace import state
-from ...cpython import alerts, stepping
-from ...cpython.callsite import describe, user_line
-from ...cpython.mentions import is_seeding
+from ...core.trace import opaque, state
+from ...cpython import alerts, stack, stepping
+from ...cpython.callsite import USER, describe, is_internal, is_standard, roles, user_line
+from ...cpython.mentions import Site, is_seeding
 from ..errors import Reason
 from . import outlets
+from .known import REFLECTING_MODULES
+from .libraries import is_installed, is_read
 from .marks import Marks
-
-if TYPE_CHECKING:
-    from .survey import Survey
+from .observing import ANY_OWNER, ENTRY, Observer, Read
+from .reading import follow_read
+from .survey import Survey
 
 # Functions through which a library shows that a call was not pure, by the id of their code.
 _TELLTALES = {
@@ -32,11 +35,15 @@ def _starts_an_iteration(frame: FrameType) -> bool:
 class Coverage:
     """Watches each line of the surveyed code, and each instruction of the code that tests types.
 
-    With a `listener` it also watches what libraries do. Tables are by the id of the code.
+    With a `listener` it also watches what libraries do, and tells a live survey what packages
+    read. Tables are by the id of the code.
     """
 
-    def __init__(self, survey: "Survey", listener: alerts.Listener | None = None) -> None:
-        self.lines: dict[int, set[int]] = {code: set() for code in survey.codes}
+    def __init__(self, survey: Survey, listener: alerts.Listener | None = None) -> None:
+        self._is_live = survey.is_live and listener is not None
+        self.lines: dict[int, set[int]] = survey.package_lines if self._is_live else {}
+        self.reads: list[Read] = []  # those of packages
+        self.unsurveyed: set[int] = set()  # installed code that ran before it was reached, if ever
         self.path = 0  # a hash of the instructions that ran where types are tested
         self.made: dict[int, Marks] = {}  # what caches were given, by its id, as it was then
         self.called: set[str] = set()  # methods that ran although no surveyed code names them
@@ -47,20 +54,26 @@ class Coverage:
         self._usual: set[tuple[int, int]] = set()  # the lines outside the filling of a cache
         self._fillings = 0
         self._outlets: dict[int, dict[int, str]] = {}
+        self._survey = survey
+        # How often each instruction of a package ran. Their order may hang on addresses.
+        self._steps: dict[int, Counter[int]] = defaultdict(Counter)
+        self._observer = Observer(self._note_read, survey)
+        self.idle = survey.idle
+        self.keyed_lookups = self._observer.keyed_lookups
 
     def __enter__(self) -> Self:
-        watched = {*self.lines, *_TELLTALES, *self._methods}
-        packages = outlets.WATCHED_PACKAGES if self._listener else ()
+        codes, methods, is_rehearsal = self._survey.codes, self._methods, bool(self._listener)
 
         def on_call(frame: FrameType, event: str, argument: Any) -> Any:
-            if id(frame.f_code) in watched:
+            code = frame.f_code
+            if id(code) in codes or id(code) in methods or id(code) in _TELLTALES:
                 return self._enter(frame)
-            if packages and str(frame.f_globals.get("__name__")).startswith(packages):
-                return self._enter_library(frame)
+            if is_rehearsal and not is_internal[code.co_filename]:
+                return self._enter_unsurveyed(frame)
             return None
 
         self._watch = stepping.CallWatch(on_call)
-        self._watch.start(with_instructions=bool(self._exact))
+        self._watch.start(with_instructions=bool(self._exact) or self._survey.has_packages)
         return self
 
     def __exit__(self, *exception: Any) -> None:
@@ -70,40 +83,130 @@ class Coverage:
         if watch := vars(self).get("_watch"):
             self.is_complete = watch.stop() or self.is_complete
             del self._watch
+        if self._is_live:
+            self._survey.close()
+        for code in self._survey.codes:
+            self.lines.setdefault(code, set())
+        vars(self).pop("_observer", None)  # which refers to this
+
+    def has_entered(self, code: CodeType) -> bool:
+        return bool(self.lines.get(id(code))) or id(code) in self.unsurveyed
 
     def _enter(self, frame: FrameType) -> Any:
         code = id(frame.f_code)
-        if state.opaque:
+        if state.opaque or self._survey.overflow is not None:
             return None
         if code in _TELLTALES:
             if self._is_telling(frame):
                 self._note_impurity(frame, _TELLTALES[code])
             return None
-        if code not in self.lines:
+        if (
+            code not in self._survey.codes
+            and self._is_live
+            and roles[frame.f_code.co_filename] != USER
+        ):
+            self._note_read(
+                Read(ANY_OWNER, self._methods[code], Site(frame.f_code, frame.f_lineno))
+            )
+        if code not in self._survey.codes:
             self.called.add(self._methods[code])
             return None
-        self._on_step(frame, "call", None)
-        if code in self._memoised:
-            self._fillings += 1
-            return self._until_return
-        return stepping.follow(frame, self._on_step, with_instructions=code in self._exact)
+        self.lines.setdefault(code, set())
+        if is_standard(
+            frame.f_code.co_filename
+        ):  # the engine calls it too, in one run or the other
+            self.unsurveyed.add(code)
+            return None
+        is_packaged, is_memoised = code in self._survey.packaged, code in self._memoised
+        self._fillings += is_memoised
+        if is_packaged:
+            self._note_line(code, ENTRY)
+        self._note_line(code, frame.f_lineno or ENTRY)
+        hook = (self._package_hook if is_packaged else self._users_hook)(frame.f_code)
+        is_exact = is_packaged or self._is_live or code in self._exact
+        return stepping.follow(frame, self._until_return(hook) if is_memoised else hook, is_exact)
 
-    def _on_step(self, frame: FrameType, event: str, argument: Any) -> Any:
-        code = id(frame.f_code)
-        if event != "opcode":
-            self.lines[code].add(frame.f_lineno)
-            if not self._fillings and code not in self._memoised:
-                self._usual.add((code, frame.f_lineno))
-        elif not self._fillings:
-            self.path = hash((self.path, frame.f_lasti))
-        return self._on_step
+    def _users_hook(self, code: CodeType) -> stepping.Hook:
+        """A frame's hook stays in place, although it returns None."""
+        accesses = stack.accesses_in(code) if self._is_live else {}
+        number, is_exact, observer = id(code), id(code) in self._exact, self._observer
 
-    def _until_return(self, frame: FrameType, event: str, argument: Any) -> Any:
-        self._on_step(frame, event, argument)
-        if event == "return":
-            self._fillings -= 1
-            self.made[id(argument)] = Marks([argument])
-        return self._until_return
+        def on_step(frame: FrameType, event: str, argument: Any) -> None:
+            if event != "opcode":
+                self._note_line(number, frame.f_lineno)
+                return
+            if is_exact and not self._fillings:
+                self.path = hash((self.path, frame.f_lasti))
+            if access := accesses.get(frame.f_lasti):
+                observer.before_use(frame, access)
+
+        return on_step
+
+    def _note_line(self, code: int, line: int) -> None:
+        if not self._fillings:
+            self._usual.add((code, line))
+        if line not in self.lines[code]:
+            self.lines[code].add(line)
+            if self._is_live and (followers := self._survey.packaged.get(code)):
+                with opaque():
+                    for follow in list(followers):
+                        follow(line)
+                    self._survey.spread()
+
+    def _package_hook(self, code: CodeType) -> stepping.Hook:
+        accesses = stack.accesses_in(code) if self._is_live else {}
+        number, observe, steps = id(code), self._observer.before, self._steps[id(code)]
+
+        def on_step(frame: FrameType, event: str, argument: Any) -> None:
+            if event != "opcode":
+                self._note_line(number, frame.f_lineno or ENTRY)
+                return
+            if not self._fillings:
+                steps[frame.f_lasti] += 1
+            if access := accesses.get(frame.f_lasti):
+                observe(frame, access)
+
+        return on_step
+
+    def _note_read(self, read: Read) -> None:
+        self.reads.append(read)
+        with opaque():
+            follow_read(self._survey, read)
+            self._survey.spread()
+
+    def _until_return(self, hook: stepping.Hook) -> stepping.Hook:
+        def on_step(frame: FrameType, event: str, argument: Any) -> None:
+            hook(frame, event, argument)
+            if event == "return":
+                self._fillings -= 1
+                self.made[id(argument)] = Marks([argument])
+
+        return on_step
+
+    def _enter_unsurveyed(self, frame: FrameType) -> Any:
+        module = str(frame.f_globals.get("__name__"))
+        if module.startswith(outlets.WATCHED_PACKAGES):
+            return self._enter_library(frame)
+        if state.opaque:
+            return None
+        if module not in REFLECTING_MODULES:
+            self.unsurveyed.add(id(frame.f_code))
+            self._check_unreached(frame, module)
+        elif self._is_live:
+            caller = frame
+            while caller.f_back and is_standard(caller.f_code.co_filename):
+                caller = caller.f_back
+            if id(caller.f_code) in self._survey.packaged:
+                self._observer.before_reflection(frame, caller)
+        return None
+
+    def _check_unreached(self, frame: FrameType, module: str) -> None:
+        """Surveyed code should call no package that the survey lacks. The collector may, once."""
+        code, caller = frame.f_code, frame.f_back
+        is_called = caller is not None and id(caller.f_code) in self._survey.codes
+        if is_called and self._is_live and is_installed(code.co_filename) and is_read(module):
+            why = f"it comes to {module}.{code.co_qualname} in a way that is not followed"
+            self.impurity = self.impurity or Reason(why, user_line(), may_settle=True)
 
     def _is_telling(self, frame: FrameType) -> bool:
         if frame.f_code is alerts.SHOWING:  # the listener hears the others
@@ -127,7 +230,7 @@ class Coverage:
         return self._on_library_line
 
     def _note_impurity(self, frame: FrameType, why: str) -> None:
-        while id(frame.f_code) not in self.lines:
+        while id(frame.f_code) not in self._survey.codes:
             if frame.f_code.co_name == "<module>" and frame.f_globals["__name__"] != "__main__":
                 return  # an import, which happens once
             if frame.f_back is None:
@@ -139,5 +242,13 @@ class Coverage:
     def matches(self, earlier: "Coverage") -> bool:
         """Filling a cache is left out, since it happens in one run and not in the next."""
         is_covered = all(lines <= earlier.lines[code] for code, lines in self.lines.items())
-        is_same = (self._usual, self.path) == (earlier._usual, earlier.path)
-        return self.is_complete and is_covered and is_same
+        return self.is_complete and is_covered and self._course() == earlier._course()
+
+    def departure(self, earlier: "Coverage") -> Site | None:
+        """A line that only one of the two runs came to."""
+        places = self._usual ^ earlier._usual
+        sites = (Site(self._survey.codes[code], line) for code, line in places if line)
+        return min(sites, key=lambda site: (site.code.co_filename, site.line), default=None)
+
+    def _course(self) -> tuple[Any, ...]:
+        return self._usual, self.path, {code: n for code, n in self._steps.items() if n}

@@ -27,6 +27,7 @@ class Ref(NamedTuple):
     variable: str
     path: str
     site: Site | None
+    is_loose: bool = False  # in a variable or a container, where only code can make use of it
 
 
 class Guards:

@@ -10,23 +10,34 @@ import types
 import typing
 from typing import Any
 
+import numpy as np
+
 from ...cpython.mentions import Site
 from ..recorder import is_dynamic
 from . import libraries
+from .attributes import TYPE_TEST, Reader
 from .guards import Ref, is_data
-from .known import Verdict
 from .libraries import CONTAINERS, MAPPINGS, SEQUENCES, is_python_class, is_users_class
 from .survey import Survey
 
 _TRANSPARENT_BASES = {
     *(object, int, float, str, types.SimpleNamespace, typing.Generic, *CONTAINERS),
-    *(collections.defaultdict, type(sys.float_info)),
+    *(collections.defaultdict, type(sys.float_info), np.ndarray),
+    *(property, classmethod, staticmethod),
+}
+_FUNCTIONS_OF = {
+    property: ("fget", "fset", "fdel"),
+    **dict.fromkeys((classmethod, staticmethod), ("__func__",)),
 }
 
 
 def guard_class(survey: Survey, ref: Ref) -> None:
     survey.is_new_constant(ref)
     _members(survey, ref.value, ref)
+
+
+def guard_class_of(survey: Survey, ref: Ref) -> None:
+    _members(survey, type(ref.value), ref)
 
 
 def _members(survey: Survey, cls: type, user: Ref) -> None:
@@ -38,32 +49,27 @@ def _members(survey: Survey, cls: type, user: Ref) -> None:
         elif not is_python_class(base):
             survey.refuse(user, "is compiled code that may keep state")
         elif survey.is_first_look(base):
-            _class_members(survey, base, _is_driven_by_library(cls), user.site)
+            _class_members(survey, base, is_driven_by_library(cls), user.site)
 
 
-def _is_driven_by_library(cls: type) -> bool:
+def is_driven_by_library(cls: type) -> bool:
     """Whether code that is not read may use any of the attributes of this class."""
-    passive = ("builtins", "abc", "typing", "types", "sys")
+    passive = ("builtins", "abc", "collections.abc", "typing", "types", "sys", "numpy")
     return any(not is_users_class(base) and base.__module__ not in passive for base in cls.__mro__)
 
 
 def _class_members(survey: Survey, cls: type, everything: bool, site: Site | None) -> None:
-    members, guards = vars(cls), survey.guards
+    members, guards, expose = vars(cls), survey.guards, survey.attributes.expose
     holder = guards.fixed(members, cls.__name__, site)
     survey.is_plain = False
     lineage = guards.fixed(cls, cls.__name__, site)
     guards.require(lineage, "{0}.__mro__ is {1} and {0}.__name__ == {2}", cls.__mro__, cls.__name__)
     if isinstance(cls, abc.ABCMeta):  # its `register` changes what isinstance answers
-        survey.expose(
-            lambda: ["register"] if Verdict.TESTS_TYPES in survey.verdicts else (),
-            lambda *_: guards.require(
-                lineage, "{1}() == {2}", abc.get_cache_token, abc.get_cache_token()
-            ),
-            named=False,
-        )
+        token = abc.get_cache_token
+        expose(cls, [TYPE_TEST], lambda *_: guards.require(lineage, "{1}() == {2}", token, token()))
     # Copying and pickling add `__slotnames__`.
     names = [name for name in members if name != "__slotnames__"]
-    guards.require(holder, "[*{0}] in {1}", (names, [*names, "__slotnames__"], [*members]))
+    guards.require(lineage, "[*{1}] in {2}", holder, (names, [*names, "__slotnames__"], [*members]))
 
     def read(name: str, site: Site | None) -> None:
         parent = holder._replace(site=site or holder.site)
@@ -82,13 +88,15 @@ def _class_members(survey: Survey, cls: type, everything: bool, site: Site | Non
             special += [name] if is_data(member) else []
         elif survey.may_run(function):
             read(name, None)  # Python calls it without naming it
+        else:
+            special.append(name)
     named = [name for name in named if name != "_abc_impl"]
-    survey.expose(lambda: special, read, whole=False)
+    expose(cls, special, read, whole=False)
     if everything:
         for name in named:
             read(name, None)
     else:
-        survey.expose(lambda: named, read)
+        expose(cls, named, read)
 
 
 def entries(survey: Survey, ref: Ref) -> dict[Any, Ref]:
@@ -137,6 +145,9 @@ def _instance(survey: Survey, ref: Ref) -> dict[Any, Ref]:
     _members(survey, kind, ref)
     if len(survey.refusals) > refusals:
         return {}
+    for base in filter(_FUNCTIONS_OF.__contains__, kind.__mro__):
+        for getter in (vars(base)[name].__get__ for name in _FUNCTIONS_OF[base]):
+            survey.visit(survey.guards.fetch(ref, getter(x), ref.path, "{1}({0})", getter))
     fields = [field.name for field in dataclasses.fields(x)] if dataclasses.is_dataclass(x) else []
     # Transforms read a dataclass's fields without naming them.
     nested = {n: _attribute(survey, ref, n, None) for n in fields if _may_nest(getattr(x, n, None))}
@@ -159,18 +170,25 @@ def _own_attributes(survey: Survey, ref: Ref, skipped: frozenset[str] = frozense
     own = [name for name in (*_dictionary(x), *slots) if name not in skipped]
     read = functools.partial(read_attribute, survey, ref)
     # A library's objects may add attributes, as caches.
-    if kind.__dictoffset__ and (is_users_class(kind) or not _is_driven_by_library(kind)):
+    if kind.__dictoffset__ and (is_users_class(kind) or not is_driven_by_library(kind)):
         survey.guards.require(ref, "[*{0}.__dict__] == {1}", [*_dictionary(x)])
-    if not _is_driven_by_library(kind):
-        survey.expose(lambda: own, read)
+    if not is_driven_by_library(kind):
+        survey.attributes.expose(x, own, functools.partial(read, is_loose=True))
         if isinstance(x, types.SimpleNamespace):
             survey.namespaces.append(x)
-            survey.expose(lambda: own if _may_be_compared(survey, x) else (), read, named=False)
+            read_all = functools.partial(_read_each, read, own)
+            survey.conditional.append((lambda: _may_be_compared(survey, x), read_all))
         return
     shared = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
     for name in own:  # draws from NumPy's global generator show in a watched run
-        if shared is None or _dictionary(x).get(name) is not shared:
+        value = _dictionary(x).get(name)
+        if (shared is None or value is not shared) and type(value) not in libraries.LOCKS:
             read(name, None)
+
+
+def _read_each(read: Reader, names: list[str]) -> None:
+    for name in names:
+        read(name, None)
 
 
 def _may_be_compared(survey: Survey, x: types.SimpleNamespace) -> bool:
@@ -185,9 +203,11 @@ def _dictionary(x: Any) -> dict[str, Any]:
     return object.__getattribute__(x, "__dict__") if type(x).__dictoffset__ else {}
 
 
-def read_attribute(survey: Survey, ref: Ref, name: str, site: Site | None) -> None:
+def read_attribute(
+    survey: Survey, ref: Ref, name: str, site: Site | None, is_loose: bool = False
+) -> None:
     if (part := _attribute(survey, ref, name, site)) is not None:
-        survey.visit(part)
+        survey.visit(part._replace(is_loose=is_loose))
 
 
 def _attribute(survey: Survey, ref: Ref, name: str, site: Site | None) -> Ref | None:

@@ -13,6 +13,7 @@ class Verdict(enum.Enum):
     REFLECTS = enum.auto()  # reads attributes that the code does not spell out
     CATCHES = enum.auto()  # may hide an error that only a traced value raises
     WATCHED = enum.auto()  # pure unless a watched run shows it to draw, print, log or use a file
+    FOR_PACKAGES = enum.auto()  # pure in the bookkeeping for which installed packages use it
     IMPURE = enum.auto()
 
 
@@ -81,6 +82,12 @@ core api arrays errors tseries util compat interval
 tslibs.dtypes tslibs.offsets tslibs.period tslibs.timedeltas
 """
 
+_INSPECTION = """
+signature Signature Parameter BoundArguments getfullargspec getattr_static getmro unwrap isclass
+isfunction ismethod isbuiltin isroutine ismodule isabstract isgenerator isgeneratorfunction
+isdatadescriptor _empty _void _ParameterKind
+"""
+
 # By dotted prefix, without private parts: the longest that matches decides.
 VERDICTS = {
     **_all(Verdict.PURE, "", "gradients optree abc bisect cmath collections enum fractions"),
@@ -120,6 +127,14 @@ VERDICTS = {
     **_all(Verdict.TESTS_TYPES, "", "builtins.isinstance builtins.type numpy.isscalar"),
     **_all(Verdict.REFLECTS, "builtins.", "getattr hasattr setattr delattr vars dir"),
     **_all(Verdict.REFLECTS, "", "copy dataclasses operator.attrgetter operator.methodcaller"),
+    **_all(Verdict.PURE, "numpy.", "_CopyMode may_share_memory shares_memory"),
+    **_all(Verdict.PURE, "numpy.", "__array_namespace_info__"),
+    **_all(Verdict.FOR_PACKAGES, "inspect.", _INSPECTION),
+    **_all(
+        Verdict.FOR_PACKAGES, "", "builtins.id builtins.hash thread.get_ident weakref weakrefset"
+    ),
+    **_all(Verdict.FOR_PACKAGES, "", "thread.allocate_lock thread.RLock threading.RLock keyword"),
+    **_all(Verdict.FOR_PACKAGES, "importlib.metadata.", "DeprecatedList EntryPoints"),
     # The few functions in those parts that change a setting, or read the caller's variables.
     **_all(Verdict.IMPURE, "scipy.special.", "errstate geterr seterr"),
     **_all(Verdict.IMPURE, "scipy.fft.", "register_backend set_backend set_global_backend"),
@@ -135,6 +150,7 @@ HARMLESS_IN_LIBRARIES = {
     *("fractions", "functools", "gc", "heapq", "importlib", "inspect", "itertools", "keyword"),
     *("logging", "math", "numbers", "operator", "re", "string", "struct", "textwrap", "threading"),
     *("thread", "token", "tokenize", "types", "typing", "unicodedata", "warnings", "weakref"),
+    *("annotationlib", "py_warnings", "py_abc"),
     *("zoneinfo", "io.StringIO", "io.BytesIO", "os.cpu_count", "os.path", "os.PathLike"),
     *("os.name", "os.sep", "os.process_cpu_count", "os.sched_getaffinity"),
     *(*INTROSPECTION, "sys.exc_info", "sys.modules"),
@@ -157,6 +173,7 @@ IMPURE_ATTRIBUTES = {
     *("f_back", "f_globals", "tb_frame", "gi_frame", "cache_clear", "cache_info"),
 }
 REFLECTING_ATTRIBUTES = {"__dict__", "__getattribute__", "__setattr__", "__getstate__"}
+REFLECTING_MODULES = ("copy", "dataclasses", "inspect")  # whose functions read all of an argument
 
 # What SciPy looks for on the functions and objects that it is given.
 READ_BY_SCIPY = ("terminal", "direction", "shape", "dtype")

@@ -1,12 +1,18 @@
 """How each kind of value is guarded, and what can be reached through it."""
 
 import collections
+import contextvars
 import fractions
 import functools
 import logging
+import operator
+import os
 import re
 import sys
+import threading
 import types
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,12 +27,15 @@ from ...transforms.primitives import call_primitive
 from ...transforms.wrapping import Transformed
 from ..recorder import is_dynamic
 from . import libraries, tables
+from .attributes import ABSENT
 from .caches import guard_cache
 from .descriptions import is_pandas
 from .guards import Ref, is_data
 from .instances import entries, guard_class, read_attribute
 from .known import Verdict
 from .libraries import is_python_class
+from .reading import follow_chain, member, read_code
+from .registries import guard_registry, is_registry
 from .survey import Survey
 
 _VALUES = (
@@ -61,6 +70,18 @@ _PARTS: dict[type, tuple[str, ...]] = {
     np.vectorize: ("pyfunc", "otypes", "excluded", "signature"),
     type(collections.namedtuple("Pair", "a b").a): (),  # type: ignore[attr-defined]
 }
+# Objects that stand for what a function of them gives.
+_HOLDERS: dict[type, Callable[[Any], Any]] = {
+    threading.local: vars,
+    contextvars.ContextVar: lambda variable: (
+        variable.get(None),
+        variable in contextvars.copy_context(),
+    ),
+    re.Match: operator.attrgetter("re", "string", "regs"),
+    weakref.ref: operator.call,
+    weakref.KeyedRef: operator.call,
+}
+_DEFAULTS = ("__defaults__", "__kwdefaults__")
 _FEW = 8  # up to this many items are guarded one by one
 
 
@@ -114,11 +135,23 @@ def inspect(survey: Survey, ref: Ref) -> None:
     elif kind.__module__.startswith("numba.") and hasattr(x, "py_func"):
         guards.same_object(ref)  # it has frozen its globals, but it may print or draw
         survey.visit_unwatched(guards.attribute(ref, "py_func"))
+    elif kind in libraries.LOCKS and survey.is_observed(ref.site):
+        guards.same_object(ref)
+    elif kind in _HOLDERS or (x is os.environ and survey.is_observed(ref.site)):
+        guards.same_type(ref)
+        held = _HOLDERS.get(kind, _environment)
+        survey.visit(guards.fetch(ref, held(x), ref.path, "{1}({0})", held))
+    elif is_registry(survey, ref):
+        guard_registry(survey, ref)
     elif is_pandas(x):
         tables.guard_pandas(survey, ref)
     else:
         for part in entries(survey, ref).values():
-            survey.visit(part)
+            survey.visit(part._replace(is_loose=True))
+
+
+def _environment(variables: Any) -> dict[Any, Any]:
+    return variables._data
 
 
 def _owner(x: Any) -> str:
@@ -157,6 +190,9 @@ def _library_routine(survey: Survey, ref: Ref) -> None:
         survey.guards.require(
             ref._replace(path="np.geterr()"), "{1}() == {2}", np.geterr, np.geterr()
         )
+    if x is threading.get_ident:
+        survey.guards.require(ref, "{0}() == {1}", x())
+    survey.compares_identity |= x is id or x is hash
     if survey.is_new_constant(ref) and is_made:
         for i, cell in enumerate(x.__closure__ or ()):
             template = f"{{0}}.__closure__[{i}].cell_contents"
@@ -180,45 +216,45 @@ def _verdict_on_routine(x: Any, owner: str, is_made: bool) -> Verdict:
 
 
 def _function(survey: Survey, ref: Ref) -> None:
-    f, guards = ref.value, survey.guards
-    if not survey.has_run(f.__code__):
-        guards.require(ref, "{0}.__code__ is {1}", f.__code__)
-    else:
-        template = "type({0}) is {1} and {0}.__code__ is {2} and {0}.__globals__ is {3}"
-        guards.require(ref, template, types.FunctionType, f.__code__, f.__globals__)
-        ref = ref._replace(site=ref.site or Site(f.__code__, f.__code__.co_firstlineno))
-        defaults = ref._replace(path=f"{ref.path}.__defaults__")
-        if f.__defaults__:
-            survey.visit(guards.attribute(defaults, "__defaults__"))
-        if f.__kwdefaults__:
-            survey.visit(guards.attribute(defaults, "__kwdefaults__"))
-        survey.read_code(ref)
-    survey.expose(lambda: list(vars(f)), functools.partial(read_attribute, survey, ref))
-    labels = ("__name__", "__qualname__", "__doc__")
-    survey.expose(lambda: labels, functools.partial(read_attribute, survey, ref), whole=False)
+    f, guards, expose = ref.value, survey.guards, survey.attributes.expose
+    guards.require(ref, "{0}.__code__ is {1}", f.__code__)
+    sited = ref._replace(site=ref.site or Site(f.__code__, f.__code__.co_firstlineno))
+
+    def on_entry() -> None:
+        template = "type({0}) is {1} and {0}.__globals__ is {2}"
+        guards.require(ref, template, types.FunctionType, f.__globals__)
+        for name in _DEFAULTS:
+            if getattr(f, name):
+                survey.visit(guards.attribute(sited._replace(path=f"{ref.path}.{name}"), name))
+
+    read_code(survey, sited, on_entry)
+    read = functools.partial(read_attribute, survey, sited)
+    expose(f, vars(f), read)
+    expose(f, ("__name__", "__qualname__", "__doc__", *_DEFAULTS), read, whole=False)
     _guard_new_attributes(survey, ref)
 
 
 def _guard_new_attributes(survey: Survey, ref: Ref) -> None:
     """Of a function or a module. They matter only to code that sets or asks after attributes."""
-    survey.expose(
-        lambda: list(survey.optional)[:1] or ["<any>"],
-        lambda *_: survey.guards.require(ref, "[*{0}.__dict__] == {1}", [*vars(ref.value)]),
-    )
+    names = [*vars(ref.value)]
+    guard = lambda *_: survey.guards.require(ref, "[*{0}.__dict__] == {1}", names)
+    survey.attributes.expose(ref.value, [ABSENT], guard)
 
 
 def _module(survey: Survey, ref: Ref) -> None:
     """A module that is passed around as a value, like `xp`."""
 
     def read(name: str, site: Site | None) -> None:
-        if (member := survey.member(ref._replace(site=site or ref.site), name)) is not None:
-            survey.visit(member._replace(site=site or ref.site))
+        site = site or ref.site
+        follow_chain(survey, member(survey, ref._replace(site=site), name), (), site)
 
     names = [name for name in vars(ref.value) if not name.startswith("__")]
     is_library = not libraries.is_read(ref.value.__name__)
     survey.modules.add(id(ref.value))
-    survey.guards.require(ref, "{0} is {1}", ref.value)
-    survey.expose(lambda: names, read, whole=not is_library)
+    survey.variables.fix(ref)
+    survey.attributes.expose(ref.value, names, read, whole=not is_library)
+    special = [name for name, x in vars(ref.value).items() if callable(x) or type(x) is str]
+    survey.attributes.expose(ref.value, sorted({*special} - {*names}), read, whole=False)
     if not is_library:
         _guard_new_attributes(survey, ref)
         if "__getattr__" in vars(ref.value):
@@ -233,8 +269,12 @@ def _array(survey: Survey, ref: Ref) -> None:
     elif type(x) is np.ndarray and x.dtype == object and is_data(items := x.tolist()):
         survey.guards.same_form(ref)
         survey.visit(survey.guards.fetch(ref, items, ref.path, "{0}.tolist()"))
-    elif is_subclass or x.dtype.hasobject:
+    elif x.dtype.hasobject or (is_subclass and not libraries.is_users_class(type(x))):
         survey.refuse(ref, "holds more than its numbers")
+    elif is_subclass:
+        entries(survey, ref)
+        plain = np.ndarray.view(x, np.ndarray)
+        _array(survey, survey.guards.fetch(ref, plain, ref.path, "{1}({0})", np.asarray))
     else:
         survey.guards.same_contents(ref)
         survey.arrays.append(ref)
@@ -261,7 +301,8 @@ def _parts(survey: Survey, ref: Ref, names: tuple[str, ...]) -> None:
         survey.visit(survey.guards.attribute(ref, name))
     if isinstance(ref.value, functools.partial | Transformed):
         own = [name for name in vars(ref.value) if name[0] != "_" and name not in names]
-        survey.expose(lambda: own, functools.partial(read_attribute, survey, ref), whole=False)
+        read = functools.partial(read_attribute, survey, ref)
+        survey.attributes.expose(ref.value, own, read, whole=False)
 
 
 def _transformed(survey: Survey, ref: Ref) -> None:

@@ -1,9 +1,13 @@
 """Guards on the settings of libraries, which no code names, and on their way to the clock."""
 
+import re
+
 import numpy as np
 
 from . import known, tables
 from .survey import Survey
+
+_DATES = re.compile("datetime64|<?M8")
 
 
 def guard_settings(survey: Survey) -> None:
@@ -15,7 +19,7 @@ def guard_settings(survey: Survey) -> None:
     if user is not None:
         tables.guard_options(survey, user)
         tables.refuse_added_methods(survey, user)
-    elif any(text.startswith(("datetime64", "M8", "<M8")) for text in survey.strings):
+    elif id(np.datetime64) in survey.seen or any(map(_DATES.match, survey.strings)):
         user = survey.libraries.get("numpy")
     words = survey.strings.union(survey.names) & known.CLOCK_WORDS
     if user is not None and words:

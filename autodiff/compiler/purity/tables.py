@@ -22,7 +22,7 @@ def guard_pandas(survey: Survey, ref: Ref) -> None:
     survey.guards.require(ref, "{1}({0})", _Snapshot(ref.value).matches)
     if is_table(ref.value):
         names = own_attributes(ref.value)
-        survey.expose(lambda: names, functools.partial(read_attribute, survey, ref))
+        survey.attributes.expose(ref.value, names, functools.partial(read_attribute, survey, ref))
 
 
 def guard_options(survey: Survey, user: Ref) -> None:

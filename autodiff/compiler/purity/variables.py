@@ -11,6 +11,12 @@ class Variables:
     def __init__(self, guards: Guards) -> None:
         self._guards = guards
         self._fetched: dict[tuple[Any, str], Ref | None] = {}
+        self._fixed: set[str] = set()  # the guard's variables for modules
+
+    def fix(self, module: Ref) -> None:
+        if module.variable not in self._fixed:
+            self._fixed.add(module.variable)
+            self._guards.require(module, "{0} is {1}", module.value)
 
     def entry(self, namespace: dict[str, Any], name: str, path: str, site: Any) -> Ref | None:
         """A variable of a module. One that is missing must stay so."""

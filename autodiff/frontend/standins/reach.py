@@ -103,8 +103,8 @@ class Reach:
 
     def _class(self, cls: type) -> None:
         for base in cls.__mro__[:-1]:
-            module = sys.modules.get(str(base.__module__))
-            if _is_searched(base) and roles[getattr(module, "__file__", None) or ""] == USER:
+            variables = getattr(sys.modules.get(str(base.__module__)), "__dict__", {})
+            if _is_searched(base) and roles[variables.get("__file__") or ""] == USER:
                 self._pending += list(vars(base).values())
 
     def _items(self, x: Any) -> None:

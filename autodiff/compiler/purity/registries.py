@@ -1,0 +1,88 @@
+"""Large tables in installed packages, of which a call reads a few entries.
+
+One guard says that the table holds the same objects. The inside of each matters once it is used.
+"""
+
+import collections
+import dataclasses
+import itertools
+import operator
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from .guards import ATOMS, Ref
+from .instances import guard_class_of, is_driven_by_library
+from .libraries import is_python_class, is_users_class
+from .survey import Survey
+
+_LARGE = 32
+_TABLES = (dict, collections.defaultdict, list, tuple, set, frozenset)
+
+
+def is_registry(survey: Survey, ref: Ref) -> bool:
+    return type(ref.value) in _TABLES and len(ref.value) >= _LARGE and survey.is_observed(ref.site)
+
+
+def guard_registry(survey: Survey, ref: Ref) -> None:
+    tables, others, pending = {}, {}, [ref.value]
+    while pending:
+        if type(x := pending.pop()) not in _TABLES:
+            others[id(x)] = x
+        elif id(x) not in tables:
+            tables[id(x)] = x
+            pending += [*x, *x.values()] if isinstance(x, dict) else x
+            pending += [x.default_factory] if type(x) is collections.defaultdict else ()
+    survey.guards.require(
+        ref, "{0} is {1} and {2}()", ref.value, _Contents(tables.values()).is_same
+    )
+    visit_entries(survey, ref._replace(path=f"{ref.path}[...]"), others.values())
+
+
+def visit_entries(survey: Survey, holder: Ref, entries: Iterable[Any]) -> None:
+    """For objects that another guard holds in their places."""
+    passive: dict[type, bool] = {}
+    for x in entries:
+        if (kind := type(x)) in ATOMS:
+            continue
+        if kind not in passive:
+            passive[kind] = survey.is_observed(holder.site) and _is_passive(kind)
+            if passive[kind]:
+                guard_class_of(survey, holder._replace(value=x, is_loose=False))
+        visit = lambda x=x: survey.visit(
+            survey.guards.fixed(x, holder.path, holder.site)._replace(is_loose=True)
+        )
+        if not (passive[kind] and survey.put_off(x, visit)):
+            visit()
+
+
+def _is_passive(kind: type) -> bool:
+    """Whether only code that a run shows can read its instances."""
+    is_plain = all(map(is_python_class, kind.__mro__[:-1])) and is_users_class(kind)
+    return is_plain and not is_driven_by_library(kind)
+
+
+class _Contents:
+    def __init__(self, tables: Iterable[Any]) -> None:
+        self._tables = [x for x in tables if not isinstance(x, tuple | frozenset)]
+        self._dicts = [x for x in self._tables if isinstance(x, dict)]
+        self._sizes, self._held = list(map(len, self._tables)), list(self._items())
+
+    def _items(self) -> Iterator[Any]:
+        return itertools.chain(*self._tables, *map(dict.values, self._dicts))
+
+    def is_same(self) -> bool:
+        if list(map(len, self._tables)) != self._sizes:
+            return False
+        items = list(self._items())
+        replaced = itertools.compress(
+            zip(items, self._held), map(operator.is_not, items, self._held)
+        )
+        return all(itertools.starmap(_are_one_value, replaced))
+
+
+def _are_one_value(a: Any, b: Any) -> bool:
+    """A package may store an entry anew on each call."""
+    if type(a) is not type(b) or type(a) in ATOMS:
+        return type(a) is type(b) and repr(a) == repr(b)
+    is_frozen = getattr(getattr(type(a), "__dataclass_params__", None), "frozen", False)
+    return is_frozen and all(field.compare for field in dataclasses.fields(a)) and bool(a == b)
