@@ -1,6 +1,6 @@
 """Automatic differentiation of plain NumPy and CuPy code."""
 
-from . import bridges, distributed, nn
+from . import bridges, distributed, nn, tree
 from . import frontend as _frontend  # noqa: F401  (gives tracers their NumPy behaviour)
 from . import solvers as _solvers  # noqa: F401  (stands in for SciPy's)
 from .checker import GradientCheckError, check_gradients, numeric_gradient
@@ -58,6 +58,7 @@ __all__ = [
     "sparse_jacobian",
     "standing_in",
     "stop_gradient",
+    "tree",
     "value_and_grad",
     "vjp",
     "vmap",

@@ -201,7 +201,9 @@ class _Debugger(Trace):
         is_last = is_tape or not state.open
         # Nothing differentiates under a bare jit or vmap, so a second call follows the arguments.
         copies = (
-            trees.tree_map(detached, (args, kwargs)) if isinstance(function, Transformed) else None
+            trees.tree_map(detached, (args, kwargs), trees.is_parameter)
+            if isinstance(function, Transformed)
+            else None
         )
         self.idle, self._in_targets = False, []
         try:
@@ -214,15 +216,15 @@ class _Debugger(Trace):
 
     def _examine(self, result: Any, function: Callable[..., Any], copies: Any) -> None:
         __tracebackhide__ = True
-        leaves = [x for x in trees.flatten(result)[0] if not is_differentiated(x)]
+        leaves = [x for x in trees.opened(result)[0] if not is_differentiated(x)]
         origins = [*self._in_targets, *(origin for x in leaves for origin in self._taint(x))]
         if not origins:
             plain = (x.concrete() if isinstance(x, Tracer) else x for x in leaves)
             if all(_non_finite(x) is None for x in plain):
                 return
             with contextlib.suppress(Exception):  # the function need not be traceable
-                args, kwargs = trees.tree_map(self._follow_argument, copies)
-                again = trees.flatten(stand_in_for(function)(*args, **kwargs))[0]
+                args, kwargs = trees.tree_map(self._follow_argument, copies, trees.is_parameter)
+                again = trees.opened(stand_in_for(function)(*args, **kwargs))[0]
                 origins = [origin for x in again for origin in self._taint(x)]
         if not origins:
             raise NonFiniteError(
@@ -242,7 +244,7 @@ class _Debugger(Trace):
                 return x
             return detached(x.held) if x.owner is self else x
 
-        leaves, structure = trees.flatten(result)
+        leaves, structure = trees.opened(result, trees.is_traced)
         is_traced = any(isinstance(x, Tracer) for x in leaves)
         return structure.unflatten(map(plain, leaves)) if is_traced else result
 

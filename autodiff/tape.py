@@ -26,15 +26,16 @@ class Tape(ReverseTrace):
     @entry_point
     def jacobian(self, target: Any, sources: Any, holomorphic: bool = False) -> Any:
         """Every partial derivative of `target` by `sources`, nested as by `ad.jacobian`."""
-        leaves, structure = trees.flatten(sources)
+        leaves, structure = self.opened(sources)
         watched = [self.source(x, structure, i) for i, x in enumerate(leaves)]
-        outputs, output_structure = trees.flatten(target)
+        outputs, output_structure = self.opened(target)
         layers = [self.target(y, output_structure, i) for i, y in enumerate(outputs)]
         targets = [as_array(y) if layer is None else layer for y, layer in zip(outputs, layers)]
         found = recorded_jacobian(Pullback(self, targets, watched), None, holomorphic)
         if not self.persistent:
             self.spend()
-        return output_structure.unflatten([structure.unflatten(map(finished, r)) for r in found])
+        rows = [trees.derivative(structure, map(finished, row)) for row in found]
+        return trees.derivative(output_structure, rows)
 
     def draw(self, limit: int = 150) -> Any:
         """A `graphviz.Digraph` of the last `limit` operations, which a notebook shows inline."""

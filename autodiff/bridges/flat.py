@@ -28,7 +28,8 @@ class FlatCall:
     """A call of a user's function, as a function of the `foreign` arrays among its arguments."""
 
     def __init__(self, fun: Callable[..., Any], args: Any, kwargs: Any, foreign: type) -> None:
-        leaves, self._arguments = trees.flatten((args, kwargs))
+        self._selects = lambda x, owner: isinstance(x, foreign) or type(x) is np.ndarray
+        leaves, self._arguments = trees.opened((args, kwargs), self._selects)
         self._fun = fun
         self._places = [i for i, leaf in enumerate(leaves) if isinstance(leaf, foreign)]
         # The function may run again, or first, when the caller has reused its NumPy arrays.
@@ -36,7 +37,7 @@ class FlatCall:
         self.results: trees.Structure = None  # known after a run
 
     def inputs(self, args: Any, kwargs: Any) -> list[Any]:
-        leaves, _ = trees.flatten((args, kwargs))
+        leaves, _ = trees.opened((args, kwargs), self._selects)
         return [leaves[i] for i in self._places]
 
     def __call__(self, xs: Sequence[Array]) -> list[Array]:

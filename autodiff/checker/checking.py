@@ -4,7 +4,7 @@ import contextlib
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from .claims import (
 )
 from .comparing import PROJECTION_LEVELS, Comparison, random_direction
 from .differences import Slopes
+from .given import Derivative, Given, problem_with_derivative
 from .probing import Probe, Problem, problem_of, quietly
 from .report import GradientCheckError, failure
 from .vectors import Packing
@@ -66,6 +67,7 @@ class _Check:
     needs_forward: bool
     registry: GradientRegistry | None
     exhaustive: bool | None
+    given: Derivative | None  # the user's own, which is then checked in place of the engine's
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
     is_blind: bool = False  # whether noise hid a derivative altogether
 
@@ -110,7 +112,7 @@ class _Check:
             found = next(filter(None, each), [])
         if found:
             probe.require_repeatable(30 if by_entry else 1)
-            suspects = find_suspects(probe, found[0], self.registry)
+            suspects = [] if self.given else find_suspects(probe, found[0], self.registry)
             inputs, outputs = probe.problem.inputs, probe.problem.outputs
             raise failure(found, suspects, inputs, outputs, order, site.is_nearby)
         return comparison
@@ -118,6 +120,8 @@ class _Check:
     def _claims(self, site: _Site) -> list[Claims]:
         probe, problem = site.probe, site.probe.problem
         arrays = problem.inputs.arrays(probe.point)
+        if self.given is not None:
+            return [Given(problem, arrays, self.given)]
         claims: list[Claims] = []
         if "reverse" in self.modes:
             weights = row_weights(site.pilot, problem.inputs.size, self.rng) * probe.is_finite
@@ -181,6 +185,7 @@ def check_gradients(
     argnums: Argnums | None = None,
     registry: GradientRegistry | None = None,
     exhaustive: bool | None = None,
+    jac: Callable[..., Any] | Literal[True] | None = None,
 ) -> None:
     """Raise `GradientCheckError` if a derivative of `fun` at `args` is wrong, up to `order`.
 
@@ -188,14 +193,25 @@ def check_gradients(
     the rest fixed. `modes` names "reverse", "forward" or both; by default forward mode is checked
     where the rules allow it. Up to 256 inputs are checked one by one and more by random
     projections, unless `exhaustive` says which.
+
+    With `jac`, it checks `jac(*args)` as the gradient or Jacobian by `argnums`, by default the
+    first, and `fun` may be any code. `jac=True` says that `fun` returns `(value, derivative)`.
     """
     __tracebackhide__ = True
     if not isinstance(order, int | np.integer) or order < 1:
         raise ArgumentError(f"order={order!r}", "give a whole number from 1 up.")
     chosen = _modes(("reverse", "forward") if modes is None else modes)
-    check = _Check(chosen, modes is not None, registry, exhaustive)
-    places = range(len(args)) if argnums is None else places_of(argnums, len(args))
-    problem = problem_of(fun, args, places, {})
+    if jac is None:
+        places = range(len(args)) if argnums is None else places_of(argnums, len(args))
+        problem, given = problem_of(fun, args, places, {}), None
+    elif (order, modes, registry) != (1, None, None):
+        raise ArgumentError(
+            "order, modes and registry concern the engine's derivatives, and not jac.",
+            "leave them out. For a Hessian, write check_gradients(gradient, x, jac=hessian).",
+        )
+    else:
+        problem, given = problem_with_derivative(fun, jac, args, 0 if argnums is None else argnums)
+    check = _Check(chosen, modes is not None, registry, exhaustive, given)
     try:
         with quietly():
             check.run(problem, 1, order)

@@ -18,7 +18,7 @@ P = ParamSpec("P")
 
 
 def _undifferentiated(tree: Any) -> Any:
-    if any(map(is_differentiated, trees.flatten(tree)[0])):
+    if any(map(is_differentiated, trees.opened(tree, trees.is_traced)[0])):
         raise ArgumentError(
             "numeric_gradient got a traced value, but it takes differences of plain numbers.",
             "call it outside grad. For a second derivative, write numeric_gradient(ad.grad(f)).",
@@ -30,9 +30,13 @@ def _numeric_gradient(f: Callable[..., Any], argnums: Argnums, args: Any, kwargs
     __tracebackhide__ = True
     chosen = Chosen(args, argnums)
     _undifferentiated((args, kwargs))
-    # The results show a traced value that `f` closes over.
-    checked = lambda *args, **kwargs: _undifferentiated(f(*args, **kwargs))
-    problem = problem_of(checked, args, chosen.places, kwargs)
+
+    def checked(flat: list[Array], others: list[Any], /, **kwargs: Any) -> Any:
+        """The results show a traced value that `f` closes over."""
+        return _undifferentiated(f(*chosen.among(others, flat), **kwargs))
+
+    others = [None if n in chosen.places else x for n, x in enumerate(args)]
+    problem = problem_of(checked, (chosen.leaves, others), [0], kwargs)
     inputs, outputs = problem.inputs, problem.outputs
     weights = outputs.vector([np.ones(y.shape) for y in outputs.templates])
     with quietly():
@@ -40,11 +44,7 @@ def _numeric_gradient(f: Callable[..., Any], argnums: Argnums, args: Any, kwargs
         probe.require_repeatable(4)
         entries = with_progress(range(inputs.size))
         slopes = [weights @ probe.by_entry(i).value for i in entries]
-    found: list[Array] = inputs.arrays(np.array(slopes, float))
-    # The problem's inputs are in the order of the arguments, which `argnums` need not follow.
-    owners = [n for n, s in zip(chosen.places, chosen.structures) for _ in range(s.num_leaves)]
-    ranks = np.argsort(np.argsort(owners, kind="stable"))
-    return chosen.nested([found[rank] for rank in ranks])
+    return chosen.nested(inputs.arrays(np.array(slopes, float)))
 
 
 def numeric_gradient(fun: Callable[P, Any], argnums: Argnums = 0) -> Callable[P, Any]:

@@ -1,49 +1,85 @@
-"""The floating-point numbers inside an argument that is no nesting, such as a layer's weights."""
+"""The floating-point numbers in the arguments of a check, and those that it cannot get at."""
 
+import dataclasses
 import functools
 import gc
-import io
-import pickle
 import types
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gradients.arrays import Array, has_memory, is_inexact
+from gradients.arrays import has_memory, is_inexact
 
-from ..compiler.purity.libraries import is_users_class
+from ..core import trees
+from ..core.blueprints import Blueprint
 from ..core.errors import ArgumentError
 from ..core.tracer import Tracer
 
 _CODE = (type, types.ModuleType, types.FunctionType, types.BuiltinFunctionType, np.ufunc)
 _DEEPEST = 6  # references into a library's object
 
+# A method and a partial, as objects whose numbers can be found.
+_Method: Any = dataclasses.make_dataclass("_Method", ["__func__", "__self__"])
+_Partial: Any = dataclasses.make_dataclass("_Partial", ["func", "args", "keywords"])
+
+
+def _unbound(x: Any) -> Any:
+    if isinstance(x, types.MethodType):
+        return _Method(x.__func__, x.__self__)
+    if type(x) is functools.partial:
+        return _Partial(_unbound(x.func), x.args, x.keywords)
+    return x
+
+
+def _rebound(x: Any) -> Any:
+    if type(x) is _Method:
+        return types.MethodType(x.__func__, x.__self__)
+    if type(x) is _Partial:
+        return functools.partial(_rebound(x.func), *x.args, **x.keywords)
+    return x
+
+
+def _in_outline(function: Callable[[Any], Any], tree: Any) -> Any:
+    leaves, outline = trees.outline(tree)
+    return outline.unflatten(map(function, leaves))
+
+
+def _is_copied(x: Any, owner: Any) -> bool:
+    return trees.is_parameter(x, owner) or (has_memory(x) and x.dtype.kind in "biu")
+
+
+class Argument:
+    """One argument, taken apart."""
+
+    def __init__(self, value: Any, name: str) -> None:
+        self.leaves, self._structure = trees.opened(_in_outline(_unbound, value), _is_copied, True)
+        self._name = name
+
+    def names(self) -> list[str]:
+        return trees.places(self._structure, self._name)
+
+    def holding(self, leaves: list[Any]) -> Any:
+        value = self._structure.unflatten(leaves)
+        return _in_outline(_rebound, value) if isinstance(self._structure, Blueprint) else value
+
+    def refuse_hidden_numbers(self, is_varied: Callable[[Any], bool]) -> None:
+        others = [(n, x) for n, x in zip(self.names(), self.leaves) if not is_varied(x)]
+        if isinstance(self._structure, Blueprint):  # whose functions follow their objects
+            others += [(n, x) for n, x in self._structure.statics(self._name) if not callable(x)]
+        for name, x in others:
+            if _hides_numbers(x):
+                raise ArgumentError(
+                    f"{name}, a {type(x).__name__}, holds floating-point numbers that the check "
+                    "cannot vary.",
+                    "leave that argument out with argnums=, or pass its numbers as arrays.",
+                )
+
 
 def _is_number(x: Any) -> bool:
     return isinstance(x, float | complex) or (
         (isinstance(x, Tracer) or has_memory(x)) and is_inexact(x)
     )
-
-
-def _members(x: Any) -> Iterator[tuple[str, Any]]:
-    """The parts that a copy of `x` can be given anew, each with its spelling."""
-    if isinstance(x, dict):
-        yield from ((f"[{key!r}]", value) for key, value in x.items())
-    elif isinstance(x, list | tuple | deque):
-        yield from ((f"[{i}]", value) for i, value in enumerate(x))
-    names = list(getattr(x, "__dict__", ()))
-    for kind in type(x).__mro__ if is_users_class(type(x)) else ():
-        names += [n for n, v in vars(kind).items() if isinstance(v, types.MemberDescriptorType)]
-    if isinstance(x, types.MethodType | functools.partial):
-        names = ["__self__"] if isinstance(x, types.MethodType) else ["func", "args", "keywords"]
-    yield from ((f".{name}", getattr(x, name)) for name in names if hasattr(x, name))
-
-
-def _opens(x: Any) -> bool:
-    holders = dict, list, tuple, deque, types.SimpleNamespace, types.MethodType, functools.partial
-    return isinstance(x, holders) or (not isinstance(x, _CODE) and is_users_class(type(x)))
 
 
 def _hides_numbers(x: Any) -> bool:
@@ -57,50 +93,3 @@ def _hides_numbers(x: Any) -> bool:
         level += [y[name] for y in arrays for name in y.dtype.names or ()]
         level += [entry for y in arrays if y.dtype == object for entry in y.flat]
     return False
-
-
-class Contents:
-    """Finds the numbers in some objects, and makes copies of the objects with other numbers."""
-
-    def __init__(self, objects: Sequence[Any], names: Sequence[str]) -> None:
-        self.numbers: list[Array] = []
-        self.names: list[str] = []
-        self._objects = list(objects)
-        self._shared: dict[int, Any] = {}
-        seen, pending = set(), deque(zip(names, objects))
-        while pending:
-            name, x = pending.popleft()
-            if id(x) in seen:
-                continue
-            seen.add(id(x))
-            if _is_number(x):
-                self.numbers.append(x)
-                self.names.append(name)
-            elif _opens(x):
-                pending += [(name + step, member) for step, member in _members(x)]
-            elif _hides_numbers(x):
-                raise ArgumentError(
-                    f"{name}, a {type(x).__name__}, holds floating-point numbers that the check "
-                    "cannot vary.",
-                    "leave that argument out with argnums=, or pass its numbers as arrays.",
-                )
-            elif not isinstance(x, np.ndarray):
-                self._shared[id(x)] = x
-
-    def holding(self, numbers: Sequence[Array]) -> list[Any]:
-        given = {id(old): new for old, new in zip(self.numbers, numbers, strict=True)}
-        kept, stream = self._shared | given, io.BytesIO()
-
-        # Unlike deepcopy, pickle asks about every object, floats included.
-        class Writer(pickle.Pickler):
-            def persistent_id(self, x: Any) -> int | None:
-                if isinstance(x, _CODE):
-                    kept[id(x)] = x
-                return id(x) if id(x) in kept else None
-
-        class Reader(pickle.Unpickler):
-            def persistent_load(self, number: int) -> Any:
-                return kept[number]
-
-        Writer(stream).dump(self._objects)
-        return Reader(io.BytesIO(stream.getvalue())).load()

@@ -16,7 +16,7 @@ from ..core.tracer import Tracer, detached
 from ..core.values import as_array
 from ..frontend.standins import stand_in_for
 from .differences import Slopes, is_precise, refined, slopes_along, steps
-from .objects import Contents
+from .objects import Argument
 from .report import GradientCheckError
 from .vectors import DOUBLE_EPS, Packing, plain, roundoff
 
@@ -35,27 +35,23 @@ def _holds(x: Any, kinds: str) -> bool:
     return is_numeric and as_array(x).dtype.kind in kinds
 
 
-def _private(x: Any) -> Any:
+def private(x: Any) -> Any:
     if isinstance(x, Tracer):
         return detached(plain(x))
     return copy.copy(x) if hasattr(x, "shape") and not isinstance(x, type) else x
-
-
-def _names(structure: trees.Structure, places: Sequence[int], root: str) -> list[str]:
-    accessors = structure.accessors()
-    return [accessors[i].codify(root) for i in places]
 
 
 def problem_of(
     f: Callable[..., Any], args: Sequence[Any], argnums: Collection[int], kwargs: dict[str, Any]
 ) -> Problem:
     """`f` as a function of the floating-point leaves of the arguments in `argnums`."""
-    leaves, structure = trees.flatten(tuple(args))
-    chosen = [i for i, path in enumerate(structure.paths()) if path[0] in argnums]
-    free = [i for i in chosen if _holds(leaves[i], "fc")]
-    others = sorted(set(chosen) - set(free))
-    contents = Contents([leaves[i] for i in others], _names(structure, others, "args"))
-    if not free and not contents.numbers:
+    arguments = [Argument(x, f"args[{n}]") for n, x in enumerate(args)]
+    free: dict[tuple[int, int], str] = {}
+    for n in sorted(argnums):
+        each = enumerate(zip(arguments[n].leaves, arguments[n].names()))
+        free |= {(n, i): name for i, (x, name) in each if _holds(x, "fc")}
+        arguments[n].refuse_hidden_numbers(lambda x: _holds(x, "fc"))
+    if not free:
         raise ArgumentError(
             "No argument holds floating-point numbers, so there is no derivative to check.",
             "write 2.0 for 2, or convert with .astype(float).",
@@ -63,14 +59,19 @@ def problem_of(
 
     def call(arrays: Sequence[Array], f: Callable[..., Any] = f) -> Any:
         given = dict(zip(free, arrays))
-        if contents.numbers:
-            given |= zip(others, contents.holding(arrays[len(free) :]))
-        filled = [given[i] if i in given else _private(x) for i, x in enumerate(leaves)]
-        return f(*structure.unflatten(filled), **trees.tree_map(_private, kwargs))
+        filled = [
+            argument.holding(
+                [
+                    given[n, i] if (n, i) in given else private(x)
+                    for i, x in enumerate(argument.leaves)
+                ]
+            )
+            for n, argument in enumerate(arguments)
+        ]
+        return f(*filled, **trees.tree_map(private, kwargs))
 
-    numbers = [*(leaves[i] for i in free), *contents.numbers]
-    inputs = Packing(numbers, _names(structure, free, "args") + contents.names)
-    results, nesting = trees.flatten(call([detached(x) for x in inputs.templates]))
+    inputs = Packing([arguments[n].leaves[i] for n, i in free], list(free.values()))
+    results, nesting = trees.opened(call([detached(x) for x in inputs.templates]))
     kept = [i for i, y in enumerate(results) if _holds(y, "fc")]
     kept = kept or [i for i, y in enumerate(results) if _holds(y, "biu")]
     if not kept:
@@ -78,11 +79,11 @@ def problem_of(
 
     def function(*arrays: Array) -> list[Array]:
         is_traced = isinstance(arrays[0], Tracer)
-        found = trees.flatten(call(arrays, stand_in_for(f) if is_traced else f))[0]
+        found = trees.opened(call(arrays, stand_in_for(f) if is_traced else f))[0]
         return [found[i] for i in kept]
 
-    outputs = [detached(plain(results[i])) for i in kept]
-    return Problem(function, inputs, Packing(outputs, _names(nesting, kept, "result")))
+    outputs, names = [detached(plain(results[i])) for i in kept], trees.places(nesting, "result")
+    return Problem(function, inputs, Packing(outputs, [names[i] for i in kept]))
 
 
 @contextlib.contextmanager

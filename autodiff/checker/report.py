@@ -36,7 +36,8 @@ class Suspect(NamedTuple):
 
 
 def _table(mismatches: Sequence[Mismatch], inputs: Packing, outputs: Packing) -> list[str]:
-    rows = [("derivative of", "by", "autodiff", "differences", "")]
+    source = "jac" if mismatches[0].mode == "given" else "autodiff"
+    rows = [("derivative of", "by", source, "differences", "")]
     for found in mismatches:
         ratio = found.claimed / found.measured if abs(found.measured) > 4 * found.error else np.nan
         rows.append(
@@ -62,11 +63,15 @@ def failure(
 ) -> GradientCheckError:
     what = "The derivative" if order == 1 else f"The derivative of order {order}"
     where = ", at a point just beside the arguments (which lie on a kink or an edge)"
+    is_given = mismatches[0].mode == "given"
+    whose = "from jac" if is_given else f"in {mismatches[0].mode} mode"
     lines = [
-        f"{what} in {mismatches[0].mode} mode disagrees with finite differences"
+        f"{what} {whose} disagrees with finite differences"
         f"{where if is_nearby else ''}. The worst entries:",
         *_table(mismatches, inputs, outputs),
     ]
+    if is_given:
+        return GradientCheckError("\n".join(lines), "correct those entries of jac.")
     if not suspects:
         return GradientCheckError(
             "\n".join([*lines, "  No single operation's rule is at fault."]),

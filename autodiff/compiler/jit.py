@@ -182,6 +182,9 @@ class Jitted(Transformed, Generic[P, R]):
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         return super().__get__(instance, owner)
 
+    def with_function(self, function: Callable[..., Any]) -> Transformed:
+        return Jitted(function, self.strict)
+
     def __reduce__(self) -> Any:
         return global_name(self) or (Jitted, (self.function, self.strict))
 

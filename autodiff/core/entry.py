@@ -1,7 +1,7 @@
 """What happens around every call from the user into the engine."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 from numpy import ndarray
@@ -11,10 +11,13 @@ from gradients.arrays import device_of
 
 from ..cpython.forks import release_after_interrupt
 from . import trees
+from .members import layouts, members_of
 from .trace import state
 
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R")
+
+_SEARCHED = 100  # members of an object
 
 
 def on_device_of(values: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -24,8 +27,21 @@ def on_device_of(values: Any, function: Callable[..., Any], /, *args: Any, **kwa
         first = first[0]
     if type(first) is ndarray or state.open:
         return restoring(function, args, kwargs)
-    with device_of(*(x for x in trees.flatten(values)[0] if hasattr(type(x), "flags"))):
+    with device_of(*_arrays_in(values)):
         return restoring(function, args, kwargs)
+
+
+def _arrays_in(values: Any) -> Iterator[Any]:
+    """Of an object only the first, which tells on which side the others are."""
+    for x in trees.outline(values)[0]:
+        pending, seen = [x], {id(x)}
+        for y in pending:
+            if hasattr(type(y), "flags"):
+                yield y
+                break
+            parts = members_of(y).values() if layouts[type(y)] and len(seen) < _SEARCHED else ()
+            pending += [part for part in parts if id(part) not in seen]
+            seen.update(map(id, parts))
 
 
 def restoring(function: Callable[..., R], args: Sequence[Any], kwargs: dict[str, Any]) -> R:
@@ -38,6 +54,10 @@ def restoring(function: Callable[..., R], args: Sequence[Any], kwargs: dict[str,
         _extobj_contextvar.set(errstate)
         release_after_interrupt()
         raise
+    finally:
+        if (afterwards := state.afterwards) is not None and not state.open:
+            state.afterwards = None
+            afterwards()
 
 
 def entry_point(function: F) -> F:

@@ -76,7 +76,7 @@ class ReverseTrace(DifferentiatingTrace):
         """A traced copy of an array, a float or a nesting of them. Compute with the copy."""
         if not self.is_open:
             raise TapeError("This tape is not recording.", "call watch inside `with tape:`.")
-        leaves, structure = trees.flatten(value)
+        leaves, structure = trees.opened(value, copies_all=True)
         arrays = differentiable(leaves, structure, "value")
         self.follows_python_floats |= float in map(type, leaves)
         return structure.unflatten([self.follow(x) for x in arrays])
@@ -255,9 +255,9 @@ class ReverseTrace(DifferentiatingTrace):
         if unconnected not in ("zero", "none", "raise"):
             raise ArgumentError(f"unconnected={unconnected!r}", 'use "zero", "none" or "raise".')
         self._require_unspent()
-        leaves, structure = trees.flatten(sources)
+        leaves, structure = self.opened(sources)
         watched = [self.source(x, structure, i) for i, x in enumerate(leaves)]
-        outputs, output_structure = trees.flatten(target)
+        outputs, output_structure = self.opened(target)
         weights = [None] * len(outputs)
         if output_gradients is not None:
             weights = trees.flatten_like(output_structure, output_gradients, "output_gradients")
@@ -279,7 +279,12 @@ class ReverseTrace(DifferentiatingTrace):
             if box.held is None and unconnected == "zero":
                 box.held = filled(0, x.shape, x.dtype, x)
             results.append(None if box.held is None else fresh(box, x))
-        return structure.unflatten(results)
+        return trees.derivative(structure, results)
+
+    def opened(self, tree: Any) -> tuple[list[Any], trees.Structure]:
+        """Of an object's attributes, those count that this tape has followed."""
+        leaves, structure = trees.opened(tree, lambda x, _: self.own_layer(x) is not None, True)
+        return (leaves, structure) if leaves else trees.outline(tree)
 
     def pull_back(
         self,

@@ -1,9 +1,9 @@
-"""Nestings of arrays: lists, tuples, dicts, named tuples, dataclasses and labelled tables."""
+"""Nestings of arrays: lists, tuples, dicts, named tuples, labelled tables and objects."""
 
 import contextlib
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
 
 import optree
@@ -11,12 +11,16 @@ from numpy import ndarray
 
 from gradients.arrays import Array, Traced, shape_of
 
+from .blueprints import Blueprint, Selector
 from .errors import ArgumentError
 from .labelled import FrontEnd, front_ends
+from .members import is_object
+from .threads import state
 
-Structure: TypeAlias = optree.PyTreeSpec
+Structure: TypeAlias = optree.PyTreeSpec  # or a `Blueprint`
 NAMESPACE = "autodiff"
 _LEAF = optree.tree_structure(0, namespace=NAMESPACE)
+_ARRAYS = frozenset((ndarray, float))
 
 
 def _register_dataclass(cls: Any) -> None:
@@ -95,7 +99,7 @@ optree.register_pytree_node(
 )
 
 
-def _opened(leaf: Any) -> tuple[list[Any], Structure]:
+def _table_parts(leaf: Any) -> tuple[list[Any], Structure]:
     if (front_end := front_ends[type(leaf)]) is not None:
         arrays, template = front_end.split(leaf)
         if arrays and not template.shape:  # such as a loss from xarray, which is just a number
@@ -107,6 +111,7 @@ def _opened(leaf: Any) -> tuple[list[Any], Structure]:
 
 
 def flatten(tree: Any) -> tuple[list[Any], Structure]:
+    """A dataclass's fields are leaves, and so is any other object."""
     if isinstance(tree, Traced):
         return [tree], _LEAF
     leaves, structure = optree.tree_flatten(tree, namespace=NAMESPACE)
@@ -121,13 +126,74 @@ def flatten(tree: Any) -> tuple[list[Any], Structure]:
             return flatten(tree)
     if not has_tables:
         return leaves, structure
-    parts, nodes = zip(*map(_opened, leaves))
+    parts, nodes = zip(*map(_table_parts, leaves))
     each = iter(nodes)
     return [x for part in parts for x in part], structure.transform(None, lambda _: next(each))
 
 
-def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
-    leaves, structure = flatten(tree)
+def is_parameter(x: Any, owner: Any) -> bool:
+    """Whether it is made of floating-point numbers, so that it can have a derivative."""
+    if isinstance(x, float | complex):
+        return True
+    kind = type(x)
+    if not (hasattr(kind, "__array__") or hasattr(kind, "__dlpack__")):
+        return False
+    dtype = getattr(x, "dtype", None)
+    code = getattr(dtype, "kind", None) or (
+        "f" * ("float" in str(dtype) or "complex" in str(dtype))
+    )
+    return code in ("f", "c")
+
+
+def is_traced(x: Any, owner: Any) -> bool:
+    return isinstance(x, Traced)
+
+
+def outline(tree: Any) -> tuple[list[Any], Structure]:
+    """The containers alone: each object is a leaf."""
+    return optree.tree_flatten(tree, is_object, namespace=NAMESPACE)
+
+
+def blueprint(
+    tree: Any, selects: Selector = is_parameter, closed: Iterable[int] = ()
+) -> tuple[list[Any], Blueprint]:
+    found = Blueprint(tree, selects, flatten, closed)
+    if state.opened is not None:
+        state.opened += [node.original for node in found.nodes if node.owner is not None]
+    return found.leaves, found
+
+
+def opened(
+    tree: Any,
+    selects: Selector = is_parameter,
+    copies_all: bool = False,
+    closed: Iterable[int] = (),
+) -> tuple[list[Any], Structure]:
+    """Like `flatten`, with the values that `selects` picks within objects as leaves.
+
+    Unless it `copies_all`, an object without one stays itself when the nesting is built again.
+    """
+    if type(tree) is ndarray or isinstance(tree, Traced | float):
+        return [tree], _LEAF
+    leaves, structure = outline(tree)
+    if _ARRAYS.issuperset(map(type, leaves)):
+        return leaves, structure
+    if not any(map(is_object, leaves)):
+        return flatten(tree)
+    leaves, found = blueprint(tree, selects, closed)
+    if not copies_all:
+        found.prune()
+    return leaves, found
+
+
+def derivative(structure: Structure, leaves: Iterable[Any]) -> Any:
+    """The nesting around these leaves, with None for what is static in its objects."""
+    return structure.blank(leaves) if type(structure) is Blueprint else structure.unflatten(leaves)
+
+
+def tree_map(function: Callable[[Any], Any], tree: Any, selects: Selector | None = None) -> Any:
+    """With `selects`, it reaches into objects."""
+    leaves, structure = flatten(tree) if selects is None else opened(tree, selects)
     return structure.unflatten([function(leaf) for leaf in leaves])
 
 
@@ -142,12 +208,14 @@ def _up_to(structure: Structure, tree: Any) -> list[Any]:
 
 def flatten_like(structure: Structure, tree: Any, role: str) -> list[Any]:
     """The entries of `tree` at the leaves of `structure`."""
+    if type(structure) is Blueprint:
+        return structure.leaves_of(tree, role)
     try:
         return _up_to(structure, tree)
     except ArgumentError:
         raise
     except ValueError:
-        given = sketch(flatten(tree)[1])
+        given = sketch(outline(tree)[1])
         raise ArgumentError(
             f"The nesting of {role} is {given}, but {sketch(structure)} is needed.",
             "give one entry per array, in the same containers.",
@@ -156,11 +224,20 @@ def flatten_like(structure: Structure, tree: Any, role: str) -> list[Any]:
 
 def sketch(structure: Structure) -> str:
     """A nesting with a star for each leaf: `{'w': [*, *]}`."""
+    if type(structure) is Blueprint:
+        tree = structure.tree
+        return f"a {type(tree).__name__}" if is_object(tree) else sketch(outline(tree)[1])
     text = str(structure).removeprefix("PyTreeSpec(").removesuffix(")")
     text = re.sub(r"CustomTreeNode\(_Labels\[[^]]*\], \[[*, ]*\]\)", "table", text)
     return text.removesuffix(f", namespace={NAMESPACE!r}")
 
 
+def places(structure: Structure, root: str) -> list[str]:
+    if type(structure) is Blueprint:
+        return [structure.place(i, root) for i in range(structure.num_leaves)]
+    return [accessor.codify(root) for accessor in structure.accessors()]
+
+
 def place(structure: Structure, i: int, root: str) -> str:
     """Where leaf `i` is, as Python would spell it: `params['layers'][0]`."""
-    return structure.accessors()[i].codify(root)
+    return places(structure, root)[i]

@@ -12,6 +12,7 @@ from gradients.arrays import Array, dtype_of, namespace, shape_of
 from gradients.indexing import index
 from gradients.shapes import cast
 
+from .blueprints import Blueprint
 from .errors import ArgumentError
 from .labelled import front_ends
 from .ownership import Box, sole_arrays
@@ -105,6 +106,13 @@ def _foreign(x: Any) -> Array:
 def differentiable(leaves: Sequence[Any], structure: Structure, root: str) -> list[Array]:
     """Private copies of the leaves, which must hold floating-point numbers."""
     copies = []
+    if not leaves and isinstance(structure, Blueprint):
+        raise ArgumentError(
+            f"Cannot differentiate with respect to {root}: no attribute in it holds "
+            "floating-point numbers.",
+            "keep its parameters in attributes as floats or float arrays, or choose another "
+            "argument with argnums.",
+        )
     for i, leaf in enumerate(leaves):
         if type(leaf) is ndarray and leaf.dtype in _COMMON:
             copies.append(leaf.copy("K"))
@@ -115,7 +123,10 @@ def differentiable(leaves: Sequence[Any], structure: Structure, root: str) -> li
             raise ArgumentError(
                 f"Cannot differentiate with respect to {place(structure, i, root)}: "
                 f"it holds {held}, not floating-point numbers.",
-                "write 2.0 for 2, convert with .astype(float), or pass it as another argument.",
+                "write 2.0 for 2, convert with .astype(float), or pass it as another argument."
+                if x.dtype.kind in "biu"
+                else "pass its numbers as arrays, or in an object of a plain Python class. Pass "
+                "what has no derivative as another argument.",
             )
         copies.append(detached(x))
     return copies if state.debugger is None else [state.debugger.follow(x) for x in copies]

@@ -34,12 +34,14 @@ class _Sum:
         self._cluster = cluster
 
     def __call__(self, params: Any) -> Any:
-        if not any(map(is_differentiated, trees.flatten(params)[0])):
+        if not any(map(is_differentiated, trees.opened(params)[0])):
             return self._cluster.total(0, params)
 
         def body(params: Any) -> Any:
             value, gradient = self._at(1, params)  # both in one round trip
-            return value, lambda g: (trees.tree_map(lambda d: g * d, _conjugate(gradient)),)
+            return value, lambda g: (
+                trees.tree_map(lambda d: g * d, _conjugate(gradient), trees.is_parameter),
+            )
 
         return call_with_rule(body, "SumOver", (params,), {})
 
@@ -53,4 +55,6 @@ class _Sum:
 
 def _conjugate(gradient: Any) -> Any:
     """Rules work with the complex conjugates of the gradients that transforms return."""
-    return trees.tree_map(lambda g: np.conj(g) if is_complex(g) else g, gradient)
+    return trees.tree_map(
+        lambda g: np.conj(g) if is_complex(g) else g, gradient, trees.is_parameter
+    )

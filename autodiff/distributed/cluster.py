@@ -60,13 +60,13 @@ class Cluster:
 
     def total(self, order: int, arguments: Any) -> Any:
         """The sum over the shards, as one op, so that it gets plain arrays under any transform."""
-        leaves, structure = trees.flatten(arguments)
+        leaves, structure = trees.opened(arguments)
         nesting: trees.Structure = None
 
         @primitive("SumOnWorkers")
         def flat_total(*arrays: Any) -> list[Any]:
             nonlocal nesting
-            found, nesting = trees.flatten(self._gather(order, structure.unflatten(arrays)))
+            found, nesting = trees.opened(self._gather(order, structure.unflatten(arrays)))
             return found
 
         found = flat_total(*leaves)

@@ -29,8 +29,8 @@ def hold(data: Any) -> Any:
 
 
 def add(parts: Sequence[Any]) -> Any:
-    structure = trees.flatten(parts[0])[1]
-    columns = zip(*(structure.flatten_up_to(part) for part in parts))
+    structure = trees.opened(parts[0])[1]
+    columns = zip(*(trees.flatten_like(structure, part, "a shard's result") for part in parts))
     return structure.unflatten([functools.reduce(operator.add, column) for column in columns])
 
 

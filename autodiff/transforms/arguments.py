@@ -1,5 +1,6 @@
 """Choosing the arguments to differentiate, and separating a function's results."""
 
+import itertools
 import reprlib
 from collections.abc import Callable, Sequence
 from numbers import Integral
@@ -8,11 +9,13 @@ from typing import Any
 from gradients.arrays import Array, zeros_for
 
 from ..core import trees
+from ..core.blueprints import Blueprint, Copy
 from ..core.errors import ArgumentError
 from ..core.threads import state
 from ..core.tracer import Tracer, detached, holds_numbers
 from ..core.values import differentiable
 from ..frontend.standins import stand_in_for
+from .stores import settle_afterwards
 
 Argnums = int | Sequence[int]
 
@@ -53,8 +56,11 @@ class Chosen:
         self.leaves: list[Any] = []
         self.arrays: list[Array] = []
         self.structures: list[trees.Structure] = []
+        self.copies: list[
+            tuple[Copy, slice]
+        ] = []  # of the objects, with the places of their leaves
         for place in self.places:
-            leaves, structure = trees.flatten(args[place])
+            leaves, structure = trees.opened(args[place], copies_all=True)
             self.arrays += differentiable(leaves, structure, f"args[{place}]")
             self.leaves += leaves
             self.structures.append(structure)
@@ -65,27 +71,35 @@ class Chosen:
             if not isinstance(x, Tracer) and x.nbytes > _LARGE:
                 self.arrays[i] = zeros_for(x)
 
-    def _each(self, flat: Sequence[Any]) -> list[Any]:
+    def _each(self) -> list[tuple[trees.Structure, slice]]:
+        """Each argument's nesting, and where its arrays are."""
         if self.is_single:
-            return [self.structures[0].unflatten(flat)]
-        found, start = [], 0
-        for structure in self.structures:
-            found.append(structure.unflatten(flat[start : start + structure.num_leaves]))
-            start += structure.num_leaves
-        return found
+            return [(self.structures[0], slice(None))]
+        edges = itertools.accumulate((s.num_leaves for s in self.structures), initial=0)
+        return list(zip(self.structures, itertools.starmap(slice, itertools.pairwise(edges))))
 
     def nested(self, flat: Sequence[Any]) -> Any:
         """One entry per array, nested as a gradient is."""
-        found = self._each(flat)
+        found = [trees.derivative(structure, flat[part]) for structure, part in self._each()]
         return found[0] if self.is_single else tuple(found)
 
+    def among(self, others: Sequence[Any], flat: Sequence[Any]) -> list[Any]:
+        """The arguments, with `flat` in place of the chosen arrays."""
+        args, self.copies = list(others), []
+        for place, (structure, part) in zip(self.places, self._each()):
+            if type(structure) is Blueprint:
+                self.copies.append((copy := Copy(structure, list(flat[part])), part))
+                args[place] = copy.root
+            else:
+                args[place] = structure.unflatten(flat[part])
+        return args
+
     def call(self, f: Callable[..., Any], flat: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        """Call `f` with `flat` in place of the chosen arrays."""
-        args = list(self.args)
-        for place, value in zip(self.places, self._each(flat)):
-            args[place] = value
+        args = self.among(self.args, flat)
+        if len(state.open) == 1:
+            settle_afterwards(f, self.args, kwargs)
         state.open[-1].follows_python_floats = float in map(type, self.leaves)
-        return stand_in_for(f, self.args, kwargs)(*args, **kwargs)
+        return stand_in_for(f, args if self.copies else self.args, kwargs)(*args, **kwargs)
 
 
 def snapshot(value: Any, copy: Callable[[Any], Any]) -> Any:
@@ -108,7 +122,7 @@ def split_aux(result: Any, has_aux: bool) -> tuple[Any, Any]:
 
 def untraced(tree: Any) -> Any:
     """Results of a trace that has ended, as the values that they wrap."""
-    leaves, structure = trees.flatten(tree)
+    leaves, structure = trees.opened(tree, trees.is_traced)
     if not any(isinstance(leaf, Tracer) for leaf in leaves):
         return tree
     return structure.unflatten([detached(x) if isinstance(x, Tracer) else x for x in leaves])

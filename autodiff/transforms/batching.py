@@ -1,5 +1,6 @@
 """`vmap`: each value carries a whole batch of examples on a hidden first axis."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
@@ -9,13 +10,15 @@ import numpy as np
 import optree
 
 from gradients import Op
-from gradients.arrays import Array, namespace, shape_of
+from gradients.arrays import Array, has_memory, namespace, shape_of
 from gradients.batching import with_batch
 from gradients.shapes import concatenate
 from gradients.transfers import is_host_scalar, moved
 
 from ..core import trees
+from ..core.blueprints import Blueprint, Selector, steps
 from ..core.errors import ArgumentError, TracingError
+from ..core.members import Key, is_object, layouts, members_of
 from ..core.trace import Trace
 from ..core.tracer import Tracer, bind, detached, live
 from ..core.values import as_array
@@ -87,18 +90,45 @@ class MapOptions(NamedTuple):
     out_axes: Any
 
 
-def _axes(axes: Any, tree: Any, role: str) -> list[int | None]:
-    """One axis per leaf of `tree`, from a nesting that may stop short of its leaves."""
-    trees.flatten(axes)  # makes its dataclasses known
-    given, structure = optree.tree_flatten(axes, none_is_leaf=True, namespace=trees.NAMESPACE)
+def _is_mapped(x: Any, owner: Any) -> bool:
+    """An object's single numbers are shared by all examples."""
+    return bool(getattr(x, "shape", ())) and hasattr(type(x), "__dlpack__")
+
+
+def _is_stacked(x: Any, owner: Any) -> bool:
+    is_number = isinstance(x, int) and dataclasses.is_dataclass(owner)
+    return is_number or isinstance(x, float | complex | Tracer) or has_memory(x)
+
+
+def _with_axes(
+    tree: Any, axes: Any, role: str, selects: Selector
+) -> tuple[list[Any], trees.Structure, list[Any]]:
+    """The leaves, their nesting and an axis for each. `axes` may stop short of the leaves."""
+    given, outline = optree.tree_flatten(
+        axes, is_object, none_is_leaf=True, namespace=trees.NAMESPACE
+    )
     try:
-        subtrees = structure.flatten_up_to(tree)
+        pairs = list(zip(given, outline.flatten_up_to(tree)))
     except ValueError:
         raise ArgumentError(
-            f"{role}={axes!r} does not match the nesting {trees.sketch(trees.flatten(tree)[1])}.",
+            f"{role}={axes!r} does not match the nesting {trees.sketch(trees.outline(tree)[1])}.",
             "give one axis for all, or one entry (an axis or None) for each.",
         ) from None
-    return [axis for axis, subtree in zip(given, subtrees) for _ in trees.flatten(subtree)[0]]
+    found = [(axis is None, id(x)) for axis, part in pairs for x in trees.outline(part)[0]]
+    closed = {n for is_shared, n in found if is_shared} - {
+        n for is_shared, n in found if not is_shared
+    }
+    leaves, structure = trees.opened(tree, selects, closed=closed)
+    if isinstance(structure, Blueprint):
+        return leaves, structure, [_axis_at(axes, steps(trail)) for trail in structure.trails]
+    return leaves, structure, [axis for axis, part in pairs for _ in trees.flatten(part)[0]]
+
+
+def _axis_at(axes: Any, keys: Sequence[Key]) -> Any:
+    for key in keys:
+        if layouts[type(axes)] is not None:
+            axes = members_of(axes).get(key)
+    return axes
 
 
 def _move(x: Array, source: Any, destination: Any, name: Callable[[], str]) -> Array:
@@ -118,8 +148,7 @@ def _argument_name(structure: trees.Structure, i: int) -> str:
 
 def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) -> Any:
     in_axes = tuple(options.in_axes) if isinstance(options.in_axes, list) else options.in_axes
-    leaves, structure = trees.flatten((args, kwargs))
-    axes = _axes((in_axes, 0), (args, kwargs), "in_axes")
+    leaves, structure, axes = _with_axes((args, kwargs), (in_axes, 0), "in_axes", _is_mapped)
     mapped = {i: as_array(x) for i, (x, axis) in enumerate(zip(leaves, axes)) if axis is not None}
     for i, x in mapped.items():
         mapped[i] = detached(_move(x, axes[i], 0, partial(_argument_name, structure, i)))
@@ -136,8 +165,7 @@ def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) ->
         args, kwargs = structure.unflatten(inputs)
         result = stand_in_for(f, args, kwargs)(*args, **kwargs)
         trace.require_sound()
-        outputs, structure = trees.flatten(result)
-        out_axes = _axes(options.out_axes, result, "out_axes")
+        outputs, structure, out_axes = _with_axes(result, options.out_axes, "out_axes", _is_stacked)
         return structure.unflatten([_output(trace, *pair) for pair in zip(outputs, out_axes)])
 
 

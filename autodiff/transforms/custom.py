@@ -13,6 +13,7 @@ from gradients import Op
 from gradients.arrays import Array, is_inexact
 
 from ..core import trees
+from ..core.blueprints import Blueprint
 from ..core.entry import runs_users_rule
 from ..core.errors import RuleError, TracingError
 from ..core.trace import Trace
@@ -96,18 +97,20 @@ def _attach_batched(
 @runs_users_rule
 def call_with_rule(body: Callable[..., Any], name: str, args: Any, kwargs: Any) -> Any:
     """Run `body(*args, **kwargs)`, which returns `(output, rule)`, as one op called `name`."""
-    leaves, structure = trees.flatten(args)
-    inputs = [detached(x) for x in leaves]
+    is_method = _is_method(body)
+    parts = [_parts(x, is_self=is_method and i == 0) for i, x in enumerate(args)]
+    inputs = [detached(x) for leaves, _ in parts for x in leaves]
     highest = max(differentiating(inputs), key=lambda trace: trace.level, default=None)
     if highest is not None:
         kwargs = {key: snapshot(value, detached) for key, value in kwargs.items()}
     provenance = _Provenance()
     with provenance.reopened():
-        snapshots = [provenance.mark(detached(_without(x, highest))) for x in inputs]
-        result = body(*structure.unflatten(snapshots), **kwargs)
+        snapshots = (provenance.mark(detached(_without(x, highest))) for x in inputs)
+        built = [s.unflatten([next(snapshots) for _ in leaves]) for leaves, s in parts]
+        result = body(*built, **kwargs)
         if not (isinstance(result, tuple) and len(result) == 2 and callable(result[1])):
             raise RuleError(f"{name} did not return its rule.", "return (value, rule).")
-        given, output_structure = trees.flatten(result[0])
+        given, output_structure = trees.opened(result[0])
         if not all(map(provenance.is_clean, given)):
             raise TracingError(
                 f"{name} uses a traced value that is not among its positional arguments, so its "
@@ -118,14 +121,23 @@ def call_with_rule(body: Callable[..., Any], name: str, args: Any, kwargs: Any) 
         return result[0]
     outputs = [detached(as_array(y)) for y in given]
     takes_gradient = [hasattr(x, "dtype") and is_inexact(x) for x in inputs]
-    given_rule, is_method = result[1], _is_method(body)
+    given_rule, structures = result[1], [structure for _, structure in parts]
 
     def rule(g: Sequence[Array]) -> list[Array | None]:
-        found = given_rule(output_structure.unflatten(g))
-        flat = _flat_gradients(name, found, structure.children(), is_method)
+        found = given_rule(trees.derivative(output_structure, g))
+        flat = _flat_gradients(name, found, structures, is_method)
         return [d if takes else None for d, takes in zip(flat, takes_gradient)]
 
     return output_structure.unflatten(_attach(name, outputs, inputs, rule))
+
+
+def _parts(x: Any, is_self: bool) -> tuple[list[Any], trees.Structure]:
+    """An object stays itself unless it has a derivative. A method's rule gives none for `self`."""
+    if not is_self:
+        leaves, structure = trees.opened(x)
+        if not isinstance(structure, Blueprint) or any(map(is_differentiated, leaves)):
+            return leaves, structure
+    return trees.flatten(x)
 
 
 def _is_method(body: Callable[..., Any]) -> bool:
@@ -157,6 +169,8 @@ def _wraps_one(found: Any, argument: trees.Structure) -> bool:
     """Whether `found` is `(gradient,)` and not the gradient of a sole argument itself."""
     if not isinstance(found, tuple):
         return False
+    if isinstance(argument, Blueprint):
+        return len(found) == 1 and type(found[0]) is type(argument.tree)
     return argument.is_leaf() or (len(found) == 1 and trees.flatten(found[0])[1] == argument)
 
 

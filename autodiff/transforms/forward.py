@@ -103,7 +103,7 @@ def push_forward(
     with ForwardTrace(registry) as trace:
         inputs = [Tracer(trace, x, Tangent(t)) for x, t in zip(chosen.arrays, tangents)]
         result, aux = split_aux(chosen.call(f, inputs, kwargs), has_aux)
-        leaves, structure = trees.flatten(result)
+        leaves, structure = trees.opened(result)
         links = [
             y.link if isinstance(y, Tracer) and y.owner is trace else None
             for y in map(live, leaves)
@@ -112,6 +112,10 @@ def push_forward(
     outputs = [detached(as_array(y)) for y in leaves]
     boxes = [Box(zeros_for(y) if t is None else t.held) for y, t in zip(outputs, links)]
     return outputs, [fresh(*pair) for pair in zip(boxes, outputs)], structure, untraced(aux)
+
+
+def _tuple_of(primals: Sequence[Any]) -> trees.Structure:
+    return trees.outline((0,) * len(primals))[1]
 
 
 @entry_point
@@ -129,8 +133,11 @@ def jvp(
             "jvp takes its primals and tangents as tuples.", "write ad.jvp(f, (x,), (v,))."
         )
     chosen = Chosen(primals, range(len(primals)))
-    given = trees.flatten_like(trees.flatten(tuple(primals))[1], tuple(tangents), "the tangents")
+    pairs = zip(
+        chosen.structures, trees.flatten_like(_tuple_of(primals), tuple(tangents), "the tangents")
+    )
+    given = [t for pair in pairs for t in trees.flatten_like(*pair, "a tangent")]
     directions = [direction(t, x, "A tangent") for t, x in zip(given, chosen.arrays)]
     outputs, pushed, structure, aux = push_forward(fun, chosen, directions, {}, has_aux, registry)
-    pair = structure.unflatten(outputs), structure.unflatten(pushed)
+    pair = structure.unflatten(outputs), trees.derivative(structure, pushed)
     return (*pair, aux) if has_aux else pair

@@ -179,7 +179,7 @@ def _jacobian(f: Callable[..., Any], options: JacobianOptions, args: Any, kwargs
     chosen = Chosen(args, options.argnums)
     find = _forward if options.mode == "forward" else _taped
     found, structure, aux = find(f, options, chosen, kwargs)
-    result = structure.unflatten([chosen.nested(list(map(finished, row))) for row in found])
+    result = trees.derivative(structure, [chosen.nested(list(map(finished, row))) for row in found])
     return (result, aux) if options.has_aux else result
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core import trees
 from ..core.errors import ArgumentError
-from ..core.tracer import Tracer, detached, for_any_example, is_batched
+from ..core.tracer import Tracer, detached, for_any_example, holds_numbers, is_batched
 from ..frontend.dispatch.operands import recordable
 from .checkpointing import recomputed
 from .control.recomputation import Follower, Recomputation
@@ -18,15 +18,19 @@ from .control.recomputation import Follower, Recomputation
 State = TypeVar("State")
 
 
+def _is_carried(x: Any, owner: Any) -> bool:
+    return isinstance(x, numbers.Number) or holds_numbers(x)
+
+
 def private(state: Any) -> Any:
-    return trees.tree_map(lambda x: recordable(detached(x)), state)
+    return trees.tree_map(lambda x: recordable(detached(x)), state, _is_carried)
 
 
 def _step(body: Callable[[Any], Any], state: Any, going: Any) -> Any:
     if not is_batched(going):
         return body(state)
     # Under vmap, the examples that have finished keep their state.
-    old, structure = trees.flatten(state)
+    old, structure = trees.opened(state, _is_carried)
     new = trees.flatten_like(structure, body(private(state)), "the body's result")
     return structure.unflatten([b if a is b else np.where(going, a, b) for a, b in zip(new, old)])
 
@@ -84,7 +88,8 @@ def while_loop(
     with recomputed() as tapes, ExitStack() as stack:
         for recomputation in tapes:
             recomputation.chain.limit = min(checkpoints, recomputation.chain.limit or checkpoints)
-            state = trees.tree_map(stack.enter_context(_following(recomputation)).follow, state)
+            follower = stack.enter_context(_following(recomputation))
+            state = trees.tree_map(follower.follow, state, _is_carried)
         state = _loop(cond, body, state, tapes)
     return private(state) if tapes else state
 

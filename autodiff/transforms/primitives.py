@@ -25,7 +25,7 @@ class PrimitiveOptions(NamedTuple):
 
 
 def _attr(name: str, key: str, value: Any) -> Any:
-    if any(map(is_differentiated, trees.flatten(value)[0])):
+    if any(map(is_differentiated, trees.opened(value, trees.is_traced)[0])):
         raise ArgumentError(
             f"The primitive {name} got a traced value as the keyword `{key}`, which has no "
             "gradient.",

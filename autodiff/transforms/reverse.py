@@ -14,6 +14,7 @@ from ..core.tape import ReverseTrace
 from ..core.tracer import Tracer, detached
 from ..core.values import as_array, direction, fresh
 from .arguments import Argnums, Chosen, checked_argnums, split_aux, untraced
+from .stores import hand_back
 from .wrapping import Transformed
 
 P = ParamSpec("P")
@@ -35,18 +36,24 @@ class TapedRun:
             inputs = [tape.follow(x) for x in chosen.arrays]
             self.sources = [x.link for x in inputs]
             result, aux = split_aux(chosen.call(f, inputs, kwargs), has_aux)
-            leaves, self.structure = trees.flatten(result)
+            leaves, self.structure = trees.opened(result)
             self.targets = [tape.own_layer(detached(y)) for y in leaves]
         self.outputs = [detached(as_array(y)) for y in leaves]
         self.aux = untraced(aux) if has_aux else None
 
     def pull_back(
-        self, weights: Sequence[Array | None], free: bool, masks: Sequence[Array | None] = ()
+        self,
+        weights: Sequence[Array | None],
+        free: bool,
+        masks: Sequence[Array | None] = (),
+        keeps_stores: bool = False,
     ) -> list[Array]:
         """One gradient per chosen array, from one weight per output."""
         each = zip(self.targets, weights, masks or [None] * len(weights))
         seeds = [(y, g, mask) for y, g, mask in each if y is not None and g is not None]
         boxes = self.tape.pull_back(seeds, self.sources, free)
+        for copy, part in self.chosen.copies if keeps_stores else ():
+            hand_back(copy, [box.held is not None for box in boxes[part]])
         for box, x in zip(boxes, self.chosen.arrays):
             if box.held is None:
                 box.held = filled(0, x.shape, x.dtype, x)
@@ -63,7 +70,10 @@ def _value_and_grad(f: Callable[..., Any], options: GradOptions, args: Any, kwar
     run = TapedRun(f, Chosen(args, options.argnums), kwargs, options.has_aux, options.registry)
     loss = _scalar_loss(run)
     run.chosen.let_go()
-    gradients = run.chosen.nested(run.pull_back([filled(1, (), loss.dtype, loss)], free=True))
+    seed = filled(1, loss.shape, loss.dtype, loss)
+    gradients = run.chosen.nested(run.pull_back([seed], free=True, keeps_stores=True))
+    if loss.shape:
+        loss = loss[(0,) * loss.ndim]
     return (loss, run.aux) if options.has_aux else loss, gradients
 
 
@@ -74,7 +84,7 @@ def _scalar_loss(run: TapedRun) -> Array:
             "return the loss alone, or return (loss, aux) and pass has_aux=True.",
         )
     (loss,) = run.outputs
-    if loss.shape:
+    if loss.size != 1:
         raise ArgumentError(
             f"grad needs a scalar, but the function returned shape {loss.shape}.",
             "reduce it with np.sum or np.mean, or use ad.jacobian or ad.vjp.",
@@ -143,5 +153,7 @@ def vjp(
 def stop_gradient(x: Any) -> Any:
     """The same values, with no derivative. Plain code may read them."""
     return trees.tree_map(
-        lambda leaf: steps.stop_gradient(leaf) if isinstance(leaf, Tracer) else leaf, x
+        lambda leaf: steps.stop_gradient(leaf) if isinstance(leaf, Tracer) else leaf,
+        x,
+        trees.is_traced,
     )

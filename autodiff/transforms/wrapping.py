@@ -31,6 +31,10 @@ class Transformed:
             return state.debugger.call(self, args, kwargs)
         return on_device_of(args, self.run, self.function, self.options, args, kwargs)
 
+    def with_function(self, function: Callable[..., Any]) -> "Transformed":
+        """The same transform of another function."""
+        return Transformed(self.run, function, self.options)
+
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None or not hasattr(self.function, "__get__"):
             return self

@@ -16,7 +16,8 @@ from gradients.steps import cast_to_exact
 from ...codegen.loops.steps import INT
 from ...core.tracer import Tracer, is_live
 from ...cpython import source
-from ...frontend.standins import original
+from ...frontend.standins import original, stand_in_for
+from ...frontend.standins.compiled import from_source, has_derivative, is_numba_function
 from ...transforms import checkpointing, forward, reverse
 from ...transforms.wrapping import Transformed
 from . import combinators, stretches
@@ -76,6 +77,8 @@ def callee(f: Any) -> Any:
         return MethodType(callee(f.__func__), f.__self__)
     if kind is functools.partial:
         return functools.partial(callee(f.func), *f.args, **f.keywords)
+    if is_numba_function(f):
+        return functools.partial(_numba, f)
     if issubclass(kind, Transformed):
         is_needless = f.run is checkpointing._checkpoint and current.session.trace is not None
         if kind is not Transformed or is_needless:  # compiled, or to be recomputed
@@ -92,6 +95,12 @@ def callee(f: Any) -> Any:
         )
         return MethodType(callee(kind.__call__), f) if is_method else f
     return f
+
+
+def _numba(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if current.session.trace is not None or has_derivative(args, kwargs):
+        return from_source(kernel, callee(stand_in_for(kernel.py_func)), args, kwargs)
+    return kernel(*args, **kwargs)
 
 
 def rewritten(f: FunctionType) -> FunctionType:

@@ -1,24 +1,101 @@
-"""Numba's compiled functions, which accept nothing but real arrays."""
+"""Numba's functions: their Python source for a derivative, and else their compiled code."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import optree
 
+from gradients import Op
+
 from ...core.errors import TracingError
-from ...core.tracer import is_differentiated
-from ..dispatch.operands import exposed
+from ...core.trace import opaque
+from ...core.tracer import Tracer, bind, detached, for_any_example, is_batched, is_differentiated
+from ..dispatch.operands import recordable
 from .table import intercept
+from .variables import stand_in_for
 
 
-def _call(call: Callable[..., Any], self: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if any(map(is_differentiated, optree.tree_leaves((args, kwargs)))):
-        raise TracingError(
-            f"{self.__name__} is compiled by Numba, so its derivative cannot be followed.",
-            f"call {self.__name__}.py_func, or wrap it in @ad.primitive and register its gradient.",
-        )
-    args, kwargs = optree.tree_map(exposed, (args, kwargs))
-    return call(self, *args, **kwargs)
+def is_numba_function(f: Any) -> bool:
+    return type(f).__name__ == "CPUDispatcher" and hasattr(f, "py_func")
+
+
+def has_derivative(args: Any, kwargs: Any) -> bool:
+    return any(map(is_differentiated, optree.tree_leaves((args, kwargs))))
+
+
+def from_source(kernel: Any, source: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """Numba freezes the variables that a function names, so the two may have come to differ."""
+    leaves, structure = optree.tree_flatten((args, kwargs))
+    if not kernel.signatures or not _names_numbers(kernel.py_func) or any(map(is_batched, leaves)):
+        return source(*args, **kwargs)
+    plain_args, plain_kwargs = structure.unflatten(map(_numbers, leaves))
+    with opaque():
+        expected = optree.tree_leaves((kernel(*plain_args, **plain_kwargs), plain_args))
+    result = source(*args, **kwargs)
+    found = list(map(_numbers, optree.tree_leaves((result, args))))
+    pairs = [(x, y) for x, y in zip(found, expected) if np.asarray(x).dtype.kind in "fc"]
+    size = max((np.max(np.abs(y), initial=0, where=np.isfinite(y)) for _, y in pairs), default=0)
+    for x, y in pairs:
+        slack = np.finfo(np.asarray(y).dtype.type(0) * 1.0).eps ** 0.5 * size
+        if np.shape(x) != np.shape(y) or not np.allclose(x, y, 0, slack, equal_nan=True):
+            raise TracingError(
+                f"The source of {kernel.__name__} gives another result than its compiled code, "
+                "which keeps the values that its global variables had when it was compiled.",
+                f"pass such values as arguments, or call {kernel.__name__}.recompile().",
+            )
+    return result
+
+
+def _numbers(x: Any) -> Any:
+    return detached(x.concrete() if isinstance(x, Tracer) else x)
+
+
+def _names_numbers(f: Any) -> bool:
+    named = [f.__globals__.get(name) for name in f.__code__.co_names]
+    named += [cell.cell_contents for cell in f.__closure__ or ()]
+    return any(isinstance(x, int | float | complex | tuple | np.ndarray | np.number) for x in named)
+
+
+def _as_op(call: Callable[..., Any], kernel: Any, args: Any, kwargs: Any) -> Any:
+    """One op, which vmap and jit can follow. It writes to copies, and tells which have changed."""
+    leaves, structure = optree.tree_flatten((args, kwargs))
+    given = {id(x): x for x in leaves if isinstance(x, Tracer | np.ndarray)}
+    template = [(id(x), None if id(x) in given else x) for x in leaves]
+    names, nestings = list(given), list[Any]()
+
+    def impl(*arrays: Any) -> tuple[Any, ...]:
+        copies = dict(zip(names, map(detached, arrays)))
+        plain_args, plain_kwargs = structure.unflatten([copies.get(n, x) for n, x in template])
+        with opaque():
+            results, nesting = optree.tree_flatten(call(kernel, *plain_args, **plain_kwargs))
+        nestings[:] = nestings or [nesting]
+        if nesting != nestings[0]:
+            raise TracingError(f"{kernel.__name__} returns a nesting that depends on its numbers.")
+        changes = [np.bool_(_bits(x) != _bits(y)) for x, y in zip(arrays, copies.values())]
+        return *changes, *copies.values(), *map(detached, results)
+
+    found = bind(Op(kernel.__name__, impl, "constant"), list(given.values()))
+    bases = [id(getattr(getattr(x, "origin", None), "base", x)) for x in given.values()]
+    for x, base, has_changed, value in zip(given.values(), bases, found, found[len(given) :]):
+        if for_any_example(has_changed):
+            if bases.count(base) > 1:
+                raise TracingError(
+                    f"{kernel.__name__} writes to an array that shares memory with another one.",
+                    "pass a .copy() of the one that it reads.",
+                )
+            x[...] = value
+    return nestings[0].unflatten([recordable(y) for y in found[2 * len(given) :]])
+
+
+def _bits(x: Any) -> bytes:
+    return x.tobytes() if isinstance(x, np.ndarray) else b""
+
+
+def _call(call: Callable[..., Any], kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if has_derivative(args, kwargs):
+        return from_source(kernel, stand_in_for(kernel.py_func), args, kwargs)
+    return _as_op(call, kernel, args, kwargs)
 
 
 intercept("numba.core.registry", "CPUDispatcher.__call__", _call)

@@ -5,8 +5,10 @@ Such are `from numpy import zeros`, the globals of `exec`, and `self.root = scip
 
 import functools
 from collections.abc import Callable, Container, Sequence
-from types import CellType, FrameType
+from types import BuiltinMethodType, CellType, FrameType, MethodType
 from typing import Any, NamedTuple
+
+from numpy import ndarray
 
 from ...core.threads import state
 from ...core.trace import Trace
@@ -49,6 +51,10 @@ def _direct(function: Any) -> Any:
         and (inner := _direct(function.func)) is not function.func
     ):
         return functools.partial(inner, *function.args, **function.keywords)
+    if type(function) is BuiltinMethodType and isinstance(function.__self__, ndarray):
+        method = getattr(ndarray, function.__name__, None)
+        if (followed := with_tracers(method)) is not method:
+            return functools.partial(followed, function.__self__)
     return _stand_in(function, USER) or with_tracers(function)
 
 
@@ -96,7 +102,19 @@ def _serve(search: Callable[[], Reach], key: int) -> None:
             cell.cell_contents = stand_in
 
 
-def _stand_in(value: Any, role: int, is_passed_on: bool = True) -> StandIn | None:
+def _for_method(method: MethodType) -> MethodType | None:
+    """One that was bound before its class had a stand-in, as in `pdf = stats.beta.pdf`."""
+    function = original(method.__func__)
+    for base in type(method.__self__).__mro__:
+        member = vars(base).get(getattr(function, "__name__", ""))
+        if member is not function and original(member) is function:
+            return MethodType(member, method.__self__)  # type: ignore[arg-type]
+    return None
+
+
+def _stand_in(value: Any, role: int, is_passed_on: bool = True) -> StandIn | MethodType | None:
+    if type(value) is MethodType:
+        return _for_method(value)
     if (stand_in := STAND_INS.get(id(original(value)))) is None:
         return None
     return (
@@ -139,16 +157,22 @@ def release_other_threads() -> None:
             _release(key, trace)
 
 
+def _unserved(value: Any) -> Any:
+    if type(value) is MethodType and isinstance(value.__func__, StandIn):
+        return MethodType(original(value.__func__), value.__self__)
+    return original(value)
+
+
 def _restore(namespace: Namespace, name: str) -> None:
-    if isinstance(value := namespace.get(name), StandIn):
-        namespace[name] = original(value)
+    if (plain := _unserved(value := namespace.get(name))) is not value:
+        namespace[name] = plain
 
 
 def _restore_cell(cell: CellType) -> None:
-    if isinstance(value := contents(cell), StandIn):
-        cell.cell_contents = original(value)
+    if (plain := _unserved(value := contents(cell))) is not value:
+        cell.cell_contents = plain
 
 
 def _restore_local(frame: FrameType, name: str) -> None:
-    if isinstance(value := frame.f_locals.get(name), StandIn):
-        assign(frame, name, original(value))
+    if (plain := _unserved(value := frame.f_locals.get(name))) is not value:
+        assign(frame, name, plain)

@@ -76,7 +76,7 @@ def _recorded(
         sources = [tape.follow(varying.mark(x)) for x in chosen.arrays]
         result = chosen.call(f, list(map(detached, sources)), snapshot(kwargs, mark))
         result, aux = split_aux(result, options.has_aux)
-        outputs = [detached(as_array(y)) for y in trees.flatten(result)[0]]
+        outputs = [detached(as_array(y)) for y in trees.opened(result)[0]]
         targets = [y if (layer := tape.own_layer(y)) is None else layer for y in outputs]
     if any(is_complex(x) or namespace(x) is not np for x in (*sources, *targets)):
         raise ArgumentError(

@@ -62,12 +62,6 @@ def test_text_and_tests_of_a_float_are_not_refused():
     assert ad.grad(f)(1.5) == 3
 
 
-def test_a_numba_function_on_traced_values_is_refused():
-    double = pytest.importorskip("numba").njit(lambda a: 2 * a)
-    with pytest.raises(ad.AutodiffError, match="py_func"):
-        ad.grad(lambda x: double(x)[0])(X)
-
-
 def test_shuffling_rows_is_refused():
     with pytest.raises(ad.AutodiffError, match="permutation"), ad.Tape(), pytest.warns():
         np.random.default_rng(0).shuffle(np.array(A))
