@@ -7,7 +7,6 @@ variables, what it is written to, the helpers that it is given to, and back to t
 import dis
 import functools
 import itertools
-from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import NamedTuple
 
@@ -21,7 +20,10 @@ _PARSERS |= {"loadtxt", "genfromtxt", "fromstring", "fromfile", "fromregex"}
 _PARSERS |= {f"read_{kind}" for kind in ("csv", "table", "fwf", "json", "xml")}
 _CONVERTING = {"map", "array", "asarray", "astype", "fromiter", "apply", "Series", "DataFrame"}
 _KEEPING = {"write", "writelines", "write_text", "append", "extend"}
+_IDLE = ("POP_TOP", "PRECALL", "KW_NAMES")
 _DEPTH = 3  # of callers, and of helpers
+
+Argument = tuple[str, int]  # the name of a callee, and a position
 
 
 class Flow(NamedTuple):
@@ -29,33 +31,33 @@ class Flow(NamedTuple):
 
     gets_number: bool
     is_returned: bool
-    given_to: frozenset[tuple[str, int]]  # names of callees, each with the argument's position
+    given_to: frozenset[Argument]
 
 
 def is_parsed(frame: FrameType) -> bool:
     """Whether the running instruction's result leads to a number."""
     for _ in range(_DEPTH):
-        flow = _flow(frame.f_code, running(frame).offset)
-        if _gets_number(flow, frame.f_globals, _DEPTH):
-            return True
-        if not flow.is_returned or frame.f_back is None:
+        flow = _with_helpers(frame.f_code, running(frame).offset, frame.f_globals, _DEPTH)
+        if flow.gets_number or not flow.is_returned or frame.f_back is None:
             break
         frame = frame.f_back
-    return False
-
-
-def _gets_number(flow: Flow, namespace: dict[str, object], depth: int) -> bool:
-    for name, position in flow.given_to if depth else ():
-        helper = namespace.get(name)
-        if type(helper) is type(_flow):  # a function with a cache
-            return True
-        if type(helper) is FunctionType and roles[(code := helper.__code__).co_filename] == USER:
-            inner = _flow(
-                code, None, *code.co_varnames[: code.co_argcount][position : position + 1]
-            )
-            if _gets_number(inner, helper.__globals__, depth - 1):
-                return True
     return flow.gets_number
+
+
+def _with_helpers(
+    code: CodeType, start: int | str, namespace: dict[str, object], depth: int
+) -> Flow:
+    inner, cached = {}, set()
+    for name, position in _flow(code, start).given_to if depth else ():
+        helper = namespace.get(name)
+        if type(helper) is type(_flow):
+            cached.add((name, position))
+        elif type(helper) is FunctionType and roles[(its := helper.__code__).co_filename] == USER:
+            for parameter in its.co_varnames[: its.co_argcount][position : position + 1]:
+                inner[name, position] = _with_helpers(its, parameter, helper.__globals__, depth - 1)
+    flow = _flow(code, start, frozenset(key for key, x in inner.items() if not x.is_returned))
+    takers = cached | {key for key, x in inner.items() if x.gets_number}
+    return flow._replace(gets_number=flow.gets_number or not takers.isdisjoint(flow.given_to))
 
 
 def _encloses(outer: dis.Instruction, inner: dis.Instruction) -> bool:
@@ -73,6 +75,8 @@ def _separate(function: CodeType) -> list[dis.Instruction]:
                 found.append(
                     x._replace(opname=opname, opcode=dis.opmap[opname], arg=0, argval=value)
                 )
+        elif x.opname == "KW_NAMES":
+            found.append(x._replace(argval=function.co_consts[x.arg or 0]))
         else:
             found.append(x)
     return found
@@ -112,42 +116,47 @@ def _names(x: dis.Instruction) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=256)
-def _flow(function: CodeType, offset: int | None, *parameters: str) -> Flow:
-    """Of the text that is made at `offset`, or that is in the parameters."""
-    code, variables = _separate(function), set[object](parameters)
-    found = [i for i, x in enumerate(code) if x.offset == offset][:1]  # those that may give it
-    gets_number, given_to, origin = False, set[tuple[str, int]](), list(found)
+def _flow(function: CodeType, start: int | str, ends: frozenset[Argument] = frozenset()) -> Flow:
+    """Of the text that is made at an offset, or is in a parameter. `ends` do not hand it back."""
+    code, variables = _separate(function), set[object]([start])
+    found = [i for i, x in enumerate(code) if x.offset == start][:1]  # those that may give it
+    gets_number, given_to, origin = False, set[Argument](), list(found)
     for i in range(found[0] + 1 if found else 0, len(code)):
         x = code[i]
         if x.opname.startswith("STORE") and i - 1 in found[-1:]:
             variables.add(x.argval)
         elif x.opname.startswith("LOAD") and x.opname not in ATTRIBUTE_LOADS:
             found += [i] * (isinstance(x.argval, str) and x.argval in variables)
-        elif x.opname != "POP_TOP" and any(_encloses(x, code[j]) for j in found):
+        elif x.opname not in _IDLE and (inside := [j for j in found if _encloses(x, code[j])]):
             is_same = any(span(x) == span(code[j]) for j in origin)
-            name = "" if is_same or x.opname == "PRECALL" else called_name(code[: i + 1])
-            gets_number = (
-                gets_number or _is_parser(code, i, name) or _is_lookup(code, i, name, found)
-            )
-            if name in _KEEPING:
-                variables |= _keeper(code, i)
-            if name and x.opname == "CALL":
-                given_to |= {(name, n) for n in _text_arguments(code, i, found)}
-            if name == "len":
-                found = [j for j in found if not _encloses(x, code[j])]
-            else:
-                found.append(i)
+            name = "" if is_same else called_name(code[: i + 1])
+            *positional, keywords = _argument_ends(code, i) if name else [i]
+            arguments = {(name, n) for n, end in enumerate(positional) if end in found}
+            # A keyword is a label or a title, as in `tqdm(steps, desc=text)`.
+            is_label = min(inside) > keywords and name not in (*_PARSERS, "format", "dict")
+            given_to |= arguments
+            if is_label or name == "len" or (arguments and arguments <= ends):
+                found = [j for j in found if j not in inside]
+                continue
+            is_key = (name, 0) in arguments and name in ("get", "setdefault")
+            gets_number |= is_key or _is_parser(code, i, name) or _is_lookup(code, i, found)
+            variables |= _keeper(code, i) if name in _KEEPING else set()
+            found.append(i)
     handing_on = ("RETURN_VALUE", "YIELD_VALUE", "LIST_APPEND")
     is_returned = any(x.opname in handing_on for i in found for x in code[i : i + 2])
     return Flow(gets_number, is_returned, frozenset(given_to))
 
 
-def _text_arguments(code: list[dis.Instruction], call: int, found: list[int]) -> Iterator[int]:
-    end = call - 1 - (code[call - 1].opname == "PRECALL")
-    for position in reversed(range(code[call].argval if code[end].opname != "KW_NAMES" else 0)):
-        if end in found:
-            yield position
+def _argument_ends(code: list[dis.Instruction], call: int) -> list[int]:
+    """The last place of each positional argument, and then the last before the keywords."""
+    end, keywords, ends = call - 1 - (code[call - 1].opname == "PRECALL"), 0, list[int]()
+    if code[call].opname == "CALL_KW" or code[end].opname == "KW_NAMES":
+        end, keywords = end - 1, len(code[end].argval)
+    for _ in range(code[call].argval + 1):
+        ends.insert(0, end)
         end = _operand_start(code, end) - 1
+    ends = ends[: len(ends) - keywords]
+    return [*ends[1:], ends[-1]]
 
 
 def _is_parser(code: list[dis.Instruction], i: int, name: str) -> bool:
@@ -158,10 +167,8 @@ def _is_parser(code: list[dis.Instruction], i: int, name: str) -> bool:
     return name in _PARSERS or any(not _PARSERS.isdisjoint(_names(x)) for x in inner)
 
 
-def _is_lookup(code: list[dis.Instruction], i: int, name: str, found: list[int]) -> bool:
-    """`memo[text]`, `text in memo` and `memo.get(text)`."""
-    if name in ("get", "setdefault"):
-        return code[i].opname == "CALL" and 0 in _text_arguments(code, i, found)
+def _is_lookup(code: list[dis.Instruction], i: int, found: list[int]) -> bool:
+    """`memo[text]` and `text in memo`."""
     if code[i].opname not in ("BINARY_SUBSCR", "CONTAINS_OP"):
         return False
     first, second = _operand_start(code, i - 1) - 1, i - 1

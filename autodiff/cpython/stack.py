@@ -5,7 +5,7 @@ import dis
 import functools
 import itertools
 import sys
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any, Literal, NamedTuple
 
 from .bytecode import ATTRIBUTE_LOADS, general, instructions
@@ -120,6 +120,8 @@ def running_call(frame: FrameType) -> Call | None:
     if (site := sites_in(frame.f_code).get(frame.f_lasti)) is None:
         return None
     pointers = list(filter(None, _pointers(frame, site.first, site.size)))
+    if type(_object(pointers[0])) is FunctionType:  # which has taken its arguments off the stack
+        return None
     # For `f(*a)`, Python drops `a` once it has made a tuple of it. A variable may keep it alive.
     if site.opname == "CALL_FUNCTION_EX" and pointers[1] not in _pointers(frame, 0, site.variables):
         return None
@@ -179,6 +181,7 @@ def operands(frame: FrameType, access: Access) -> list[Any]:
 def replace_result(frame: FrameType, site: Site, value: Any) -> None:
     """Only for a frame that is stopped just after the call, with the result on its stack."""
     entry = _word(_address(frame, site.first))
-    old, entry.value = entry.value, _own(value)
+    # Left to convert it, ctypes would ask for its class, and make an error of Ctrl-C in there.
+    old, entry.value = entry.value, _own(ctypes.py_object(value))
     if not old & _BORROWED:
         _drop(old)

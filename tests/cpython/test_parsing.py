@@ -3,6 +3,7 @@
 import functools
 import io
 import logging
+import types
 
 import numpy as np
 import pytest
@@ -19,6 +20,10 @@ def listed(x):
 
 def numbers_in(label, text):
     return [float(word) for word in text.split()]
+
+
+def first_word(text):
+    return text.split()[0] + "0"
 
 
 @functools.cache
@@ -72,6 +77,8 @@ def by_pandas(x, path):
         lambda x, path: pytest.importorskip("pandas").to_numeric(listed(x).split()),
         lambda x, path: numbers_in("x", listed(x)),
         lambda x, path: MEMO.get(repr(x), 1.0),
+        lambda x, path: float(first_word(listed(x))),
+        lambda x, path: float("{a}".format(a=str(x[0]))),  # noqa: UP032
         lambda x, path: cached(str(x)),
         *(memoised, looked_up, by_a_buffer, by_a_file, by_a_list, by_pandas),
     ],
@@ -83,6 +90,7 @@ def test_text_that_leads_to_a_number_is_refused(f, tmp_path):
 
 def report(text, share):
     logging.getLogger(__name__).info("%s %f", text, float(share))
+    return 2
 
 
 def test_other_text_is_free(tmp_path):
@@ -92,7 +100,9 @@ def test_other_text_is_free(tmp_path):
         text, lines = f"{x[0]:.2f} and {x[1]}", []
         lines.append(text)
         notes[text] = widths[len(text)]
-        report(text, x[0])
+        for i in range(2):
+            float(report(text, x[i]))
+        float(types.SimpleNamespace(label=text, size=2).size)
         assert "nan" not in text and text not in ("", "inf") and text[text.index(".")] == "."
         with open(tmp_path / "log", "w") as file:
             file.write(text.split()[0] + f" {float(x[1]):.1f}")
