@@ -12,6 +12,8 @@ from .forks import PATCHING
 from .stack import Site, replace_result, sites_in
 
 _TOOLS = (4, 3, 5, 2)  # of `sys.monitoring`, which reserves the first two for no one
+# A hook that does nothing, in C. One in Python could be interrupted, which turns tracing off.
+_IGNORE: Any = ().__init__  # type: ignore[misc]
 
 
 class _Exchange(NamedTuple):
@@ -63,6 +65,7 @@ class _Tracing:
         frame.f_trace, frame.f_trace_opcodes = step, True
         sys.settrace(self._hear)
         _probe()
+        sys.settrace(_IGNORE)
         if not _thread.is_heard:
             withdraw()
         return _thread.is_heard
