@@ -10,6 +10,7 @@ from gradients import donation
 from gradients.arrays import Array, shape_of
 
 from .backend import Backend, Slots
+from .kernels import Operand
 from .memory import ARENA, Memory, is_whole
 from .passes.checks import OffPath
 from .values import Value
@@ -20,7 +21,7 @@ _NUMBERS = (bool, int, float, complex)
 
 def reader(x: Value, form: type | None, memory: Memory, backend: Backend) -> Reader:
     """Gives `x` as the type `form`. An array is no copy."""
-    slot, offset = memory.address(x.base, x.layout.offset)
+    slot, offset = memory.address(*Operand.of(x))
     read: Reader = operator.itemgetter(slot)
     if slot == ARENA or x.kind == "view":
         view, shape, dtype = backend.view, x.shape, x.dtype
@@ -73,7 +74,7 @@ def call_step(value: Value, memory: Memory, backend: Backend) -> Callable[[Slots
             raise OffPath
         if type(result) in _NUMBERS and np.dtype(type(result)) != dtype:
             raise OffPath
-        is_scalar = is_host and isinstance(result, np.generic | float | int)
+        is_scalar = is_host and isinstance(result, np.generic | float | int | complex)
         slots[slot] = np.asarray(result) if is_scalar else _owned(result, args)
 
     return write if value.overwrites else call

@@ -13,23 +13,26 @@ from gradients.arrays import Shape
 
 from .layouts import axis_map, dense, squeezed
 from .passes.elementwise import ON_FLOATS
+from .passes.special import GENERATED, is_ufunc_loop
 from .values import Kind, Value
 
 _INLINABLE: tuple[Kind, ...] = ("map", "roll", "pad", "gather")
-_UNFUSED: tuple[Kind, ...] = ("call", "matmul", "routine")
+_UNFUSED: tuple[Kind, ...] = ("call", "matmul", "routine", "native")
 _FROM_OUTSIDE: tuple[Kind, ...] = ("input", "constant", "number", "view")
 
 # Costs are in simple instructions. Kernels are capped, since LLVM's time grows faster than they do.
 _DEAR = ON_FLOATS - {
     *("copysign", "floor", "ceil", "trunc", "rint", "signbit", "isnan", "isinf", "isfinite")
 }
-_DIVISION, _PIECEWISE, _TRANSCENDENTAL = 6, 3, 24
+_DIVISION, _PIECEWISE, _TRANSCENDENTAL, _SPECIAL = 6, 3, 24, 60
 _WORTH_RECOMPUTING = 20
 _LARGEST_EXPRESSION, _LARGEST_KERNEL, _MOST_READS = 100, 280, 8
 _SMALL = 256  # entries, below which memory traffic costs nothing
 
 
 def cost_of(function: str) -> int:
+    if is_ufunc_loop(function) or function in GENERATED:
+        return _SPECIAL
     if function not in _DEAR:
         return 1
     return _DIVISION if function in ("divide", "sqrt") else _TRANSCENDENTAL

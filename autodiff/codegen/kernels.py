@@ -9,8 +9,8 @@ import numpy as np
 from gradients.arrays import Shape
 
 from .fusion import Fused, Group, fuse, source_of
-from .layouts import axis_map, dense
-from .values import Kind, Value
+from .layouts import Layout, axis_map, dense
+from .values import CoreLoop, Kind, Scan, Strided, Value
 
 
 class Instruction(NamedTuple):
@@ -65,9 +65,25 @@ class Product(NamedTuple):
         return f"kernel over {[*self.shape, self.depth]}: matmul"
 
 
+class Native(NamedTuple):
+    """The kernel of a native value. Its operands are the arguments and then the value."""
+
+    job: Scan | CoreLoop
+    operands: tuple[Strided, ...]
+
+    def describe(self) -> str:
+        job = self.job
+        name = f"running {job.function}" if isinstance(job, Scan) else job.ufunc.__name__
+        return f"kernel over {list(self.operands[0].shape)}: {name}"
+
+
 class Operand(NamedTuple):
     base: Value
-    offset: int
+    offset: int  # in bytes
+
+    @classmethod
+    def of(cls, x: Value) -> "Operand":
+        return cls(x.base, x.layout.offset * x.dtype.itemsize)
 
 
 class Launch(NamedTuple):
@@ -97,11 +113,15 @@ def schedule(values: Sequence[Value], outputs: Sequence[Value]) -> list[Launch |
 def _unfused(value: Value) -> Launch:
     if value.kind == "routine":
         return Launch(value.attr, [Operand(x, 0) for x in (value, *value.args[1:])], [])
+    arrays = (*value.args, value)
+    if value.kind == "native":
+        forms = tuple(Strided(x.shape, Layout(0, x.layout.strides), x.dtype) for x in arrays)
+        return Launch(Native(value.attr, forms), list(map(Operand.of, arrays)), [])
     left, right = value.args
     kernel = Product(
         value.shape, left.shape[-1], left.layout.strides, right.layout.strides, value.dtype
     )
-    return Launch(kernel, [Operand(x.base, x.layout.offset) for x in (left, right, value)], [])
+    return Launch(kernel, list(map(Operand.of, arrays)), [])
 
 
 def prepare(launch: Launch, compiled: Callable[[Any], Any]) -> list[Launch]:
@@ -156,7 +176,7 @@ class _KernelWriter:
                 instruction = len(self.code)
                 self.code.append(Instruction("scatter", args, None, source.shape, source.dtype))
             stores.append(Store(instruction, len(self.operands), strides, reduction))
-            self.operands.append(Operand(homes.get(root, root), offset))
+            self.operands.append(Operand(homes.get(root, root), offset * root.dtype.itemsize))
         kernel = Kernel(self.group.domain, tuple(self.code), tuple(stores))
         return Launch(kernel, self.operands, self.numbers)
 
@@ -172,11 +192,11 @@ class _KernelWriter:
             self.numbers.append(base)
         elif base not in self.inlined and base not in self.members:
             kind, attr = "load", (len(self.operands), value.layout.strides)
-            self.operands.append(Operand(base, value.layout.offset))
+            self.operands.append(Operand.of(value))
         elif value.kind == "gather":
             args = (self._instruction(value.args[1]),)
             kind, attr = "load", (len(self.operands), value.attr.strides)
-            self.operands.append(Operand(value.args[0], value.attr.offset))
+            self.operands.append(Operand(value.args[0], value.attr.offset * value.dtype.itemsize))
         else:
             kind, attr, args = value.kind, value.attr, tuple(map(self._instruction, value.args))
             if kind == "view":

@@ -50,9 +50,9 @@ class Memory:
             self._owners[base] = self._owners.get(target, target)
         return self._owners.get(base, base)
 
-    def address(self, base: Value, entries: int) -> Address:
+    def address(self, base: Value, bytes_in: int) -> Address:
         slot, offset = self._addresses[self.owner(base)]
-        return Address(slot, offset + entries * base.dtype.itemsize)
+        return Address(slot, offset + bytes_in)
 
     def _allocate(self, x: Value, is_returned: bool) -> Address:
         if x.kind == "input":

@@ -4,7 +4,7 @@ kind       args              attr
 input                        its position
 constant                     an array
 number                       the bytes of a scalar
-view       base              a `Layout`
+view       base              a `Layout`, in entries of the view's own dtype
 map        operands          the function's name; operands are scalars or have the map's rank
 roll       x                 (axis, shift)
 pad        x, part           where `part` starts; it replaces that box of `x`
@@ -15,6 +15,7 @@ write      x, part           the `Layout` of the part, which replaces those entr
 gather     base, offsets     a `Layout`, to which each entry adds its offset
 scatter    x, offsets, part  the same; the part is added to those entries of `x`
 routine    arrays            a `Routine`, which overwrites the first
+native     operands          a `Scan` or a `CoreLoop`, which has a kernel to itself
 matmul     a, b              stacks of matrices with the same leading axes
 call       operands          a `LibraryCall`, which the array library runs
 partials                     none; room for the parts of a reduction
@@ -34,7 +35,7 @@ from .layouts import Layout, dense
 
 Kind = Literal[
     "input", "constant", "number", "view", "map", "roll", "pad", "reduce", "place", "join",
-    "write", "gather", "scatter", "routine", "matmul", "call", "partials",
+    "write", "gather", "scatter", "routine", "native", "matmul", "call", "partials",
 ]  # fmt: skip
 
 BOOL = np.dtype(bool)
@@ -102,6 +103,30 @@ class Routine(NamedTuple):
         return f"LAPACK {self.name}"
 
 
+class Strided(NamedTuple):
+    shape: Shape
+    layout: Layout
+    dtype: np.dtype
+
+
+class Scan(NamedTuple):
+    """A running result along the middle one of three axes. `affine` takes factors and terms."""
+
+    function: Literal["add", "multiply", "affine"]
+    reverse: bool
+
+
+class CoreLoop(NamedTuple):
+    """The C loop of one of NumPy's generalised ufuncs, for each entry of a stack."""
+
+    ufunc: np.ufunc
+    stack: Shape
+    core: Shape  # the lengths in its signature
+    results: tuple[Strided, ...]  # where they go within the value
+    work: int  # for one entry, roughly, in instructions
+    is_parallel: bool
+
+
 def copy_call(x: Value) -> Value:
     def copy(array: Array) -> Array:
         return array.copy()
@@ -154,11 +179,11 @@ class Builder:
     def number(self, number: Any, dtype: np.dtype) -> Value:
         return self.add("number", (), np.asarray(number).astype(dtype).tobytes(), (), dtype)
 
-    def view(self, x: Value, shape: Shape, layout: Layout) -> Value:
-        base = x.base
-        if shape == base.shape and layout == dense(shape):
+    def view(self, x: Value, shape: Shape, layout: Layout, dtype: np.dtype | None = None) -> Value:
+        base, dtype = x.base, x.dtype if dtype is None else dtype
+        if shape == base.shape and layout == dense(shape) and dtype == base.dtype:
             return base
-        return self.add("view", (base,), layout, shape, x.dtype)
+        return self.add("view", (base,), layout, shape, dtype)
 
     def subscript(self, x: Value, key: tuple[Any, ...]) -> Value:
         return self.view(x, *layouts.subscripted(x.shape, x.layout, key))
@@ -167,6 +192,9 @@ class Builder:
         offset, strides = x.layout
         shape = tuple(x.shape[a] for a in axes)
         return self.view(x, shape, Layout(offset, tuple(strides[a] for a in axes)))
+
+    def moved_last(self, x: Value, axis: int) -> Value:
+        return self.transpose(x, (*range(axis), *range(axis + 1, len(x.shape)), axis))
 
     def swap_last_axes(self, x: Value) -> Value:
         rank = len(x.shape)
@@ -232,11 +260,21 @@ class Builder:
         shape = tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
         return self.add("reduce", (x,), (function, axes), shape, x.dtype) if axes else x
 
-    def join(self, shape: Shape, parts: Sequence[tuple[Value, Layout]]) -> Value:
+    def join(
+        self, shape: Shape, parts: Sequence[tuple[Value, Layout]], dtype: np.dtype | None = None
+    ) -> Value:
         """An array that the parts fill between them. Each is computed straight into its place."""
         places = [Value("place", (x,), layout, x.shape, x.dtype) for x, layout in parts]
         self.values += places
-        return self.add("join", tuple(places), None, shape, places[0].dtype)
+        return self.add(
+            "join", tuple(places), None, shape, places[0].dtype if dtype is None else dtype
+        )
+
+    def padded(self, x: Value, margins: Sequence[tuple[int, int]]) -> Value:
+        """`x` between zeros."""
+        shape = tuple(n + sum(margin) for n, margin in zip(x.shape, margins))
+        zeros, starts = self.broadcast(self.number(0, x.dtype), shape), tuple(m[0] for m in margins)
+        return x if shape == x.shape else self.add("pad", (zeros, x), starts, shape, x.dtype)
 
     def concatenate(self, parts: Sequence[Value], axis: int) -> Value:
         if len(parts) == 1:

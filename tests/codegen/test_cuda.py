@@ -28,7 +28,7 @@ from benchmarks.workloads import WORKLOADS, python_loop
 TARGET = cpu.TARGET._replace(
     tiled_products=products.SIZES,
     product_tile=products.TILE,
-    follows_indices=False,
+    is_host=False,
     has_lapack=False,
 )
 

@@ -39,10 +39,37 @@ def quiet():
 
 
 @both_precisions
-@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh", "sin", "cos"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan"),
+        *("arcsin", "arccos", "arctan", "sinh", "cosh", "tanh", "arcsinh", "arctanh"),
+    ],
+)
 def test_functions_of_one_argument(name, dtype):
     f = getattr(np, name)
     assert_within_4_ulp(lambda x: f(x), arguments(dtype, 20_000))
+
+
+@both_precisions
+@pytest.mark.parametrize("f", [np.arctan2, np.hypot])
+def test_functions_of_two_arguments(f, dtype):
+    x, edges = arguments(dtype, 10_000), np.array([0, -0.0, 1, -1, np.inf, -np.inf, np.nan], dtype)
+    assert_within_4_ulp(lambda x, y: f(x, y), x, np.roll(x, 777))
+    assert_within_4_ulp(lambda x, y: f(x, y), x, np.random.default_rng(1).permutation(x))
+    assert_within_4_ulp(lambda x, y: f(x, y), edges[:, None], edges)
+
+
+@both_precisions
+def test_round_results_are_exact(dtype):
+    powers = np.arange(11, dtype=dtype)
+    compiled = ad.jit(lambda *x: (np.log10(x[0]), np.log2(x[1]), np.hypot(3 * x[2], 4 * x[2])))
+    found = compiled(np.array([10**k for k in range(11)], dtype), 2**powers, powers)
+    np.testing.assert_array_equal(found, [powers, powers, 5 * powers])
+    assert_same_bits(np.exp2, np.concatenate([powers, -powers]))
+    for f in (np.arcsin, np.arccos, np.arctan):
+        found = ad.jit(lambda x, f=f: f(x))(x := np.array([-1, 0, 1], dtype))
+        np.testing.assert_array_equal(found, f(x.astype(float)).astype(dtype))
 
 
 @both_precisions

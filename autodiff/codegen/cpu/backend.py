@@ -7,10 +7,10 @@ import numpy as np
 
 from gradients.arrays import Array, Shape
 
-from ..kernels import Kernel, Product, Store
+from ..kernels import Kernel, Native, Product, Store
 from ..passes.target import Target
-from ..values import Routine
-from . import emission, lapack, nests
+from ..values import Routine, Scan
+from . import emission, lapack, nests, scans, ufuncs
 from .driver import KernelSequence
 from .machine import Code
 from .products import Tiling
@@ -20,7 +20,7 @@ __all__ = ["TARGET", "Arenas", "KernelSequence", "compiled", "view", "xp"]
 TARGET = Target(
     (np.ndarray, np.generic),
     tiled_products=range(65, 2**34),  # past that, contending with BLAS's threads costs little
-    follows_indices=True,
+    is_host=True,
     has_lapack=lapack.AVAILABLE,
 )
 xp = np
@@ -34,7 +34,13 @@ class Compiled(NamedTuple):
 
 
 @functools.lru_cache(4096)
-def compiled(kernel: Kernel | Product | Routine) -> Compiled:
+def compiled(kernel: Kernel | Native | Product | Routine) -> Compiled:
+    if isinstance(kernel, Native):
+        job = kernel.job
+        source, chunks, work = (
+            scans.source(kernel, job) if isinstance(job, Scan) else ufuncs.core_loop(kernel, job)
+        )
+        return Compiled(Code(source), chunks, work, {})
     if isinstance(kernel, Routine):
         return Compiled(Code(lapack.source(kernel)), 1, lapack.work(kernel), {})
     if isinstance(kernel, Product):

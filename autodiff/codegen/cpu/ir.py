@@ -11,6 +11,7 @@ import numpy as np
 from ..values import BOOL
 
 _PREDICATES = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge"}
+SHUFFLED_STRIDE = 2  # up to which a load takes the gaps along, and drops them
 Integer = str | int  # an i64: a register's name, or a constant
 
 
@@ -128,18 +129,27 @@ class Function:
     """The body of one function. Control flow merges the `variables` that it is given."""
 
     def __init__(self) -> None:
-        self.lines = ["start:"]
+        self.lines: list[str] = []
+        self._slots: list[str] = []
         self.declarations: dict[str, None] = {}
         self._block = "start"
         self._numbers = itertools.count()
 
     def module(self, parameters: str) -> str:
         head = f'define void @main({parameters}) nounwind "min-legal-vector-width"="512" {{'
-        return "\n".join([*self.declarations, head, *self.lines, "ret void", "}"])
+        return "\n".join(
+            [*self.declarations, head, "start:", *self._slots, *self.lines, "ret void", "}"]
+        )
 
     def assign(self, instruction: str) -> str:
         name = f"%v{next(self._numbers)}"
         self.lines.append(f"{name} = {instruction}")
+        return name
+
+    def room(self, size: int) -> str:
+        """The address of that many bytes on the stack, the same on every turn of a loop."""
+        name = f"%v{next(self._numbers)}"
+        self._slots.append(f"{name} = alloca [{size} x i8], align 64")
         return name
 
     def call(self, result: str, name: str, args: Sequence[Any]) -> str:
@@ -180,6 +190,11 @@ class Function:
         if stride == 1 or width == 1:
             name = self.assign(f"load {vector_type(dtype, width)}, ptr {pointer}, align 1")
             return Vector(self, name, dtype, width)
+        if 0 < abs(stride) <= SHUFFLED_STRIDE:
+            lanes = [lane * stride for lane in range(width)]
+            first = min(lanes)
+            span = self.load(self.advance(pointer, dtype, first), dtype, max(lanes) - first + 1)
+            return span.shuffle([lane - first for lane in lanes])
         return self.gather([self.advance(pointer, dtype, i * stride) for i in range(width)], dtype)
 
     def gather(self, places: Sequence[str], dtype: np.dtype) -> Vector:
@@ -190,6 +205,9 @@ class Function:
 
     def store(self, pointer: str, x: Vector, stride: int = 1) -> None:
         x = x.convert("zext", np.uint8) if x.dtype == BOOL else x
+        if stride == -1:
+            pointer, stride = self.advance(pointer, x.dtype, 1 - x.width), 1
+            x = x.shuffle(range(x.width)[::-1])
         for lane, part in enumerate([x] if stride == 1 or x.width == 1 else x.lanes()):
             place = self.advance(pointer, x.dtype, lane * stride)
             self.lines.append(f"store {part}, ptr {place}, align 1")

@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ..passes.special import is_ufunc_loop, ufunc_of
 from ..values import BOOL
-from . import transcendental
+from . import angles, special, transcendental, ufuncs
 from .ir import Vector
 
 
@@ -27,6 +28,8 @@ def _cast(x: Vector, dtype: np.dtype) -> Vector:
         return x.test("!=", 0)
     is_signed = x.dtype.kind == "i"
     grows = x.dtype == BOOL or dtype.itemsize > x.dtype.itemsize
+    if x.dtype.kind == "f" and dtype.kind != "f":  # a check has kept it in range
+        return x.convert("fptosi" if dtype.kind == "i" else "fptoui", dtype)
     if x.dtype.kind == "f":
         return x.convert("fpext" if grows else "fptrunc", dtype)
     if dtype.kind == "f":
@@ -73,6 +76,25 @@ MAPS: dict[str, Callable[..., Vector]] = {
     "sin": transcendental.sin,
     "cos": transcendental.cos,
     "power": transcendental.power,
+    "exp2": transcendental.exp2,
+    "log2": transcendental.log2,
+    "log10": transcendental.log10,
+    "hypot": angles.hypot,
+    "arctan2": angles.arctan2,
+    "arctan": angles.arctan,
+    "arcsin": angles.arcsin,
+    "arccos": angles.arccos,
+    "tan": angles.tan,
+    "sinh": angles.sinh,
+    "cosh": angles.cosh,
+    "arcsinh": angles.arcsinh,
+    "arctanh": angles.arctanh,
+    "erf": special.erf,
+    "erfc": special.erfc,
+    "erfcx": special.erfcx,
+    "gammaln": special.gammaln,
+    "psi": special.psi,
+    "trigamma": special.trigamma,
 }
 _INTRINSICS = ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")
 
@@ -84,4 +106,6 @@ def apply(function: str, args: Sequence[Vector], dtype: np.dtype) -> Vector:
         return MAPS[function](*args)
     if function in _INTRINSICS:
         return args[0].intrinsic(function, *args[1:])
+    if is_ufunc_loop(function):
+        return ufuncs.on_lanes(ufunc_of(function), *args)
     return transcendental.from_c_library(function.replace("arc", "a"), *args)

@@ -7,6 +7,7 @@ from ..expressions import Loops, Segment, in_order
 from ..fusion import cost_of
 from ..kernels import Kernel, Store
 from .arguments import MOST_CHUNKS
+from .ir import SHUFFLED_STRIDE
 from .machine import processor
 
 _CHUNK = 12_000  # vector instructions: a few microseconds, well above the cost of handing one over
@@ -57,10 +58,14 @@ def _work(loops: Loops, axis: int, segments: list[Segment], lanes: int) -> int:
     stores, per_row = loops.kernel.stores, 0
     for span, results in segments:
         exprs = [expr for expr in in_order(results) if axis in expr.axes]
-        strides = [expr.stride(axis) for expr in exprs if expr.kind == "load"]
-        strides += [s.strides[axis] for s in stores for _ in range(2 if s.reduction else 1)]
+        loads = [expr.stride(axis) for expr in exprs if expr.kind == "load"]
+        strides = [s.strides[axis] for s in stores for _ in range(2 if s.reduction else 1)]
+        strides += [stride for stride in loads if abs(stride) > SHUFFLED_STRIDE]
         cost = sum(cost_of(expr.attr) for expr in exprs if expr.kind == "map")
-        cost += sum(1 if stride in (0, 1) else 2 * min(lanes, len(span)) for stride in strides)
+        cost += sum(
+            1 if stride in (0, 1) else 3 for stride in loads if abs(stride) <= SHUFFLED_STRIDE
+        )
+        cost += sum(1 if abs(stride) <= 1 else 2 * min(lanes, len(span)) for stride in strides)
         cost += sum(3 * lanes for expr in exprs if expr.offset and axis in expr.offset.axes)
         per_row += cost * -(-len(span) // lanes)
     per_row += 4 + 6 * sum(not store.strides[axis] for store in stores)

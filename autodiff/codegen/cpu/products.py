@@ -40,9 +40,7 @@ class Tiling:
     def source(self) -> str:
         code, product, dtype = self.code, self.product, self.product.dtype
         left, right, result = (arguments.operand(code, i) for i in range(3))
-        self.packed = code.assign(
-            f"alloca [{self.depth * self.columns * dtype.itemsize} x i8], align 64"
-        )
+        self.packed = code.room(self.depth * self.columns * dtype.itemsize)
         jobs = math.prod(self.stack) * self.blocks * self.panels
         with code.loop(*arguments.share(code, jobs, self.chunks)) as job:
             job, panel = self._divmod(job, self.panels)

@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gradients.op import OPS, named
-from gradients.selection import where
+from gradients.selection import clip, where
 
 from ...graph.nodes import Node
 from ..values import BOOL, KERNEL_DTYPES, Builder, Value
+from .terms import Term
 
 # Maps take the names of NumPy's ufuncs. Each back end emits all of these.
 ON_FLOATS = {
@@ -81,6 +82,31 @@ def _power(b: Builder, x: Value, y: Value) -> Value:
     return functools.reduce(lambda left, _: b.map("multiply", left, x), range(int(exponent) - 1), x)
 
 
+def _weighted(function: str) -> Callable[[Builder, Value, Value], Value]:
+    """`x * function(y)`, which is 0 where `x` is."""
+
+    def formula(b: Builder, x: Value, y: Value) -> Value:
+        weight, other = Term(b, x), Term(b, y)
+        return (
+            (weight.equals(0) & other.equals(other)).select(0, weight * other.map(function)).value
+        )
+
+    return formula
+
+
+def _log_sigmoid(b: Builder, x: Value) -> Value:
+    return (Term(b, x).map("minimum", 0) - Term(b, _decay(b, x)).map("log1p")).value
+
+
+def _direction_cosine(b: Builder, x: Value, _: Value, size: Value) -> Value:
+    length = Term(b, size)
+    return (Term(b, x) / length.equals(0).select(1, length)).value
+
+
+def _clip(b: Builder, x: Value, low: Value, high: Value) -> Value:
+    return b.map("minimum", high, b.map("maximum", low, x))  # keeps -0.0
+
+
 # By op name, for floating-point operands of the result's dtype.
 _BY_NAME: dict[str, Callable[..., Value]] = {
     "Pos": lambda b, x: x,
@@ -94,7 +120,8 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
     ),
     "Square": lambda b, x: b.map("multiply", x, x),
     "Relu": lambda b, x: b.map("maximum", x, _constant(b, 0, x)),
-    "Clip": lambda b, x, low, high: b.map("minimum", high, b.map("maximum", low, x)),  # keeps -0.0
+    "Imag": lambda b, x: _constant(b, 0, x),
+    "DirectionCosine": _direction_cosine,
     "Reciprocal": _reciprocal,
     "Sigmoid": _sigmoid,
     "SechSquared": _sech_squared,
@@ -102,8 +129,14 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
     "Pow": _power,
 }
 _FORMULAS = {OPS[name]: formula for name, formula in _BY_NAME.items()}  # a misspelt name raises
-_BY_UFUNC = {"expit": _sigmoid, "ndtr": _gaussian_cdf}  # SciPy's, whose ops are defined on demand
-_CONVERSIONS = named("Copy", "StopGradient", "Fragile", "Kinked", "Cast", "CastToExact")
+_BY_UFUNC: dict[str, Callable[..., Value]] = {  # SciPy's, whose ops are defined on demand
+    "expit": _sigmoid,
+    "log_expit": _log_sigmoid,
+    "ndtr": _gaussian_cdf,
+    "xlogy": _weighted("log"),
+    "xlog1py": _weighted("log1p"),
+}
+_CONVERSIONS = named("Copy", "StopGradient", "Fragile", "Kinked", "AnyBasis", "Cast", "CastToExact")
 
 
 def as_map(b: Builder, node: Node, args: Sequence[Value]) -> Value | None:
@@ -115,6 +148,8 @@ def as_map(b: Builder, node: Node, args: Sequence[Value]) -> Value | None:
         return b.cast(args[0], dtype) if is_defined else None
     if op is where:
         return b.map("where", b.cast(args[0], BOOL), *(b.cast(x, dtype) for x in args[1:]))
+    if op is clip:
+        return _clip(b, *(b.cast(x, dtype) for x in args)) if _are_in_range(args, dtype) else None
     if dtype.kind == "f" and (formula := _FORMULAS.get(op) or _BY_UFUNC.get(function)):
         return formula(b, *(b.cast(x, dtype) for x in args))
     if dtype == BOOL and function in ("add", "multiply"):
@@ -125,6 +160,10 @@ def as_map(b: Builder, node: Node, args: Sequence[Value]) -> Value | None:
     if common is None or common not in KERNEL_DTYPES or not _is_defined(function, common):
         return None
     return b.map(function, *(b.cast(x, common) for x in args), dtype=dtype)
+
+
+def _are_in_range(args: Sequence[Value], dtype: np.dtype) -> bool:
+    return dtype.kind == "f" or all(np.can_cast(x.dtype, dtype) for x in args)
 
 
 def _is_defined(function: str, dtype: np.dtype) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gradients.arrays import Shape
+from gradients.determinants import det
 from gradients.linalg import inv, slogdet, solve
 from gradients.triangular import cholesky, solve_triangular
 
@@ -21,7 +22,7 @@ from .checks import Checks
 from .device_factorisations import DeviceFactoriser
 from .target import Target
 
-OPS = (solve, inv, slogdet, cholesky, solve_triangular)
+OPS = (solve, inv, det, slogdet, cholesky, solve_triangular)
 _DOUBLE, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 
 
@@ -41,7 +42,11 @@ class Factoriser:
     def lower(self, node: Node, args: Sequence[Value]) -> Value | tuple[Value, ...]:
         b, (a, *others) = self.builder, args
         dtype = np.result_type(*(x.dtype for x in args))
+        if node.op is det:  # which a singular matrix does not stop
+            sign, size = self._slogdet(a)
+            return b.cast(b.map("multiply", sign, b.map("exp", size)), dtype)
         if node.op is slogdet:
+            self._require_success(self._lu(a)[0])
             sign, size = self._slogdet(a)
             return b.cast(sign, dtype), b.cast(size, dtype)
         if others:
@@ -90,11 +95,11 @@ class Factoriser:
         if a not in self._factors:
             rows = [self._rows(flipped, n + 1)]
             self._factors[a] = self._run("getrf", rows, n, n, (0, 0), n, (0, n * n), (0, n * n + n))
-            self._require_success(self._factors[a])
         return self._factors[a], False
 
     def _solve(self, a: Value, right: Value) -> Value:
         (factors, is_flipped), (n, k) = self._lu(a), right.shape[-2:]
+        self._require_success(factors)
         rows = [self._rows(self.builder.swap_last_axes(right), 1), factors]
         how = b"T" if is_flipped else b"N"
         solved = self._run("getrs", rows, how, n, k, (1, 0), n, (1, n * n), (0, 0), n, (0, n * k))
@@ -102,6 +107,7 @@ class Factoriser:
 
     def _inverse(self, a: Value) -> Value:
         (factors, is_flipped), n = self._lu(a), a.shape[-1]
+        self._require_success(factors)
         work = n * min(n, 64)
         rows = [self._rows(self._part(factors, 0, (n, n)), work + 1), factors]
         done = self._run(

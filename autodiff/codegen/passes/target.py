@@ -30,7 +30,7 @@ class Target(NamedTuple):
     tiled_products: range = range(0)
     product_tile: tuple[int, int, int] = (1, 1, 1)  # rows, columns and depth
     upload: Callable[..., Array] | None = None  # makes a host scalar resident
-    follows_indices: bool = False  # whether its kernels gather and scatter
+    is_host: bool = False  # so kernels can gather, scatter, scan and call NumPy's C loops
     has_lapack: bool = False
     library: DeviceLibrary | None = None
     generates: bool = True  # if not, the library does everything but take views

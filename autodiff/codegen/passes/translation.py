@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -18,12 +18,24 @@ from gradients.windows import windows
 from ...graph.nodes import CONSTANT, INPUT, PICK, Graph, Node
 from ..layouts import Layout
 from ..values import KERNEL_DTYPES, Builder, LibraryCall, Value, needed
-from . import factorisations, indices
+from . import (
+    complexes,
+    convolutions,
+    factorisations,
+    indices,
+    scans,
+    searches,
+    small_matrices,
+    spectra,
+)
 from .checks import Checks
+from .complex_ops import ComplexLowerer, is_complex
 from .elementwise import as_map
 from .products import product
 from .reductions import Reducer
+from .special import as_special_map
 from .target import Target
+from .tools import Lowered, Lowerings, Tools
 from .writes import Writer, give_writes_their_memory
 
 _REDUCTIONS = {
@@ -36,6 +48,8 @@ _REDUCTIONS = {
 _VIEWS = (reshape, transpose, broadcast_to, index, windows)
 _WRITES = (update, scatter_add)
 _PLAIN = (int, bool, str)
+_ANYWHERE: Lowerings = {**searches.ANYWHERE, **convolutions.ANYWHERE}
+_ON_HOST: Lowerings = {**_ANYWHERE, **scans.ON_HOST, **searches.ON_HOST}
 
 
 class Translated(NamedTuple):
@@ -54,6 +68,8 @@ class _Translator:
         self.reducer, self.writer = Reducer(self.builder), Writer(self.builder)
         self.checks = Checks(self.builder, target)
         self.factoriser = factorisations.factoriser(self.checks, target)
+        self.tools = Tools(self.builder, self.checks, self.reducer, self.writer, target)
+        self.complexes = ComplexLowerer(self)
         self.found: dict[Node, Value] = {}
         self.several: dict[Node, tuple[Value, ...]] = {}
 
@@ -68,26 +84,40 @@ class _Translator:
             if node.op is not INPUT and node.op is not CONSTANT:
                 self._translate(node)
             if node in expected:
-                checks.expect(node, self._value(node), expected[node])
-        outputs = [*map(self._value, graph.outputs), *([checks.passed] if checks.passed else [])]
+                checks.expect(node, self.value(node), expected[node])
+        outputs = [*map(self.value, graph.outputs), *([checks.passed] if checks.passed else [])]
         values = needed(b.values, outputs + checks.calls)
         return Translated(give_writes_their_memory(values, outputs, self.target.generates), outputs)
 
     def _translate(self, node: Node) -> None:
-        found: Value | tuple[Value, ...] | None = None
+        found: Lowered | complexes.Pair = None
         if node.op is PICK and node.args[0] in self.several:
             found = self.several[node.args[0]][node.attrs["position"]]
         elif OPS.get(node.op.name) is node.op:
-            found = self._view(node) or self._factorised(node) or self._generated(node)
-        if isinstance(found, tuple):
-            self.several[node] = found
+            found = (
+                (self.complexes.lower(node) or self._view(node))
+                if is_complex(node)
+                else self.lower(node)
+            )
+        if isinstance(found, complexes.Pair):
+            self.complexes.pairs[node] = found
+        elif isinstance(found, tuple):
+            self.several[node] = cast(tuple[Value, ...], found)
         else:
             self.found[node] = found or self._call(node)
 
-    def _value(self, node: Node) -> Value:
-        if node not in self.found:
-            self.found[node] = self._constant(node)
-        return self.found[node]
+    def lower(self, node: Node) -> Lowered:
+        """An op on real arrays."""
+        return self._view(node) or self._factorised(node) or self._generated(node)
+
+    def value(self, node: Node) -> Value:
+        if node in self.found:
+            return self.found[node]
+        if node.op is CONSTANT:
+            return self.found.setdefault(node, self._constant(node))
+        return self.found.setdefault(
+            node, complexes.joined(self.builder, self.complexes.pairs[node])
+        )
 
     def _constant(self, node: Node) -> Value:
         b, array = self.builder, node.attrs["value"]
@@ -99,38 +129,54 @@ class _Translator:
         return b.broadcast(b.add("constant", (), array, shape, node.dtype, node), node.shape)
 
     def _operand(self, node: Node) -> Value | None:
+        return self.resident(node) if node.dtype in KERNEL_DTYPES else None
+
+    def resident(self, node: Node) -> Value | None:
         """`node` where a kernel can read it."""
-        if node.dtype not in KERNEL_DTYPES:
-            return None
         if self.target.holds(node):
-            return self._value(node)
-        if node.shape or not issubclass(node.form, np.generic | np.ndarray | float | int):
+            return self.value(node)
+        if node.shape or not issubclass(node.form, np.generic | np.ndarray | complex | float | int):
             return None
         if node.op is CONSTANT:
             number = np.asarray(node.attrs["value"])
             return self.builder.number(number, node.dtype) if number.dtype == node.dtype else None
         if self.target.upload is None:
-            return self._value(node)
-        return self.builder.call("Upload", self.target.upload, (self._value(node),), (), node.dtype)
+            return self.value(node)
+        return self.builder.call("Upload", self.target.upload, (self.value(node),), (), node.dtype)
 
-    def _factorised(self, node: Node) -> Value | tuple[Value, ...] | None:
-        if node.op not in factorisations.OPS or self.factoriser is None:
+    def _factorised(self, node: Node) -> Lowered:
+        op, target = node.op, self.target
+        if op not in factorisations.OPS and op not in spectra.WITH_LAPACK:
             return None
-        if not all(self.target.computes_on(x) and x.dtype.kind == "f" for x in node.args):
+        if not all(target.computes_on(x) and x.dtype.kind == "f" for x in node.args):
             return None
-        return self.factoriser.lower(node, [self._value(x) for x in node.args])
+        args = [self.value(x) for x in node.args]
+        if op in spectra.WITH_LAPACK:
+            return spectra.WITH_LAPACK[op](self.tools, node, *args) if target.has_lapack else None
+        if target.is_host and small_matrices.is_stack_of_tiny(args):
+            return small_matrices.lower(self.tools, node, args)
+        return self.factoriser.lower(node, args) if self.factoriser else None
 
-    def _generated(self, node: Node) -> Value | None:
+    def _generated(self, node: Node) -> Lowered:
+        b, op, is_host = self.builder, node.op, self.target.is_host
         if not self.target.computes_on(node):
             return None
         args = [x for x in map(self._operand, node.args) if x is not None]
         if len(args) < len(node.args):
             return None
-        if node.op is matmul or node.op in _REDUCTIONS:
+        if op is matmul or op in _REDUCTIONS:
             value = self._contraction(node, args)
-            return value and self.builder.reshape(value, node.shape)
-        value = self._rearrangement(node, args) or as_map(self.builder, node, args)
-        return value and self.builder.broadcast(value, node.shape)
+            return value and b.reshape(value, node.shape)
+        value = self._rearrangement(node, args) or as_map(b, node, args)
+        if value := value or (as_special_map(b, node, args) if is_host else None):
+            return b.broadcast(value, node.shape)
+        # SciPy's ops are defined on demand.
+        lowering = (
+            convolutions.slide
+            if op.name == "Slide"
+            else (_ON_HOST if is_host else _ANYWHERE).get(op)
+        )
+        return lowering and lowering(self.tools, node, *args)
 
     def _view(self, node: Node) -> Value | None:
         b, op = self.builder, node.op
@@ -138,7 +184,7 @@ class _Translator:
             return None
         if not self.target.holds(node) or not self.target.holds(node.args[0]):
             return None
-        x = self._value(node.args[0])
+        x = self.value(node.args[0])
         if op is index:
             return b.subscript(x, node.attrs["key"])
         if op is transpose:
@@ -186,7 +232,7 @@ class _Translator:
 
     def _can_follow(self, arrays: Sequence[Value]) -> bool:
         are_integers = all(x.dtype.kind in "iu" for x in arrays)
-        return self.target.follows_indices and bool(arrays) and are_integers
+        return self.target.is_host and bool(arrays) and are_integers
 
     def _call(self, node: Node) -> Value:
         op, attrs = node.op, node.attrs
@@ -195,7 +241,7 @@ class _Translator:
         call = LibraryCall(op.name, functools.partial(op.impl, **attrs), forms, overwrites)
         is_shareable = op.kind != "opaque" and all(type(x) in _PLAIN for x in attrs.values())
         identity = (op, repr(attrs), forms) if is_shareable else node
-        args = tuple(map(self._value, node.args))
+        args = tuple(map(self.value, node.args))
         value = self.builder.add("call", args, call, node.shape, node.dtype, identity)
         self.checks.calls.append(value)  # even if unused, it may raise or find another shape
         return value

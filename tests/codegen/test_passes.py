@@ -1,0 +1,164 @@
+"""Ops that become kernels, against NumPy, at sizes and values that reach each of their cases."""
+
+import numpy as np
+import optree
+import pytest
+import scipy.signal
+
+import autodiff as ad
+from autodiff.codegen.cpu import lapack
+from autodiff.codegen.program import Program
+from autodiff.compiler.recorder import graph_of
+
+rng = np.random.default_rng(0)
+both_precisions = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+ODD = np.array([0, -0.0, 1, -1, 2.5, -1e-200, 1e200, np.inf, -np.inf, np.nan])
+
+
+def generated(f, *args):
+    with np.errstate(all="ignore"):
+        program = Program(graph_of(f, *args))
+    assert not [step for step in program.describe() if step.startswith("call")]
+    return program
+
+
+def assert_as_numpy(f, *args, ulps=0):
+    with np.errstate(all="ignore"):
+        wanted = optree.tree_leaves(f(*args))
+    for got, want in zip(generated(f, *args)(args), wanted, strict=True):
+        assert (type(got), got.dtype, got.shape) == (type(want), want.dtype, want.shape)
+        size = ulps and np.finfo(want.dtype).eps * np.max(np.abs(want), initial=0)
+        np.testing.assert_allclose(got, want, rtol=0, atol=ulps * size)
+
+
+def normal(*shape, dtype=np.float64):
+    x = rng.normal(size=(2, *shape))
+    return (x[0] + 1j * x[1] if np.dtype(dtype).kind == "c" else x[0]).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize(
+    "f",
+    [
+        lambda z, x: [z * z.conj() / (1j + x) - 2 / z, z**3, z**-2, abs(z), z[2, 3] * x[1]],
+        lambda z, x: [np.exp(z), np.log(z), np.sqrt(z), np.linalg.norm(z, axis=0), z.imag],
+        lambda z, x: [z @ z.T, z @ x, x @ z.T, np.cumsum(z, 1), np.convolve(z[0], z[1, :5])],
+        lambda z, x: [np.where(x > 0, z, x)[::-1, [3, 1]], np.roll(z.T, 2).sum(0), z.mean()],
+        lambda z, x: [np.fft.fft2(z), np.fft.ifft(z[:, ::2], norm="ortho"), np.fft.fft(x)],
+        lambda z, x: [np.fft.rfft(z.real, axis=0), np.fft.irfft(z, 73), np.fft.rfft(x[1:])],
+    ],
+)
+def test_complex_arithmetic(f, dtype):
+    z, x = normal(40, 37, dtype=dtype), normal(37, dtype=np.finfo(dtype).dtype)
+    assert_as_numpy(f, z, x, ulps=40)
+    loss = lambda z, x: sum(np.sum(np.abs(y) ** 2) for y in f(z, x))
+    eager = ad.grad(loss, (0, 1))
+    for got, want in zip(ad.jit(eager, strict=True)(z, x), eager(z, x)):
+        np.testing.assert_allclose(got, want, atol=np.finfo(dtype).eps ** 0.7 * abs(want).max())
+
+
+@pytest.mark.parametrize("f", [np.exp, np.log, np.sqrt, np.abs, lambda z: 3 / z, lambda z: z / 0])
+def test_complex_edges_and_cuts(f):
+    z = np.empty((len(ODD),) * 2, complex)
+    z.real, z.imag = ODD[:, None], ODD
+    (got,) = generated(f, z)([z])
+    with np.errstate(all="ignore"):
+        want = f(z)
+    is_finite = np.isfinite(want)
+    np.testing.assert_array_equal(np.isfinite(got), is_finite)
+    np.testing.assert_allclose(got[is_finite], want[is_finite], rtol=1e-15)
+    is_signed = is_finite & np.isfinite(z.imag)
+    for part in (np.real, np.imag):
+        np.testing.assert_array_equal(*(np.signbit(part(x[is_signed])) for x in (got, want)))
+
+
+def test_a_real_factor_leaves_a_root_on_numpys_side_of_the_cut():
+    assert_as_numpy(lambda z: np.sqrt(-4.0 * z), np.array([1 + 0j, 4 + 0j]))
+
+
+@pytest.mark.parametrize("shape", [(2,), (50,), (7, 9), (3, 70, 37), (400, 300)])
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_scans_keep_numpys_order(shape, dtype):
+    x = (1 + normal(*shape) / 4).astype(dtype)
+    axes = range(x.ndim)
+    f = lambda x: [scan(x[::-1], a) for scan in (np.cumsum, np.cumprod) for a in axes]
+    assert_as_numpy(f, x)
+    assert_as_numpy(
+        ad.grad(lambda x: np.sum(np.cumprod(x, -1)) + x.prod(0).sum()), x * 1.0, ulps=200
+    )
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("n", [1, 2, 7, 64, 1000])
+def test_searching(n, side):
+    table = np.sort(np.append(rng.integers(-9, 9, n) / 2, [np.nan] * (n > 7)))
+    values = np.concatenate([table, ODD, normal(30)])
+    assert_as_numpy(lambda t, x: np.searchsorted(t, x, side), table, values)
+    assert_as_numpy(lambda t, x: np.searchsorted(t[::2], x[3], side), table, values)
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_the_first_extreme_or_nan_wins(axis):
+    x = rng.integers(3, size=(70, 5)) * 1.0
+    x[[4, 9, 9], [1, 1, 3]] = np.nan
+    assert_as_numpy(lambda x: [np.argmax(x, axis), np.argmin(x, axis), np.argmax(x > 1, axis)], x)
+
+
+def test_an_integer_that_does_not_fit_is_left_to_numpy():
+    f = ad.jit(lambda x: x.astype(np.int32))
+    with np.errstate(all="ignore"):
+        for x in ([1.5, -2.5], [3.9, -0.1], [np.nan, 1], [2.0**31, 1]):
+            np.testing.assert_array_equal(f(np.array(x)), np.array(x).astype(np.int32))
+
+
+@pytest.mark.parametrize("mode", ["full", "same", "valid"])
+@pytest.mark.parametrize(("n", "m"), [(9, 1), (40, 6), (6, 40), (300, 70)])
+def test_convolutions(n, m, mode):
+    x, w = normal(n), normal(m)
+    assert_as_numpy(
+        ad.grad(lambda x, w: np.sum(np.convolve(x, w, mode) ** 2), (0, 1)), x, w, ulps=40
+    )
+    loss = lambda x, w: np.sum(scipy.signal.convolve2d(x, w, mode) ** 2)
+    assert_as_numpy(ad.grad(loss, (0, 1)), normal(n // 3 + 1, n), normal(m // 3 + 1, m), ulps=100)
+
+
+def test_a_nan_in_a_convolution_spoils_what_it_does_in_numpy():
+    f, x, w = ad.jit(lambda x, w: np.convolve(x, w)), normal(20), normal(4)
+    for spoilt in (np.zeros(1), x, w):
+        spoilt[-1] = np.nan
+        np.testing.assert_allclose(f(x, w), np.convolve(x, w))
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(1, "d"), (2, "f"), (3, "d"), (4, "f")])
+def test_stacks_of_tiny_matrices(n, dtype):
+    def f(a, b):
+        root = np.linalg.cholesky(a @ a.mT)
+        return np.linalg.det(a), np.linalg.slogdet(a), np.linalg.inv(a), np.linalg.solve(a, b), root
+
+    a = rng.permuted(np.broadcast_to(np.arange(n), (3, 7, n)), axis=-1)[..., None] == np.arange(n)
+    a, b = (4 * a + normal(3, 7, n, n) / 4).astype(dtype), normal(7, n, 2, dtype=dtype)
+    assert_as_numpy(f, a, b, ulps=20)
+    assert_as_numpy(ad.grad(lambda a, b: np.sum(f(a, b)[-1])), a, b, ulps=40)
+    program, determinant = generated(f, a, b), generated(np.linalg.det, a)
+    a[1, 2, :, 0] = 0
+    assert program([a, b]) is None
+    assert determinant([a])[0][1, 2] == 0
+
+
+@pytest.mark.skipif(not lapack.AVAILABLE, reason="needs the LAPACK of NumPy's wheels")
+@both_precisions
+@pytest.mark.parametrize("shape", [(5, 5), (2, 3, 6, 4), (3, 7)])
+def test_spectra_of_small_matrices(shape, dtype):
+    def f(a):
+        square = a[..., :3, :3]
+        return np.linalg.svd(a), np.linalg.svd(a, False), np.linalg.eigh(square, "U")
+
+    a = normal(*shape, dtype=dtype)
+    assert_as_numpy(f, a, ulps=4)
+    assert generated(f, a)([a * np.nan]) is None
+
+
+@pytest.mark.skipif(not lapack.AVAILABLE, reason="needs the LAPACK of NumPy's wheels")
+def test_a_singular_matrix_has_a_determinant():
+    assert_as_numpy(np.linalg.det, normal(6, 6), ulps=20)
+    assert_as_numpy(np.linalg.det, np.ones((6, 6)))
