@@ -98,7 +98,8 @@ class Chosen:
         args = self.among(self.args, flat)
         if len(state.open) == 1:
             settle_afterwards(f, self.args, kwargs)
-        state.open[-1].follows_python_floats = float in map(type, self.leaves)
+        numbers = (x.concrete() if isinstance(x, Tracer) else x for x in self.leaves)
+        state.open[-1].follows_python_floats = float in map(type, numbers)
         return stand_in_for(f, args if self.copies else self.args, kwargs)(*args, **kwargs)
 
 

@@ -169,7 +169,7 @@ def test_after_a_long_run_of_plain_calls():
 def test_arithmetic_on_comparisons_of_python_floats(wrap):
     slope = wrap(ad.grad(lambda x, zero=0.0: ((x > zero) - (x < zero)) * math.exp(x)))
     assert [slope(-1.0), slope(1.0)] == pytest.approx([-math.exp(-1), math.e])
-    steps = wrap(ad.grad(lambda x: (((y := float(x)) > 0) + (y > 5) + (y > 1)) * x))
+    steps = wrap(ad.grad(lambda x: ((x > 0) + (x > 5) + (x > 1)) * x))
     assert steps(0.5) == 1
     with pytest.raises(ad.AutodiffError, match="are added"):
         steps(2.0)
