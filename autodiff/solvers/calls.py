@@ -24,7 +24,8 @@ from ..transforms.callbacks.callback import Callback
 from ..transforms.callbacks.recording import Captures, unbatched
 from ..transforms.callbacks.surroundings import differentiators, is_recorded
 from ..transforms.reverse import stop_gradient
-from .reaching import Lookout, Reached, replacing_tracers, seeing_numpy, signature_of
+from .caches import CacheWatch
+from .reaching import Lookout, Reached, replacing_tracers, signature_of
 
 Routine = Callable[..., Any]
 Arguments = dict[str, Any]
@@ -81,7 +82,7 @@ def _with_plain_closure(function: Any) -> Any:
 class Bound:
     """A user's function with its further arguments.
 
-    If the result's derivative `depends` on it, its first call is traced, so that nothing that it
+    If the result's derivative `depends` on it, some calls are traced, so that nothing that it
     caches lacks a derivative. `samples` holds some calls' arguments and results.
     """
 
@@ -100,15 +101,15 @@ class Bound:
         function = _with_plain_closure(self.function)
         args, kwargs = tuple(map(_private, self.args)), _private(self.kwargs)
         calls, stride = 0, 1
+        watch = CacheWatch(self, traces) if self.depends and traces else None
         is_rehearsed = state.intercept is not None  # `jit` follows only code that is not opaque
 
         def call(*leading: Any) -> Any:
             nonlocal calls, stride
             calls += 1
             kept = None if calls % stride else copy.deepcopy(leading)
-            if calls == 1 and self.depends and traces:
-                with seeing_numpy(as_it_is=False):
-                    result = self(*leading)
+            if watch and watch.is_new(leading):
+                result = watch.traced(leading)
             else:
                 try:
                     state.opaque = not is_rehearsed

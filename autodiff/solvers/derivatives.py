@@ -95,7 +95,7 @@ def _derivative_op(problem: Problem, shape: tuple[int, ...], routine: str) -> Op
             raise UnseenBranch(
                 f"This derivative of {routine} needs its function where that takes a branch which "
                 "the solve did not, or reads its argument as a plain number.",
-                "write np.where for `if`, np.sin for math.sin, and np.interp for a table.",
+                "write np.where for `if`, and call only functions that docs/support.md lists.",
                 line,
             ) from None
 

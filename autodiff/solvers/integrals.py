@@ -123,7 +123,8 @@ class Integral(Problem):
         places, cuts = surveyed(self.integrand.given(values), a, b, options)
         found, more, has_converged = integrated(evaluator, size, a, b, options, cuts)
         if (places := np.union1d(places, more)).size:
-            require_no_moving_jump(self.integrand, [places], values, "SciPy", self.line)
+            routine = self.options["routine"]
+            require_no_moving_jump(self.integrand, [places], values, routine, self.line)
         if not has_converged:
             raise NoGradientError(
                 "The integral of the integrand's derivative does not converge.",
@@ -170,9 +171,10 @@ def _by_integrand(
     context = [np.stack(ends), array([] if points is None else list(points)).astype(float)]
     context.append(array(0.0 if options.get("wvar") is None else options["wvar"]))
     kept = {name: setting(options[name]) for name in _PASSED_ON if options.get(name) is not None}
+    kept |= {"size": value.size, "routine": routine}
 
     def explore(inputs: Inputs, x: Array, fixed: list[Array]) -> Integral:
-        problem = Integral(integrand, inputs.joined, kept | {"size": value.size}, line)
+        problem = Integral(integrand, inputs.joined, kept, line)
         problem.explore(x, [*map(numbers, context), *fixed])
         return problem
 

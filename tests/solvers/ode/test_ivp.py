@@ -82,7 +82,9 @@ def test_first_order(name):
 
 
 def test_second_order():
-    assert_second_order(*CASES["odeint"], P, 1e-5)
+    f, exact = CASES["odeint"]
+    by_two = lambda f: lambda q: f([q[0], P[1] * q[0], P[2] * q[1], q[1]])
+    assert_second_order(by_two(f), by_two(exact), [1.3, 1.5], 1e-5)
 
 
 def test_third_order():
