@@ -31,6 +31,7 @@ Routine = Callable[..., Any]
 Arguments = dict[str, Any]
 S = TypeVar("S", bound=Callable[[Routine, Arguments], Any])
 
+_PLAIN = frozenset({np.ndarray, np.float64, float, int})
 _SAMPLES = 16  # a function's calls that are kept, at the least
 
 
@@ -62,6 +63,11 @@ def solves(module: str, names: str) -> Callable[[S], S]:
 def _private(x: Any) -> Any:
     """Plain numbers that SciPy may write to."""
     return replacing_tracers(lambda y: detached(unbatched(y).concrete()), x)
+
+
+def _is_plain(x: Any) -> bool:
+    """A quick test, for what most functions return."""
+    return _PLAIN.issuperset(map(type, x)) if type(x) in (list, tuple) else type(x) in _PLAIN
 
 
 def _with_plain_closure(function: Any) -> Any:
@@ -120,7 +126,7 @@ class Bound:
                     state.opaque = True
                     for trace in traces:
                         trace.active = True
-            result = result if type(result) is np.ndarray else _private(result)
+            result = result if _is_plain(result) else _private(result)
             if kept is not None and self.depends:
                 self.samples.append((kept, optree.tree_map(detached, result)))
                 if len(self.samples) == 2 * _SAMPLES:

@@ -57,7 +57,7 @@ class Path:
             node.op.batch is not None
             or node.op in (INPUT, PICK, SAME_VALUE)
             or (node.op is SAME_FORM and node.args[0].op is INPUT)
-            for node in self.varying
+            for node in self.varying.intersection(self.needed(self.outputs + self.checks))
         )
 
     def needed(self, targets: Sequence[Node]) -> list[Node]:
@@ -77,11 +77,9 @@ class Path:
                 released(known[node.args[0]], node.attrs["purpose"])
         return self.structure.unflatten([known[node] for node in self.outputs])
 
-    def over(
-        self, args: Sequence[Array], values: Sequence[Array], targets: Sequence[Node] = ()
-    ) -> list[Array]:
-        """The outputs, or other `targets`, at many points of this path, along axis 0."""
-        targets, size = targets or self.outputs, len(args[0])
+    def over(self, args: Sequence[Array], values: Sequence[Array]) -> list[Array]:
+        """The outputs at many points of this path, along axis 0."""
+        targets, size = self.outputs, len(args[0])
         nodes, batches = self.needed(targets), self.can_batch
         found = []
         for point in [args] if batches else zip(*args):

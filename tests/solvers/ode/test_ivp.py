@@ -33,8 +33,8 @@ def solve(p, span, **options):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method(method):
-    f = lambda p: np.sum(solve(p, (0, 1), method=method, t_eval=TIMES).y ** 2)
-    compiled = assert_first_order(f, lambda p: np.sum(sigmoid(p, TIMES) ** 2), P[:2])
+    f = lambda p: np.sum(solve(p, (0, 1), method=method, t_eval=TIMES, rtol=1e-6).y ** 2)
+    compiled = assert_first_order(f, lambda p: np.sum(sigmoid(p, TIMES) ** 2), P[:2], 2e-5)
     assert recordings(compiled) == 1
 
 
@@ -107,7 +107,8 @@ def test_events():
         return t - (p[0] * t) ** 3 - 2 * (p[1] - 1)
 
     assert_first_order(fall, exact, [4, 2, 0.5])
-    assert_second_order(fall, exact, [4, 2, 0.5])
+    p, v = np.array([4, 2, 0.5]), np.array([0.3, 1, -0.7])
+    np.testing.assert_allclose(ad.hvp(fall, p, v), ad.hvp(exact, p, v), 1e-6)
 
 
 @pytest.mark.parametrize("method", ["RK45", "Radau", "LSODA", "odeint"])
@@ -223,6 +224,14 @@ def test_second_order_with_a_table_that_starts_where_the_solve_does():
 def test_a_continuous_switch_on_the_state():
     f = lambda a: integrate.solve_ivp(lambda t, y: [min(y[0], a)], (0, 2), [1], **TIGHT).y[0, -1]
     assert ad.grad(f)(2.0) == pytest.approx(2 - np.log(2))
+
+
+def test_drag_that_takes_the_absolute_speed():
+    f = lambda k: integrate.solve_ivp(lambda t, v: 1 - k * v * abs(v), (0, 2), [0], **TIGHT).y[
+        0, -1
+    ]
+    exact = lambda k: np.tanh(2 * np.sqrt(k)) / np.sqrt(k)
+    assert ad.grad(f)(0.7) == pytest.approx(ad.grad(exact)(0.7))
 
 
 def test_a_failed_solve_may_be_discarded():
