@@ -10,7 +10,7 @@ from gradients.arrays import Shape
 
 from .fusion import Fused, Group, fuse, source_of
 from .layouts import Layout, axis_map, dense
-from .values import CoreLoop, Kind, Scan, Strided, Value
+from .values import CoreLoop, Fourier, Kind, Scan, Strided, Value
 
 
 class Instruction(NamedTuple):
@@ -68,12 +68,12 @@ class Product(NamedTuple):
 class Native(NamedTuple):
     """The kernel of a native value. Its operands are the arguments and then the value."""
 
-    job: Scan | CoreLoop
+    job: Scan | Fourier | CoreLoop
     operands: tuple[Strided, ...]
 
     def describe(self) -> str:
         job = self.job
-        name = f"running {job.function}" if isinstance(job, Scan) else job.ufunc.__name__
+        name = job.ufunc.__name__ if isinstance(job, CoreLoop) else type(job).__name__.lower()
         return f"kernel over {list(self.operands[0].shape)}: {name}"
 
 

@@ -15,7 +15,7 @@ write      x, part           the `Layout` of the part, which replaces those entr
 gather     base, offsets     a `Layout`, to which each entry adds its offset
 scatter    x, offsets, part  the same; the part is added to those entries of `x`
 routine    arrays            a `Routine`, which overwrites the first
-native     operands          a `Scan` or a `CoreLoop`, which has a kernel to itself
+native     operands          a `Scan`, `Fourier` or `CoreLoop`, which has a kernel to itself
 matmul     a, b              stacks of matrices with the same leading axes
 call       operands          a `LibraryCall`, which the array library runs
 partials                     none; room for the parts of a reduction
@@ -114,6 +114,16 @@ class Scan(NamedTuple):
 
     function: Literal["add", "multiply", "affine"]
     reverse: bool
+
+
+class Fourier(NamedTuple):
+    """Transforms along the middle one of three axes, of which the last fills the lanes.
+
+    It takes both parts, the roots of unity, and where the stages leave each frequency.
+    """
+
+    radices: Shape
+    strides: Shape  # of each part of the result. The second follows the first.
 
 
 class CoreLoop(NamedTuple):

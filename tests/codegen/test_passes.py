@@ -72,6 +72,19 @@ def test_complex_edges_and_cuts(f):
         np.testing.assert_array_equal(*(np.signbit(part(x[is_signed])) for x in (got, want)))
 
 
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("shape", [(2,), (3,), (96,), (1155,), (34,), (19, 26, 3), (2, 1024, 9)])
+def test_fourier_transforms(shape, dtype):
+    def f(z):
+        axis = int(z.ndim > 1)
+        halves = np.fft.rfft(z.real, axis=axis), np.fft.irfft(z, z.shape[axis], axis, "ortho")
+        return np.fft.ifft(z[::-1], axis=axis), np.fft.fft(z, axis=0), *halves
+
+    z = normal(*shape, dtype=dtype)
+    assert_as_numpy(f, z, ulps=6)
+    assert not np.take(generated(f, z)([z])[2], 0, int(z.ndim > 1)).imag.any()
+
+
 def test_a_real_factor_leaves_a_root_on_numpys_side_of_the_cut():
     assert_as_numpy(lambda z: np.sqrt(-4.0 * z), np.array([1 + 0j, 4 + 0j]))
 

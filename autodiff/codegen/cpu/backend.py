@@ -1,6 +1,7 @@
 """What a program asks of the CPU."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +10,8 @@ from gradients.arrays import Array, Shape
 
 from ..kernels import Kernel, Native, Product, Store
 from ..passes.target import Target
-from ..values import Routine, Scan
-from . import emission, lapack, nests, scans, ufuncs
+from ..values import CoreLoop, Fourier, Routine, Scan
+from . import emission, fourier, lapack, nests, scans, ufuncs
 from .driver import KernelSequence
 from .machine import Code
 from .products import Tiling
@@ -24,6 +25,11 @@ TARGET = Target(
     has_lapack=lapack.AVAILABLE,
 )
 xp = np
+_NATIVE: dict[type, Callable[..., tuple[str, int, int]]] = {
+    Scan: scans.source,
+    Fourier: fourier.source,
+    CoreLoop: ufuncs.core_loop,
+}
 
 
 class Compiled(NamedTuple):
@@ -36,10 +42,7 @@ class Compiled(NamedTuple):
 @functools.lru_cache(4096)
 def compiled(kernel: Kernel | Native | Product | Routine) -> Compiled:
     if isinstance(kernel, Native):
-        job = kernel.job
-        source, chunks, work = (
-            scans.source(kernel, job) if isinstance(job, Scan) else ufuncs.core_loop(kernel, job)
-        )
+        source, chunks, work = _NATIVE[type(kernel.job)](kernel, kernel.job)
         return Compiled(Code(source), chunks, work, {})
     if isinstance(kernel, Routine):
         return Compiled(Code(lapack.source(kernel)), 1, lapack.work(kernel), {})

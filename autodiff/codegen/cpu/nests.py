@@ -11,6 +11,7 @@ from .ir import SHUFFLED_STRIDE
 from .machine import processor
 
 _CHUNK = 12_000  # vector instructions: a few microseconds, well above the cost of handing one over
+_LINE = 8  # entries
 
 
 class LoopNest(NamedTuple):
@@ -34,7 +35,7 @@ def plan(kernel: Kernel) -> LoopNest:
     options = {axis: loops.segments(axis) for axis in reversed(loops.extents)}
     works = {axis: _work(loops, axis, segments, lanes) for axis, segments in options.items()}
     inner = min(works, key=works.__getitem__)
-    axes = [*(axis for axis in loops.extents if axis != inner), inner]
+    axes = _order(loops, inner, options[inner])
 
     across = {s: _result_size(kernel, s) for s in kernel.stores if not s.strides[axes[0]]}
     most = min(MOST_CHUNKS, works[inner] // _CHUNK, loops.extents[axes[0]])
@@ -47,6 +48,14 @@ def plan(kernel: Kernel) -> LoopNest:
     return LoopNest(
         kernel, axes, loops.extents, options[inner], 2 * lanes, chunks, works[inner], pitches
     )
+
+
+def _order(loops: Loops, inner: int, segments: list[Segment]) -> list[int]:
+    """An operand that lies along another axis has that loop next, and reuses its cache lines."""
+    loads = [x for x in in_order(segments[0].results) if x.kind == "load"]
+    across = [x for x in loads if abs(x.stride(inner)) >= _LINE]
+    outer = [axis for axis in loops.extents if axis != inner]
+    return [*sorted(outer, key=lambda axis: sum(abs(x.stride(axis)) == 1 for x in across)), inner]
 
 
 def _result_size(kernel: Kernel, store: Store) -> int:

@@ -6,14 +6,13 @@ from typing import Protocol
 
 import numpy as np
 
-from gradients.fourier import rfft
 from gradients.lengths import norm
 from gradients.op import named
 from gradients.products import matmul
 
 from ...graph.nodes import CONSTANT, Node
 from ..values import KERNEL_DTYPES, Value
-from . import complexes, spectra
+from . import complexes, fourier
 from .complexes import Pair
 from .terms import Term
 from .tools import Lowered, Tools
@@ -33,8 +32,6 @@ _LARGEST_PRODUCT = 2**21  # multiplications; past that, the library's complex pr
 class RealLowerer(Protocol):
     tools: Tools
     found: dict[Node, Value]
-
-    def value(self, node: Node) -> Value: ...
 
     def resident(self, node: Node) -> Value | None: ...
 
@@ -73,8 +70,8 @@ class ComplexLowerer:
             x, y = self._pair(node.args[0], dtype)
             total = self.real.tools.reducer.reduce("add", (x * x + y * y).value, node.attrs["axis"])
             return self.builder.reshape(self.builder.map("sqrt", total), node.shape)
-        if op in spectra.FOURIER and target.is_host:
-            return spectra.fourier(self.real.tools, node, self._transformed(node, dtype))
+        if op in fourier.OPS and target.is_host:
+            return fourier.lower(self.builder, node, self._pair(node.args[0], dtype))
         return None
 
     def _is_readable(self, node: Node) -> bool:
@@ -152,14 +149,3 @@ class ComplexLowerer:
         if len(products) == 2:
             return Pair(*products)
         return Pair(products[0] - products[3], products[1] + products[2])
-
-    def _transformed(self, node: Node, dtype: np.dtype) -> Value:
-        (x,) = node.args
-        if node.op is rfft:
-            return self._pair(x, dtype).real.value
-        is_as_read = x.dtype == np.result_type(dtype, np.complex64)
-        return (
-            self.real.value(x)
-            if is_as_read
-            else complexes.joined(self.builder, self._pair(x, dtype))
-        )

@@ -48,7 +48,7 @@ def _add(z: Pair, w: Pair) -> Pair:
     return Pair(z.real + w.real, z.imag + w.imag)
 
 
-def _multiply(z: Pair, w: Pair) -> Pair:
+def multiply(z: Pair, w: Pair) -> Pair:
     return Pair(z.real * w.real - z.imag * w.imag, z.real * w.imag + z.imag * w.real)
 
 
@@ -100,8 +100,8 @@ def _power(z: Pair, w: Pair) -> Pair | None:
         return None
     result = z
     for bit in bin(int(abs(exponent)))[3:]:
-        result = _multiply(result, result)
-        result = _multiply(result, z) if bit == "1" else result
+        result = multiply(result, result)
+        result = multiply(result, z) if bit == "1" else result
     return result if exponent > 0 else _divide(_one(z), result)
 
 
@@ -119,8 +119,8 @@ _BY_NAME: dict[str, Callable[..., Pair | Term | None]] = {
     "Neg": lambda z: Pair(-z.real, -z.imag),
     "Add": _add,
     "Sub": lambda z, w: Pair(z.real - w.real, z.imag - w.imag),
-    "Mul": _multiply,
-    "Square": lambda z: _multiply(z, z),
+    "Mul": multiply,
+    "Square": lambda z: multiply(z, z),
     "Div": _divide,
     "Reciprocal": lambda z: _divide(_one(z), z),
     "Abs": _size,

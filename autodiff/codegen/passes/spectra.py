@@ -1,15 +1,13 @@
-"""Fourier transforms, and eigenvalues and singular values of small matrices, by NumPy's C loops."""
+"""Eigenvalues and singular values of small matrices, by NumPy's C loops."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.fft import _pocketfft_umath  # type: ignore[attr-defined]
 from numpy.linalg import _umath_linalg
 
 from gradients.arrays import Shape
 from gradients.eigen import eigh
-from gradients.fourier import OPPOSITE, fft, ifft, irfft, rfft
 from gradients.matrices import resolution
 from gradients.singular import svd
 
@@ -19,27 +17,8 @@ from ..values import CoreLoop, Strided, Value
 from .terms import Term
 from .tools import Lowered, Lowerings, Tools
 
-FOURIER = (fft, ifft, rfft, irfft)
 _DOUBLE = np.dtype(np.float64)
 _LARGEST = 64  # rows; past that, a call from Python costs nothing beside the work
-
-
-def fourier(tools: Tools, node: Node, x: Value) -> Value:
-    """`x` has the dtype that the transform reads."""
-    b, op, axis, norm = tools.builder, node.op, node.attrs["axis"], node.attrs["norm"]
-    n, real = max(x.shape[axis], node.shape[axis]), np.finfo(node.dtype).dtype
-    n = node.shape[axis] if op is irfft else n
-    name = f"rfft_n_{'odd' if n % 2 else 'even'}" if op is rfft else op.name.lower()
-    norm = norm if op in (fft, rfft) else OPPOSITE[norm]
-    scale = {"backward": 1, "ortho": 1 / math.sqrt(n), "forward": 1 / n}[norm]
-    last = lambda items: (*items[:axis], *items[axis + 1 :], items[axis])
-    result = Strided(last(node.shape), Layout(0, last(dense(node.shape).strides)), node.dtype)
-    stack, core = result.shape[:-1], (x.shape[axis], node.shape[axis])
-    job = CoreLoop(
-        getattr(_pocketfft_umath, name), stack, core, (result,), 2 * n * n.bit_length(), True
-    )
-    operands = b.moved_last(x, axis), b.broadcast(b.number(scale, real), stack)
-    return b.add("native", operands, job, node.shape, node.dtype)
 
 
 def _decomposed(
