@@ -7,6 +7,7 @@ import multiprocessing
 import pathlib
 import re
 import statistics
+import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
@@ -23,7 +24,7 @@ PAUSE = 0.15  # in which the last engine's threads stop spinning
 class Measurement(NamedTuple):
     seconds: float  # the median call of the fastest turn
     first_call: float
-    peak_bytes: int  # resident memory that one warm call adds
+    peak_bytes: int  # resident memory that one warm call needs
     results: list
 
 
@@ -38,8 +39,8 @@ def measure(engines, workload, gpu):
                 for name, process in processes.items()
             }
 
-        first_calls = each(_timed)
-        turns = [each(_median_time) for _ in range(ROUNDS)]
+        first_calls = each(timed)
+        turns = [each(median_time) for _ in range(ROUNDS)]
         return {
             name: Measurement(min(turn[name] for turn in turns), first_calls[name], *rest)
             for name, rest in each(_peak_and_results).items()
@@ -56,30 +57,38 @@ def _run_job(job, *case):
     return job(_runner(*case))
 
 
-def _timed(run):
+def timed(run):
     start = time.perf_counter()
     run()
     return time.perf_counter() - start
 
 
-def _median_time(run):
+def median_time(run):
     end, times = time.perf_counter() + SECONDS, []
     while time.perf_counter() < end or len(times) < 5:
-        times.append(_timed(run))
+        times.append(timed(run))
     return statistics.median(times)
 
 
-def _resident(field):
+def resident(field):
     status = pathlib.Path("/proc/self/status").read_text()
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", status)[1])
 
 
-def _peak_and_results(run):
+def reset_peak():
+    """Returns the memory that is resident now."""
     ctypes.CDLL(None).malloc_trim(0)
-    pathlib.Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
-    before = _resident("VmRSS")
+    pathlib.Path("/proc/self/clear_refs").write_text("5")
+    return resident("VmRSS")
+
+
+def _peak_and_results(run):
+    # Compiled programs keep their temporaries between calls, and those count.
+    if backend := sys.modules.get("autodiff.codegen.cpu.backend"):
+        backend.Arenas.idle.clear()
+    before = reset_peak()
     value, gradients = run()
-    peak = _resident("VmHWM") - before
+    peak = resident("VmHWM") - before
     return peak, [_on_host(x) for x in (value, *gradients)]
 
 

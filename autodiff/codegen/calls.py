@@ -45,7 +45,11 @@ def result_reader(
     read, owner = reader(x, form, memory, backend), memory.owner(x.base)
     if not hasattr(form, "flags") or issubclass(form, np.generic):
         return read
-    is_own = owner.kind == "call" or memory.address(owner, 0).slot in memory.fresh
+    is_own = (
+        owner.kind == "call"
+        or owner in memory.in_place
+        or memory.address(owner, 0).slot in memory.fresh
+    )
     if is_own and is_whole(x) and owner not in taken:
         taken.add(owner)
         return read

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from gradients.arrays import Shape
 
 from .layouts import axis_map, dense, squeezed
+from .passes.checks import REQUIRE
 from .passes.elementwise import ON_FLOATS
 from .passes.special import GENERATED, is_ufunc_loop
 from .values import Kind, Value
@@ -163,6 +164,8 @@ class _Schedule:
     def append(self, value: Value) -> None:
         self.position[value] = len(self.steps)
         self.steps.append(value)
+        if value.kind == "call" and value.attr.name == REQUIRE:
+            self._open.clear()  # what follows may then write in place
 
     def add_root(self, root: Value, expression: Expression) -> None:
         domain = squeezed(source_of(root).shape)

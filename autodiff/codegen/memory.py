@@ -1,14 +1,14 @@
 """Where each stored value lives. Temporaries share one arena, and take each other's places."""
 
 import collections
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from .arena import Arena, size_class
 from .kernels import Launch
 from .values import Value
 
 ARENA = 0
-_LINE = 64  # bytes
 
 
 class Address(NamedTuple):
@@ -20,16 +20,19 @@ class Address(NamedTuple):
 
 class Memory:
     def __init__(
-        self, steps: Sequence[Launch | Value], outputs: Sequence[Value], inputs: int
+        self,
+        steps: Sequence[Launch | Value],
+        outputs: Sequence[Value],
+        inputs: int,
+        in_place: Mapping[Value, Value],
     ) -> None:
         self.slots = 1 + inputs
-        self.arena_bytes = 0
+        self.arena, self.in_place = Arena(), in_place
         self.constants: dict[int, Value] = {}
         self.fresh: dict[int, Value] = {}  # outputs that kernels write, allocated for each run
         self.released: dict[int, list[int]] = collections.defaultdict(list)  # by step
         self._owners: dict[Value, Value] = {}
         self._addresses: dict[Value, Address] = {}
-        self._free: dict[int, list[int]] = collections.defaultdict(list)  # offsets, by size
 
         used = [[self.owner(x) for x in _bases(step)] for step in steps]
         used.append([self.owner(x.base) for x in outputs])
@@ -55,25 +58,21 @@ class Memory:
         return Address(slot, offset + bytes_in)
 
     def _allocate(self, x: Value, is_returned: bool) -> Address:
-        if x.kind == "input":
-            return Address(1 + x.attr, 0)
+        if (given := self.in_place.get(x, x)).kind == "input":
+            return Address(1 + given.attr, 0)
         if x.kind in ("constant", "number"):
             self.constants[self.slots] = x
         elif x.kind != "call" and is_returned:
             self.fresh[self.slots] = x
         elif x.kind != "call":
-            size = _size_class(x)
-            if not self._free[size]:
-                self._free[size].append(self.arena_bytes)
-                self.arena_bytes += size
-            return Address(ARENA, self._free[size].pop())
+            return Address(ARENA, self.arena.take(size_class(x.nbytes)))
         self.slots += 1
         return Address(self.slots - 1, 0)
 
     def _release(self, x: Value, step: int) -> None:
         slot, offset = self._addresses[x]
         if slot == ARENA:
-            self._free[_size_class(x)].append(offset)
+            self.arena.give_back(offset, size_class(x.nbytes))
         elif x.kind == "call":
             self.released[step].append(slot)
 
@@ -92,11 +91,3 @@ def _bases(step: Launch | Value) -> Iterable[Value]:
     if isinstance(step, Launch):
         return (operand.base for operand in step.operands)
     return (*(arg.base for arg in step.args), step)
-
-
-def _size_class(x: Value) -> int:
-    """Rounded up by an eighth at most, and off the powers of two, which collide in caches."""
-    if x.nbytes <= _LINE:
-        return _LINE
-    unit = max(_LINE, 1 << x.nbytes.bit_length() - 4)
-    return -(-x.nbytes // unit) * unit + 5 * _LINE * (x.nbytes >= 4096)

@@ -18,6 +18,7 @@ from .kernels import Launch, prepare, schedule
 from .memory import ARENA, Memory
 from .passes.checks import OffPath
 from .passes.translation import translate
+from .updates import in_place
 from .values import Value
 
 # A loop whose every turn has new shapes would take longer to compile than it could ever save.
@@ -33,16 +34,19 @@ def _backend_for(graph: Graph) -> Backend:
 class Program:
     """Calling it gives the graph's outputs, or None if this run differs from the recorded one.
 
-    The outputs share no memory with the inputs, with each other or with later results.
+    The outputs share no memory with the inputs, with each other or with later results. Only the
+    first ones, the new values of the inputs at `updated`, may be those inputs themselves.
     """
 
-    def __init__(self, graph: Graph, backend: Backend | None = None) -> None:
+    def __init__(
+        self, graph: Graph, backend: Backend | None = None, updated: Sequence[int] = ()
+    ) -> None:
         self._backend = backend = backend or _backend_for(graph)
         target = backend.TARGET
-        values, outputs = translate(graph, target)
+        values, outputs = translate(graph, target, bool(updated))
         steps = schedule(values, outputs)
         if len({step.kernel for step in steps if isinstance(step, Launch)}) > _MOST_KERNELS:
-            values, outputs = translate(graph, target._replace(generates=False))
+            values, outputs = translate(graph, target._replace(generates=False), bool(updated))
             steps = schedule(values, outputs)
         self._summary = collections.Counter(
             step.kernel if isinstance(step, Launch) else f"call {step.attr.name} -> {step!r}"
@@ -52,9 +56,9 @@ class Program:
         prepared: list[Launch | Value] = []
         for step in steps:
             prepared += prepare(step, backend.compiled) if isinstance(step, Launch) else [step]
-        memory = Memory(prepared, outputs, len(graph.inputs))
+        memory = Memory(prepared, outputs, len(graph.inputs), in_place(steps, outputs, updated))
         self._steps = self._runnable(prepared, memory)
-        self._arenas = backend.Arenas(memory.arena_bytes)
+        self._arenas = backend.Arenas(memory.arena.size)
         self._fresh = [(slot, x.shape, x.dtype) for slot, x in memory.fresh.items()]
         self._slots: Slots = [None] * memory.slots
         for slot, x in memory.constants.items():

@@ -84,6 +84,7 @@ class LibraryCall(NamedTuple):
     function: Callable[..., Any]
     forms: tuple[type | None, ...]  # the type in which it takes each operand, or None for any
     overwrites: bool = False
+    is_on_numbers: bool = False  # and free of effects
 
 
 class Pointer(NamedTuple):

@@ -17,7 +17,7 @@ from .purity.survey import Survey
 from .recorder import is_dynamic
 
 _MAX_DEPTH = 32
-_MAX_INPUTS = 10_000
+_MAX_INPUTS = 50_000
 _MAX_NUMBERS = 1_000  # a longer list of Python numbers is data, and not so many inputs
 
 

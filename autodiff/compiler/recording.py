@@ -178,7 +178,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
         if recorder.problem is not None:
             raise Refusal(recorder.problem)
     written = [call.inputs[i] for i in results.written]
-    if not all(any(x is ref.value for ref in written) for x, _, _ in rehearsal.writes):
+    if not {id(x) for x, _, _ in rehearsal.writes} <= {id(ref.value) for ref in written}:
         why = "it writes to an argument that shares memory with another, or in compiled code"
         raise Refusal(Reason(why, first_line(rehearsal.function)))
     guards = call.survey.guards
@@ -192,7 +192,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
     subjects, summary = [ref.path for ref in guards.subjects], _summary(recorder.graph)
     with _compiling(rehearsal):
         rehearsal.fit(recorder.graph)
-        program = Program(recorder.graph)
+        program = Program(recorder.graph, updated=results.written)
     return Recording(guard, program, finish, subjects, summary, bool(rehearsal.ledger.outcomes))
 
 

@@ -15,9 +15,9 @@ from ..core.tracer import Tracer, current, live, released
 from ..storage import ViewStep
 from .arguments import SurveyedCall
 from .errors import Unfollowable
-from .purity.aliases import overlap
 from .purity.guards import ATOMS, Ref
 from .purity.libraries import is_python_class, is_users_class
+from .purity.overlaps import Footprint
 from .recorder import Recorder, is_dynamic
 from .source import Source
 
@@ -39,9 +39,11 @@ class Results:
         self.written = [i for i, x in enumerate(tracers) if x.history is not None]
         self._call, self._recorder = call, recorder
         self._known = call.survey.seen | copies
+        self._memory = Footprint(ref.value for ref in (*call.inputs, *call.survey.arrays))
         self._source = Source()
         self._lines = [f"inputs[{i}][...] = {self._output(tracers[i])}" for i in self.written]
         self._names = {id(x): f"inputs[{i}]" for i, x in enumerate(tracers)}
+        self._unnamed: dict[int, tuple[Any, ...]] = {}
         self._sharers: collections.Counter[int] = collections.Counter()
 
     def finish(self, result: Any, expected: Any) -> Finish:
@@ -90,6 +92,8 @@ class Results:
             return self._named(x, self._array(x, expected))
         if front_ends[type(x)] is not None:
             return self._named(x, self._table(x, expected))
+        if type(expected) is tuple and isinstance(x, tuple):  # CuPy's results have no names
+            x = self._unnamed.setdefault(id(x), tuple(x))
         if not _is_rebuilt(x) or type(x) is not type(expected):
             raise Unfollowable(f"it returns a {type(expected).__name__}, which cannot be made anew")
         return self._named(x, self._container(x, expected))
@@ -108,8 +112,7 @@ class Results:
             base = self._names.get(id(view.base)) or self._named(view.base, self._output(view.base))
             steps = [_with_plain_indices(step) for step in view.path(view.steps)]
             return self._call_of(_view, base, self._source.constant(steps))
-        others = (*self._call.inputs, *self._call.survey.arrays)
-        if any(overlap(expected, ref.value) for ref in others):
+        if self._memory.meets(expected):
             raise Unfollowable("it returns a view of an array that is not one of its inputs")
         output = self._output(x)
         value = x.concrete() if isinstance(current(x), Tracer) else x
@@ -179,7 +182,8 @@ def _view(x: Array, steps: Sequence[ViewStep]) -> Array:
 
 def _is_rebuilt(x: Any) -> bool:
     """Whether `x` is no more than its items and attributes."""
-    return (
+    is_named_tuple = type(x).__bases__ == (tuple,) and hasattr(x, "_fields")
+    return is_named_tuple or (
         all(
             base in _CONTAINERS
             or base.__module__ in ("abc", "typing")

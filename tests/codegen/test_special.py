@@ -100,8 +100,9 @@ def test_loops_that_kernels_call_are_quiet_and_give_the_same_bits(name):
 
 def test_scipys_own_error_settings_hold():
     f = ad.jit(lambda x: sc.gammaln(x))
-    assert f(np.zeros(3))[0] == f(np.zeros(3))[0] == np.inf
+    x = np.append(np.ones(100_000), 0)  # the pole falls to another thread
+    assert f(x)[-1] == f(x)[-1] == np.inf
     with sc.errstate(singular="raise"), warnings.catch_warnings(action="ignore"):
-        f(np.ones(3))
+        f(x + 1)
         with pytest.raises(sc.SpecialFunctionError):
-            f(np.zeros(3))
+            f(x)

@@ -170,6 +170,7 @@ class ndarray:
         self.device = cuda.Device() if base is None else base.device
 
     flags = property(Flags)
+    data = property(lambda self: types.SimpleNamespace(ptr=self.memory.ctypes.data))
 
     def __array__(self, dtype=None, copy=None):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")

@@ -1,8 +1,9 @@
 """What a program asks of the CPU."""
 
 import functools
+import weakref
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,7 @@ TARGET = Target(
     has_lapack=lapack.AVAILABLE,
 )
 xp = np
+_WORTH_FREEING = 2**20  # bytes
 _NATIVE: dict[type, Callable[..., tuple[str, int, int]]] = {
     Scan: scans.source,
     Fourier: fourier.source,
@@ -55,19 +57,28 @@ def compiled(kernel: Kernel | Native | Product | Routine) -> Compiled:
 
 
 class Arenas:
-    """Kept between runs, since new pages are slow. Runs at the same time get one each."""
+    """Kept between runs, since new pages are slow. Runs at the same time get one each.
+
+    All programs draw on one stock, so that together they hold what the largest needs.
+    """
+
+    idle: ClassVar[list[Array]] = []
+    give_back = idle.append
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.idle: list[Array] = []
-        self.give_back = self.idle.append
+        if size >= _WORTH_FREEING:
+            weakref.finalize(self, self.idle.clear)
 
     def take(self) -> Array:
         try:
-            return self.idle.pop()
+            if len(arena := self.idle.pop()) >= self.size:
+                return arena
+            del arena
         except IndexError:
-            memory = np.empty(self.size + 64, np.uint8)
-            return memory[-memory.ctypes.data % 64 :]
+            pass
+        memory = np.empty(self.size + 64, np.uint8)
+        return memory[-memory.ctypes.data % 64 :]
 
 
 def view(array: Array, shape: Shape, dtype: np.dtype, offset: int, strides: Shape) -> Array:

@@ -114,6 +114,9 @@ class _Emitter:
                 known[expr] = self._value(expr, known, width)
             return known[expr]
 
+        for result in segment.results:  # a store may overwrite what another result reads
+            for expr in result.args if result.kind == "scatter" else [result]:
+                value_of(expr)
         for store, result in zip(self.stores, segment.results):
             if result.kind == "scatter":
                 self._scatter(

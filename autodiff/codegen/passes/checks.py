@@ -8,6 +8,8 @@ from ...graph.nodes import Node
 from ..values import BOOL, Builder, Value
 from .target import Target
 
+REQUIRE = "Require"
+
 
 class OffPath(Exception):
     """This run has left the recorded path."""
@@ -18,12 +20,14 @@ class Checks:
         self.builder, self.target = builder, target
         self.passed: Value | None = None  # what no call has verified yet
         self.calls: list[Value] = []
+        self._known_at = 0  # among the builder's values
 
     def require(self, flags: Value) -> None:
         b = self.builder
         flags = b.distinct(flags)
         flag = b.reshape(b.reduce("bitwise_and", flags, range(len(flags.shape))), ())
         self.passed = b.map("bitwise_and", self.passed, flag) if self.passed else flag
+        self._known_at = len(b.values)
 
     def expect(self, node: Node, x: Value, seen: Array) -> None:
         b = self.builder
@@ -34,9 +38,12 @@ class Checks:
             self.calls.append(b.call("Check", _require_same, (x, expected), (), BOOL))
 
     def verify(self) -> None:
-        """Stop here if a check has failed."""
+        """Stop right after the latest check, if one has failed."""
         if self.passed:
-            self.calls.append(self.builder.call("Require", _require, (self.passed,), (), BOOL))
+            values, count = self.builder.values, len(self.builder.values)
+            self.calls.append(self.builder.call(REQUIRE, _require, (self.passed,), (), BOOL))
+            if len(values) > count:
+                values.insert(self._known_at, values.pop())
             self.passed = None
 
 

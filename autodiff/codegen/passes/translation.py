@@ -57,9 +57,10 @@ class Translated(NamedTuple):
     outputs: list[Value]  # the graph's, and then whether its checks passed, if it has any
 
 
-def translate(graph: Graph, target: Target) -> Translated:
+def translate(graph: Graph, target: Target, verifies: bool = False) -> Translated:
+    """With `verifies`, a call verifies the checks as soon as the last has been made."""
     with np.errstate(all="ignore"):  # constants are cast as kernels would cast them
-        return _Translator(graph, target).run()
+        return _Translator(graph, target).run(verifies)
 
 
 class _Translator:
@@ -73,7 +74,7 @@ class _Translator:
         self.found: dict[Node, Value] = {}
         self.several: dict[Node, tuple[Value, ...]] = {}
 
-    def run(self) -> Translated:
+    def run(self, verifies: bool) -> Translated:
         b, graph, checks = self.builder, self.graph, self.checks
         for i, node in enumerate(graph.inputs):
             self.found[node] = b.add("input", (), i, node.shape, node.dtype)
@@ -85,8 +86,10 @@ class _Translator:
                 self._translate(node)
             if node in expected:
                 checks.expect(node, self.value(node), expected[node])
+        if verifies:
+            checks.verify()
         outputs = [*map(self.value, graph.outputs), *([checks.passed] if checks.passed else [])]
-        values = needed(b.values, outputs + checks.calls)
+        values = _with_early_calls(needed(b.values, outputs + checks.calls))
         return Translated(give_writes_their_memory(values, outputs, self.target.generates), outputs)
 
     def _translate(self, node: Node) -> None:
@@ -238,13 +241,28 @@ class _Translator:
         op, attrs = node.op, node.attrs
         overwrites = op in _WRITES and bool(node.shape)
         forms = tuple(arg.form for arg in node.args)
-        call = LibraryCall(op.name, functools.partial(op.impl, **attrs), forms, overwrites)
+        is_on_numbers = op.kind != "opaque" and not any(x.shape for x in (node, *node.args))
+        call = LibraryCall(
+            op.name, functools.partial(op.impl, **attrs), forms, overwrites, is_on_numbers
+        )
         is_shareable = op.kind != "opaque" and all(type(x) in _PLAIN for x in attrs.values())
         identity = (op, repr(attrs), forms) if is_shareable else node
         args = tuple(map(self.value, node.args))
         value = self.builder.add("call", args, call, node.shape, node.dtype, identity)
         self.checks.calls.append(value)  # even if unused, it may raise or find another shape
         return value
+
+
+def _with_early_calls(values: list[Value]) -> list[Value]:
+    """Arithmetic on Python's numbers goes first, so that it interrupts no run of kernels."""
+    early: dict[Value, None] = {}
+    for x in values:
+        is_arithmetic = (
+            x.kind == "call" and x.attr.is_on_numbers and all(arg in early for arg in x.args)
+        )
+        if is_arithmetic or x.kind in ("input", "constant", "number"):
+            early[x] = None
+    return [*early, *(x for x in values if x not in early)]
 
 
 def _without_repeats(array: Array) -> Array:

@@ -2,17 +2,18 @@
 
 import collections
 import enum
-import itertools
+import functools
 import types
 from typing import Any
 
 import numpy as np
 
-from gradients.arrays import Array, has_memory, namespace
+from gradients.arrays import Array
 
 from ...core.tracer import holds_numbers
 from .guards import Ref
 from .libraries import CONTAINERS
+from .overlaps import Footprint, can_be_written
 from .survey import Survey
 
 _PLAIN = (list, dict)
@@ -22,9 +23,12 @@ def guard_aliases(survey: Survey, inputs: list[Ref], nests: list[Ref], written: 
     """Each input has its own tracer and each nest its own copy, and objects are guarded by their
     contents. All of that is wrong if the function can see that two are one."""
     arrays = [ref for ref in (*inputs, *survey.arrays) if hasattr(ref.value, "flags")]
-    for ref in written:
-        others = [other for other in arrays if other is not ref]
-        survey.guards.hold_together([ref, *others], _can_be_written)
+    if written:
+        ids = set(map(id, written))
+        others = [ref for ref in arrays if id(ref) not in ids]
+        survey.guards.hold_together(
+            [*written, *others], functools.partial(can_be_written, len(written))
+        )
     objects = [ref for ref in survey.seen.values() if not survey.is_constant(ref)]
     # A nest that the code also reaches is one that a transform rebuilds, in the plain run too.
     nests = [ref for ref in nests if id(ref.value) not in survey.seen or type(ref.value) in _PLAIN]
@@ -81,21 +85,5 @@ def _are_distinct(*objects: Any) -> bool:
     return len(set(map(id, objects))) == len(objects)
 
 
-def overlap(a: Any, b: Any) -> bool:
-    is_pair = type(a) is type(b) and has_memory(a) and not isinstance(a, np.generic)
-    return is_pair and bool(namespace(a).may_share_memory(a, b))
-
-
-def _can_be_written(x: Array, *others: Array) -> bool:
-    if not getattr(x.flags, "writeable", True):
-        return False
-    if not (x.flags.c_contiguous or x.flags.f_contiguous):
-        steps = sorted((abs(stride), n) for stride, n in zip(x.strides, x.shape) if n > 1)
-        pairs = itertools.pairwise([(x.itemsize, 1), *steps])
-        if any(stride < inner * (n - 1) + x.itemsize for (inner, n), (stride, _) in pairs):
-            return False  # its own entries may overlap
-    return _is_apart(x, *others)
-
-
 def _is_apart(x: Array, *others: Array) -> bool:
-    return not any(overlap(x, other) for other in others)
+    return not Footprint(others).meets(x)

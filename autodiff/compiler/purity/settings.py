@@ -1,6 +1,7 @@
 """Guards on the settings of libraries, which no code names, and on their way to the clock."""
 
 import re
+import sys
 
 import numpy as np
 
@@ -15,6 +16,7 @@ def guard_settings(survey: Survey) -> None:
     if survey.makes_text or id(str) in survey.seen or "format" in survey.names:
         ref = survey.guards.fixed(np.get_printoptions, "np.get_printoptions()", None)
         survey.guards.require(ref, "{0}() == {1}", np.get_printoptions())
+    _guard_special_errors(survey)
     user = survey.libraries.get("pandas")
     if user is not None:
         tables.guard_options(survey, user)
@@ -24,3 +26,15 @@ def guard_settings(survey: Survey) -> None:
     words = survey.strings.union(survey.names) & known.CLOCK_WORDS
     if user is not None and words:
         survey.refuse(user, f"may read the clock for `{min(words)}`")
+
+
+def _guard_special_errors(survey: Survey) -> None:
+    """Kernels do not report what `scipy.special.errstate` asks for."""
+    user, special = survey.libraries.get("scipy"), sys.modules.get("scipy.special")
+    if user is None or special is None:
+        return
+    settings = special.geterr()
+    if any(action != "ignore" for kind, action in settings.items() if kind != "memory"):
+        survey.refuse(user, "runs where scipy.special.errstate asks for errors")
+    ref = survey.guards.fixed(special.geterr, "scipy.special.geterr()", None)
+    survey.guards.require(ref, "{0}() == {1}", settings)

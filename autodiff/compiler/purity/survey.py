@@ -20,7 +20,7 @@ from .variables import Variables
 if TYPE_CHECKING:
     from .coverage import Coverage
 
-_MAX_GUARDS = 50_000
+_MAX_GUARDS = 100_000
 _MAX_PACKAGE_GUARDS = 10_000
 _MAX_UNWATCHED_GUARDS = 4_000  # for packages, where no run shows which of their lines matter
 _LITERAL_DEPTH = 3

@@ -183,6 +183,8 @@ def einsum(
         total = chosen.pop()
         while chosen:
             other = chosen.pop()
+            if output[-1:] in total.labels and output[-1:] not in other.labels:
+                total, other = other, total  # so that the result's last axis stays last in memory
             total = _contracted(total, other, output + "".join(t.labels for t in terms + chosen))
         terms.append(total)
     result = converted(terms[0].summed_to(output).grouped(*output), dtype)
