@@ -1,6 +1,7 @@
 """Minima and fits: the gradient vanishes there, except where a bound holds a variable."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from inspect import Parameter, Signature, signature
 from typing import Any
 
@@ -18,6 +19,7 @@ from ..transforms.inverses import MOST_DENSE, Equations
 from ..transforms.jacobians import hessian
 from ..transforms.reverse import grad, stop_gradient
 from .calls import Arguments, Bound, Routine, bind_callbacks, extra_arguments, solved, solves
+from .constraints import Constraint, constrained_minimum, constraint_of, described, for_scipy
 from .results import by_product, with_derivative_of
 from .roots import CONVERGE, OPTIMIZE, failure_of
 
@@ -25,6 +27,11 @@ Objective = Callable[[Array], Any]
 Box = tuple[Array, Array]
 
 _UNBOUNDED = ("bfgs", "cg", "newton-cg", "dogleg", "trust-ncg", "trust-exact", "trust-krylov")
+_CONSTRAINED = ("slsqp", "cobyla", "cobyqa", "trust-constr")
+_ESTIMATES = {
+    *("jac", "grad", "hess", "hess_inv", "direc", "final_simplex", "allvecs"),
+    *("lagrangian_grad", "v", "constr", "multipliers"),
+}
 _LOSSES: dict[str, Callable[[Array], Array]] = {
     "linear": lambda z: z,
     "soft_l1": lambda z: 2 * (np.sqrt(1 + z) - 1),
@@ -48,12 +55,20 @@ def _held_by(box: Box, cost: Objective, x: Array) -> Box:
 
 
 def _minimum(
-    routine: Routine, objective: Objective, found: Any, box: Box | None, failure: str | None
+    routine: Routine,
+    objective: Objective,
+    found: Any,
+    box: Box | None,
+    failure: str | None,
+    constraints: Sequence[Constraint] = (),
 ) -> Array:
     found = as_array(found)
     shaped = lambda x: x.reshape(found.shape) if found.shape else x[0]
     cost = lambda x: np.sum(array(objective(shaped(x))))
     x, error_at = np.reshape(found, -1).astype(float), grad(cost)
+    if constraints:
+        bounds = [] if box is None else [Constraint(lambda x: x, *box)]
+        return shaped(constrained_minimum(cost, x, [*constraints, *bounds], failure))
     if box is not None:
         (low, high), (is_low, is_high) = box, _held_by(box, cost, x)
         bound, slope = np.where(is_low, low, np.where(is_high, high, 0)), error_at
@@ -84,27 +99,30 @@ def _with_plain_bounds(routine: Routine, given: Arguments) -> Any:
     return solved(run, given | {"bounds": (bounds.lb, bounds.ub, bounds.keep_feasible)})
 
 
-def _finish(routine: Routine, result: Any, objective: Objective, box: Box | None) -> Any:
+def _finish(
+    routine: Routine,
+    result: Any,
+    objective: Objective,
+    box: Box | None,
+    constraints: Sequence[Constraint] = (),
+) -> Any:
     if not differentiators():
         return result
-    result.x = _minimum(routine, objective, result.x, box, failure_of(result))
+    result.x = _minimum(routine, objective, result.x, box, failure_of(result), constraints)
     result.fun = with_derivative_of(array(objective(result.x)), result.fun)
-    for name in result.keys() & {"jac", "grad", "hess", "hess_inv", "direc", "lagrangian_grad"}:
-        result[name] = by_product(result[name], result.x, routine.__name__, name)
-    for name in result.keys() & {"final_simplex", "allvecs", "v", "constr"}:
-        parts = (by_product(x, result.x, routine.__name__, name) for x in result[name])
-        result[name] = type(result[name])(parts)
+    for name in result.keys() & _ESTIMATES:
+        part = result[name]
+        marked = functools.partial(
+            by_product, solution=result.x, routine=routine.__name__, name=name
+        )
+        result[name] = (
+            type(part)(map(marked, part)) if type(part) in (list, tuple) else marked(part)
+        )
     return result
 
 
 @solves(OPTIMIZE, "minimize")
 def _minimize(routine: Routine, given: Arguments) -> Any:
-    if given.get("constraints") and differentiators():
-        raise NoGradientError(
-            "minimize is differentiated with bounds, but not with constraints.",
-            "eliminate them by a change of variables, or give ad.implicit_root the conditions "
-            "on the solution and its multipliers.",
-        )
     f = bind_callbacks(given, "fun", "jac hess hessp", extra_arguments(given))
     bounds, box = given.get("bounds"), None
     if isinstance(bounds, optimize.Bounds):
@@ -113,9 +131,16 @@ def _minimize(routine: Routine, given: Arguments) -> Any:
         given["bounds"] = list(bounds)
         box = _box_of_pairs(given["bounds"])
     objective = (lambda x: f(x)[0]) if given.get("jac") is True else f
-    is_ignored = str(given.get("method")).lower() in _UNBOUNDED
-    result = _with_plain_bounds(routine, given)
-    return _finish(routine, result, objective, None if is_ignored else box)
+    listed = given.pop("constraints", None) or []
+    is_one = isinstance(listed, dict | optimize.LinearConstraint | optimize.NonlinearConstraint)
+    fields = list(map(described, [listed] if is_one else listed))
+    run = lambda fields, **others: routine(constraints=list(map(for_scipy, fields)), **others)
+    result = _with_plain_bounds(run, given | {"fields": fields})
+    method = given.get("method")
+    is_heeded = not isinstance(method, str) or method.lower() in _CONSTRAINED
+    constraints = list(map(constraint_of, fields)) if is_heeded else []
+    box = None if str(method).lower() in _UNBOUNDED else box
+    return _finish(routine, result, objective, box, constraints)
 
 
 @solves(OPTIMIZE, "minimize_scalar")

@@ -1,5 +1,6 @@
 """Whether a call of SciPy's reaches a traced value. Its callbacks may hold one anywhere."""
 
+import copy
 import functools
 import inspect
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -69,12 +70,24 @@ class Lookout:
         """`function`'s result on constants. Otherwise it raises `Reached(self)`."""
         given = {name: self.plain(x) for name, x in arguments.arguments.items()}
         for name, x in given.items():
-            self.plain(getattr(x, "__dict__", None) if name == "bounds" else None)
+            if name in ("bounds", "constraints"):
+                given[name] = self._restriction(x)
             if name in _CALLBACKS:
                 given[name] = optree.tree_map(self.watched, x)
         arguments = inspect.BoundArguments(arguments.signature, given)  # type: ignore[arg-type]
         with self.watching():
             return function(*arguments.args, **arguments.kwargs)
+
+    def _restriction(self, x: Any) -> Any:
+        """Bounds and constraints are dictionaries or objects, which hold arrays and callbacks."""
+        if type(x) in (list, tuple):
+            return type(x)(map(self._restriction, x))
+        if isinstance(x, dict):
+            return {name: self.watched(v) if name in _CALLBACKS else v for name, v in x.items()}
+        if hasattr(x, "lb"):
+            x = copy.copy(x)
+            vars(x).update(self._restriction(self.plain(vars(x))))
+        return x
 
     @contextmanager
     def watching(self) -> Iterator[None]:

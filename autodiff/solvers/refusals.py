@@ -23,7 +23,7 @@ _STEPS, _DIFFERENCES = "it takes adaptive steps", "it takes differences"
 _CALLS_BACK = "it calls back from compiled code"
 
 _POLISH = "search on constants, and start minimize from what that finds"
-_MINIMIZE = "call minimize, which is differentiated with bounds"
+_MINIMIZE = "call minimize, which is differentiated with bounds and constraints"
 _IMPLICIT = "give ad.implicit_root the equations that its result satisfies"
 _IVP = "call solve_ivp or odeint by name, and not out of a dictionary or a default argument"
 _FIT = "call least_squares or curve_fit"
