@@ -152,18 +152,22 @@ def _time(engine, model):
     return median_time(_step(engine, model))
 
 
+def measure(model):
+    spawn = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(1, spawn) as one, ProcessPoolExecutor(1, spawn) as other:
+        engines = (one, ours), (other, pytorch)
+        each = lambda job: [process.submit(job, e, model).result() for process, e in engines]
+        starts, times = each(_start), np.min([each(_time) for _ in range(ROUNDS)], axis=0)
+    np.testing.assert_allclose(starts[0][0], starts[1][0], rtol=1e-3)
+    return starts, times
+
+
 def main():
     print_head(
         "model", "engine", "step, ms", "first step, s", "its peak, MB", "later peak, MB", "speed-up"
     )
     for model in MODELS:
-        spawn, engines = multiprocessing.get_context("spawn"), (ours, pytorch)
-        with ProcessPoolExecutor(1, spawn) as one, ProcessPoolExecutor(1, spawn) as other:
-            each = lambda job: [
-                p.submit(job, e, model).result() for p, e in zip((one, other), engines)
-            ]  # noqa: B023
-            starts, times = each(_start), np.min([each(_time) for _ in range(ROUNDS)], axis=0)
-        np.testing.assert_allclose(starts[0][0], starts[1][0], rtol=1e-3)
+        starts, times = measure(model)
         for name, (_, first, cold, warm), seconds in zip(("jit", "PyTorch"), starts, times):
             figures = (
                 f"{seconds * 1e3:.0f} {first:.1f} {cold:.0f} {warm:.0f} {times[1] / seconds:.2f}"
