@@ -29,6 +29,7 @@ TARGET = cpu.TARGET._replace(
     tiled_products=products.SIZES,
     product_tile=products.TILE,
     is_host=False,
+    is_blas_faster=None,
     has_lapack=False,
 )
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import autodiff as ad
 from autodiff.codegen import program
-from autodiff.codegen.cpu import lapack
+from autodiff.codegen.cpu import calibration, lapack
 from autodiff.codegen.program import Program
 from autodiff.compiler.recorder import graph_of
 from benchmarks.workloads import WORKLOADS, python_loop
@@ -87,6 +87,16 @@ def test_matrix_products(m, k, n, dtype, choices):
         return (a.mT if flips_a else a) @ (b.T if flips_b else b)[:0:-1]
 
     np.testing.assert_array_equal(Program(graph_of(f, a, b))([a, b])[0], f(a, b))
+
+
+@pytest.mark.parametrize("margin", [0, np.inf])
+def test_a_large_product_goes_to_whichever_is_faster(margin, monkeypatch):
+    monkeypatch.setattr(calibration, "_MARGIN", margin)
+    monkeypatch.setattr(calibration, "is_blas_faster", calibration.is_blas_faster.__wrapped__)
+    a = rng.integers(-4, 5, (520, 530)).astype(np.float32)
+    compiled = Program(graph_of(lambda a: a.T @ a, a))
+    assert any(step.startswith("call MatMul") for step in compiled.describe()) == (margin == 0)
+    np.testing.assert_array_equal(compiled([a])[0], a.T @ a)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

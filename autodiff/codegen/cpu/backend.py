@@ -12,19 +12,13 @@ from gradients.arrays import Array, Shape
 from ..kernels import Kernel, Native, Product, Store
 from ..passes.target import Target
 from ..values import CoreLoop, Fourier, Routine, Scan
-from . import emission, fourier, lapack, nests, scans, ufuncs
+from . import calibration, emission, fourier, lapack, nests, scans, ufuncs
 from .driver import KernelSequence
 from .machine import Code
 from .products import Tiling
 
 __all__ = ["TARGET", "Arenas", "KernelSequence", "compiled", "view", "xp"]
 
-TARGET = Target(
-    (np.ndarray, np.generic),
-    tiled_products=range(65, 2**34),  # past that, contending with BLAS's threads costs little
-    is_host=True,
-    has_lapack=lapack.AVAILABLE,
-)
 xp = np
 _WORTH_FREEING = 2**20  # bytes
 _NATIVE: dict[type, Callable[..., tuple[str, int, int]]] = {
@@ -54,6 +48,15 @@ def compiled(kernel: Kernel | Native | Product | Routine) -> Compiled:
     nest = nests.plan(kernel)
     partials = {store: (nest.chunks, pitch) for store, pitch in nest.pitches.items()}
     return Compiled(Code(emission.source(nest)), nest.chunks, nest.work, partials)
+
+
+TARGET = Target(
+    (np.ndarray, np.generic),
+    tiled_products=range(65, 2**34),  # past that, contending with BLAS's threads costs little
+    is_host=True,
+    is_blas_faster=functools.partial(calibration.is_blas_faster, compiled),
+    has_lapack=lapack.AVAILABLE,
+)
 
 
 class Arenas:

@@ -197,6 +197,10 @@ class Function:
             return span.shuffle([lane - first for lane in lanes])
         return self.gather([self.advance(pointer, dtype, i * stride) for i in range(width)], dtype)
 
+    def prefetch(self, pointer: str) -> None:
+        self.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None
+        self.lines.append(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 3, i32 1)")
+
     def gather(self, places: Sequence[str], dtype: np.dtype) -> Vector:
         if dtype == BOOL:
             return self.gather(places, np.dtype(np.uint8)).test("!=", 0)

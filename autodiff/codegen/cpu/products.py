@@ -4,6 +4,7 @@ The result is cut into blocks of rows and panels of columns. A tile of a panel s
 while a row of the right factor and a column of the left one stream past.
 """
 
+import itertools
 import math
 
 from ..kernels import Product
@@ -12,9 +13,11 @@ from .ir import Function, Integer
 from .machine import processor
 
 _ROWS = 6  # of a tile
-_TILES = 24  # per block, at most
-_PANEL_BYTES = 16384  # of the right factor, which stay in the first-level cache
+_TILES = 48  # per block, at most
+_DEPTH = 256  # rows of the right factor in one pass, which stay in the nearest caches
 _STRIP = 8  # strided columns that are packed together; more would evict each other from the cache
+_LINE = 64  # bytes
+_CACHED = 2**19  # bytes of the left factor and the result, past which they are fetched ahead
 _CHUNK = 20_000  # vector multiplications
 
 
@@ -32,9 +35,9 @@ class Tiling:
         self.rows = _ROWS * -(-tiles // blocks)
         self.blocks = -(-self.m // self.rows)
         self.chunks = 1 << min(most, others * self.blocks).bit_length() - 1
-        deepest = _PANEL_BYTES // (self.columns * product.dtype.itemsize)
-        self.passes = -(-product.depth // max(deepest, 128))
+        self.passes = -(-product.depth // _DEPTH)
         self.depth = -(-product.depth // self.passes)
+        self.is_large = self.m * (self.n + product.depth) * product.dtype.itemsize > _CACHED
         self.packs = product.right[-1] != 1 or (self.m > 4 * _ROWS and self.panels > 2)
 
     def source(self) -> str:
@@ -114,10 +117,18 @@ class Tiling:
         left = code.advance(left, dtype, tile, _ROWS * down)
         result = code.advance(self.result, dtype, tile, _ROWS * self.n)
         pitch = self.columns if self.packs else self.product.right[-2]
+        line = _LINE // dtype.itemsize
+        for i, j in itertools.product(range(rows * self.is_large), range(0, columns, line)):
+            code.prefetch(code.advance(result, dtype, i * self.n + j))
         sums = {i: code.constant(0, dtype, columns) for i in range(rows)}
         with code.loop(0, depth, sums) as k:
             row = code.load(code.advance(right, dtype, k, pitch), dtype, columns)
             column = code.advance(left, dtype, k, along)
+            if self.is_large:  # for the next tile, a row at a time if the rows lie apart
+                ahead = (
+                    code.integer("add", code.integer("and", k, 7), _ROWS) if along == 1 else line
+                )
+                code.prefetch(code.advance(column, dtype, ahead, down))
             for i in range(rows):
                 factor = code.load(code.advance(column, dtype, i * down), dtype, 1)
                 sums[i] = row.times_plus(factor.widened(columns), sums[i])

@@ -10,6 +10,7 @@ from .target import DeviceLibrary, Target
 
 _WHOLE = (slice(None), slice(None))
 _FEW_ROWS = 64
+_WIDE, _WORTH_TIMING = 128, 2**27  # entries of each side, and multiplications
 _MOST_PADDING = 8  # times the work, to fill a back end's tiles
 _WORTH_TRANSPOSING = 2**19  # entries; a larger copy would miss the cache at each one
 
@@ -47,6 +48,9 @@ def product(
         if target.library is None or left.shape[:-2] != right.shape[:-2]:
             return None
         return _by_blas(b, target.library, left, right)
+    is_large = min(m, k, n) >= _WIDE and m * k * n >= _WORTH_TIMING
+    if is_large and target.is_blas_faster and target.is_blas_faster(left.dtype):
+        return None
     pieces = math.gcd(k, 8)
     if not stack and pieces > 1 and k >= 1024 and m * n <= 2048:
         # So small a result gives threads nothing to divide, but its long sums do.

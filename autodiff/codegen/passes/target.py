@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from gradients.arrays import Array
 
 from ...graph.nodes import Node
@@ -32,6 +34,7 @@ class Target(NamedTuple):
     upload: Callable[..., Array] | None = None  # makes a host scalar resident
     is_host: bool = False  # so kernels can gather, scatter, scan and call NumPy's C loops
     has_lapack: bool = False
+    is_blas_faster: Callable[[np.dtype], bool] | None = None  # at large products
     library: DeviceLibrary | None = None
     generates: bool = True  # if not, the library does everything but take views
 

@@ -16,7 +16,7 @@ from gradients.products import matmul
 from gradients.reductions import sum_
 
 from ...core.tracer import Tracer, detached
-from ...storage import converted
+from ...storage import converted, layout
 from ..dispatch.functions import constant, implements, independent
 from ..dispatch.operands import array
 from .building_blocks import shaped
@@ -133,6 +133,8 @@ def _contracted(a: Term, b: Term, wanted: str) -> Term:
     )
     batch = "".join(c for c in shared if c in wanted)
     inner = "".join(c for c in shared if c not in wanted)
+    if len(inner) > 1:
+        inner = _in_memory_order(inner, max(a, b, key=lambda x: x.value.size))
     rows, columns = ("".join(c for c in x.labels if c not in shared) for x in (a, b))
     if not inner or (batch and not rows and not columns):
         labels = a.labels + columns
@@ -141,6 +143,12 @@ def _contracted(a: Term, b: Term, wanted: str) -> Term:
     right = b.grouped(*batch, inner, columns) if columns or batch else b.grouped(inner)
     shape = (*map(a.length, batch + rows), *map(b.length, columns))
     return Term(shaped(matmul(left, right), shape), batch + rows + columns)
+
+
+def _in_memory_order(labels: str, x: Term) -> str:
+    """Merging the axes in this order takes no copy of `x`, or a plain one."""
+    strides = (layout(x.value) if isinstance(x.value, Tracer) else x.value).strides
+    return "".join(sorted(labels, key=lambda c: -abs(strides[x.labels.index(c)])))
 
 
 def _leads(x: Term, other: Term, label: str) -> bool:
