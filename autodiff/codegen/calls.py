@@ -78,6 +78,8 @@ def call_step(value: Value, memory: Memory, backend: Backend) -> Callable[[Slots
             raise OffPath
         if type(result) in _NUMBERS and np.dtype(type(result)) != dtype:
             raise OffPath
+        if type(result) is int and not -(2**63) <= result < 2**63:
+            raise OffPath
         is_scalar = is_host and isinstance(result, np.generic | float | int | complex)
         slots[slot] = np.asarray(result) if is_scalar else _owned(result, args)
 

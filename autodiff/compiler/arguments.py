@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,8 @@ from .purity.reading import follow_read
 from .purity.settings import guard_settings
 from .purity.survey import Survey
 from .recorder import is_dynamic
+from .state.changes import Plan
+from .state.lifting import Lifting
 
 _MAX_DEPTH = 32
 _MAX_INPUTS = 50_000
@@ -32,8 +35,11 @@ class SurveyedCall:
     """A survey of `function(*args, **kwargs)`.
 
     Dynamic values in the arguments are numbered in order. Those with a `pinned` number are guarded
-    by content, as captured values are, and the others become `inputs`.
+    by content, as captured values are, and the others become `inputs`. After them come the values
+    for which a `lifting` has put stand-ins in place. Long lists among the `logs` are passed over.
     """
+
+    plan: Plan  # for the first survey of a call
 
     def __init__(
         self,
@@ -44,8 +50,12 @@ class SurveyedCall:
         pinned: Collection[int] = (),
         called: Collection[str] = (),
         is_live: bool = False,
+        lifting: Lifting | None = None,
+        logs: Collection[int] = (),
     ) -> None:
-        self.survey = survey = Survey(inspect, coverage, called, is_live)
+        self.lifting = lifting
+        inspector = functools.partial(_inspect, logs) if lifting is None else lifting.inspect
+        self.survey = survey = Survey(inspector, coverage, called, is_live)
         for read in coverage.reads if coverage else ():
             follow_read(survey, read)
         self.inputs: list[Ref] = []
@@ -65,6 +75,11 @@ class SurveyedCall:
         survey.visit(survey.guards.fixed(function, getattr(function, "__name__", "f"), None))
         survey.visit(survey.guards.fixed(default_registry, "ad.default_registry", None))
         survey.finish()
+        self.own_inputs = len(self.inputs)
+        if lifting is not None:
+            lifting.complete(survey, [nest.ref for nest in self.nests])
+            self.inputs += [ref for ref, _ in lifting.inputs]
+            self.numbers += [lifted.number for _, lifted in lifting.inputs]
         guard_settings(survey)
 
     def _nest(self, ref: Ref, parts: dict[Any, Ref], outer: tuple[int, ...]) -> Container:
@@ -98,6 +113,8 @@ class SurveyedCall:
     def _is_nest(self, x: Any, outer: tuple[int, ...]) -> bool:
         if id(x) in outer or self._count > _MAX_INPUTS:
             return False
+        if self.lifting is not None and self.lifting.is_changed(x):
+            return False
         is_table = len(contents(x)) > _MAX_NUMBERS and is_data(x)
         return not is_table and _holds_dynamic(x, _MAX_DEPTH - len(outer))
 
@@ -125,6 +142,14 @@ class SurveyedCall:
             return copies[id(nest)][0]
 
         return [build(nest) for nest in self._roots], list(copies.values())
+
+
+def _inspect(logs: Collection[int], survey: Survey, ref: Ref) -> None:
+    if id(ref.value) in logs and type(ref.value) is list and len(ref.value) > _MAX_NUMBERS:
+        survey.seen.setdefault(id(ref.value), ref)
+        survey.guards.require(ref, "len({0}) == {1}", len(ref.value))
+    else:
+        inspect(survey, ref)
 
 
 def _inputs_of(nest: Container) -> list[int]:

@@ -17,8 +17,10 @@ from .arguments import SurveyedCall
 from .errors import JitError, JitWarning, Reason, Refusal, raises_on_float_errors
 from .ledger import Ledger
 from .loops.attempts import LoopAttempts
-from .recording import Recording, record
+from .recording import Recording, plan_for, record
 from .rehearsal import Rehearsal, first_line
+from .state import exclusion
+from .state.changes import Variation
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -52,6 +54,7 @@ class Jitted(Transformed, Generic[P, R]):
         self._next_attempt = 0  # counted in calls
         self._misses = 0
         self._unsettled = 0  # attempts in a row in which a package changed its own state
+        self._variation = Variation()
         self._loops = LoopAttempts(function)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -104,14 +107,24 @@ class Jitted(Transformed, Generic[P, R]):
             self._report(self._refusal)
             with ledger.new_pass() if ledger.outcomes else nullcontext():
                 return self.function(*args, **kwargs)
+        with exclusion.shared():
+            return self._attempt(args, kwargs, ledger)
+
+    def _attempt(self, args: Any, kwargs: Any, ledger: Ledger) -> Any:
         start = time.perf_counter()
-        call = SurveyedCall(self.function, args, kwargs, called=self._called)
+        call = SurveyedCall(
+            self.function, args, kwargs, called=self._called, logs=self._variation.logs
+        )
+        call.plan = plan_for(call, self.function, args, kwargs, self._variation)
         if not ledger.outcomes and (first := self._loops.record(call, args, kwargs)):
             self._keep(first.recording)
             self._attempts, self._refusal = self._attempts + 1, None
             self._next_attempt = self._calls + _PYTHON_PER_ATTEMPT
             return first.result
-        rehearsal = Rehearsal(self.function, args, kwargs, ledger, self.strict, call, self._called)
+        settles = self._unsettled < _SETTLING_CALLS
+        rehearsal = Rehearsal(
+            self.function, args, kwargs, ledger, self.strict, call, self._called, settles
+        )
         if rehearsal.coverage is not None:
             self._called |= rehearsal.coverage.called
         self._attempts += 1 if rehearsal.call.survey.overflow is None else FREE_ATTEMPTS // 2
@@ -125,7 +138,7 @@ class Jitted(Transformed, Generic[P, R]):
             self._unsettled = 0
         except Refusal as refusal:
             reason, result = refusal.reason, rehearsal.restored_result(refusal.needs_rerun)
-            if reason.may_settle and self._unsettled < _SETTLING_CALLS:
+            if reason.may_settle and settles:
                 self._unsettled += 1
                 return result
         cost = (time.perf_counter() - start) / max(rehearsal.seconds, 1e-6)

@@ -53,6 +53,10 @@ class Primitives:
             if not Marks(roots, self._is_local).matches(before):
                 raise Unfollowable(f"it changes a variable that the primitive {op.name} has read")
 
+    def reached(self) -> list[Any]:
+        """What leads to all that the bodies can read."""
+        return [roots for _, roots, _ in self._calls]
+
     def _is_local(self, x: Any) -> bool:
         """Whether the function has made `x`, which a body can reach. Else a guard covers it."""
         if id(x) in self._survey.primitive_bodies:

@@ -38,7 +38,7 @@ def is_dynamic(x: Any) -> bool:
 
 
 class NumberTracer(Tracer):
-    """A Python float or complex. With other Python numbers it follows Python's rules."""
+    """A Python float, complex or counter. With other Python numbers it follows Python's rules."""
 
     __slots__ = ()
 
@@ -58,8 +58,8 @@ def _follow_python(name: str, function: Callable[..., Any], reflected: bool = Fa
 
 
 for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
-    _follow_python(f"__{_name}__", getattr(operator, _name))
-    _follow_python(f"__r{_name}__", getattr(operator, _name), reflected=True)
+    _follow_python(f"__{_name}__", getattr(operator, f"__{_name}__"))
+    _follow_python(f"__r{_name}__", getattr(operator, f"__{_name}__"), reflected=True)
 for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs"):
     _follow_python(f"__{_name}__", getattr(operator, _name))
 _follow_python("__round__", round)
@@ -165,6 +165,8 @@ class Recorder(Trace):
             return tuple(self.follow(x, PICK, (node,), {"position": i}) for i, x in enumerate(y))
         if kind is np.ndarray or hasattr(y, "flags"):
             return Tracer(self, y, node)
+        if kind is int and self.follows_integers and not -(2**63) <= y < 2**63:
+            self.refuse("it computes an integer of more than 64 bits")
         if kind is float or kind is complex or (self.follows_integers and kind in NUMBERS):
             return NumberTracer(self, y, node)
         self._read(node, y, kind.__name__)

@@ -1,13 +1,15 @@
 """A recording: a guard, a program, and the way from its outputs to the function's result."""
 
+import functools
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..codegen.program import Program
+from ..core import trees
 from ..cpython import alerts
 from ..cpython.callsite import describe
 from ..graph.nodes import Graph
@@ -15,19 +17,23 @@ from ..transforms.wrapping import Transformed
 from .arguments import SurveyedCall, contents
 from .errors import Reason, Refusal, Unfollowable, float_settings
 from .ledger import intercepting
+from .pins import Pins
 from .primitives import Primitives
 from .purity import caches
 from .purity.aliases import guard_aliases
-from .purity.guards import Guard, Guards, Ref
+from .purity.guards import Guard, Guards
 from .recorder import Recorder
 from .rehearsal import Rehearsal, first_line, watched
 from .results import Finish, Results
+from .state.changes import Plan, Variation
+from .state.draws import Rewinding
+from .state.lifting import Lifting
 
 
 @dataclass(slots=True, eq=False)
 class Recording:
     guard: Guard
-    program: Program
+    program: Program | Rewinding
     finish: Finish
     subjects: list[str]  # what each guard is about
     summary: str
@@ -63,6 +69,10 @@ class _Escape(Exception):
         self.numbers, self.reason = numbers, reason
 
 
+class _MoreOpened(Exception):
+    """A transform has taken an object apart whose attributes were not all guarded."""
+
+
 def record(rehearsal: Rehearsal) -> Recording | None:
     """Record the rehearsed call, with as many dynamic inputs as can be followed.
 
@@ -72,35 +82,52 @@ def record(rehearsal: Rehearsal) -> Recording | None:
     """
     if rehearsal.objection is not None:
         raise Refusal(rehearsal.objection)
-    function, everything = rehearsal.function, rehearsal.call.inputs
-    differentiated = _numbers_in(everything, _argnums(function))
-    has_arrays = any(hasattr(ref.value, "dtype") for ref in everything)
-    pinned: set[int] = set()
-    reason = None
+    function, plan = rehearsal.function, rehearsal.call.plan
+    pins, reason = Pins(_argnums(function)), None
     while True:
         rehearsal.undo_writes()
-        args, kwargs, coverage = rehearsal.args, rehearsal.kwargs, rehearsal.coverage
-        call = SurveyedCall(function, args, kwargs, coverage, pinned, rehearsal.called)
-        if call.survey.refusals:
-            raise Refusal(call.survey.refusals[0])
-        if not pinned and _went_unwatched(rehearsal, call):
-            return None
-        try:
-            # A transform hands the function a new object in place of one that it differentiates.
-            if shared := call.numbers_in_shared_objects() - differentiated:
-                why = "one of its arguments is an object that it also reaches in another way"
-                raise _Escape(shared, Reason(why, first_line(function)))
-            return _record_with(rehearsal, call)
-        except Refusal:
-            raise
-        except _Escape as escape:
-            more, reason = escape.numbers, escape.reason
-        except Exception as error:
-            more, reason = _suspects(call, differentiated), reason or _why(error, rehearsal)
-        pinned |= more
-        # Pinning what changes with each call would turn compiling into remembering results.
-        if not more or more & differentiated or (has_arrays and len(pinned) == len(everything)):
+        lifting = None
+        if plan.needs_lifting():
+            lifting = Lifting(plan, pins.numbers, rehearsal.args, rehearsal.kwargs)
+        with nullcontext() if lifting is None else lifting.installed():
+            args, kwargs = (lifting or rehearsal).args, (lifting or rehearsal).kwargs
+            coverage, called = rehearsal.coverage, rehearsal.called
+            call = SurveyedCall(
+                function, args, kwargs, coverage, pins.numbers, called, lifting=lifting
+            )
+            if call.survey.refusals:
+                raise Refusal(call.survey.refusals[0])
+            if not pins.numbers and _went_unwatched(rehearsal, call):
+                return None
+            pins.look_at(call)
+            try:
+                # A transform hands on a new object in place of one that it differentiates.
+                if shared := call.numbers_in_shared_objects() - pins.differentiated:
+                    why = "one of its arguments is an object that it also reaches in another way"
+                    raise _Escape(shared, Reason(why, first_line(function)))
+                return _record_with(rehearsal, call)
+            except Refusal:
+                raise
+            except _MoreOpened:
+                continue
+            except _Escape as escape:
+                more, reason = escape.numbers, escape.reason
+            except Exception as error:
+                more, reason = pins.suspects(call), reason or _why(error, rehearsal)
+        if not pins.add(more):
             raise Refusal(reason)
+
+
+def plan_for(
+    call: SurveyedCall, function: Any, args: Any, kwargs: Any, variation: Variation
+) -> Plan:
+    plan = Plan(call.survey, [*args, *kwargs.values()], variation)
+    plan.copied = {id(nest.ref.value) for nest in call.nests} - call.survey.seen.keys()
+    with plan.noting_opened():
+        for place in np.atleast_1d(_argnums(function)):
+            if -len(args) <= place < len(args):
+                trees.opened(args[place], copies_all=True)
+    return plan
 
 
 def _went_unwatched(rehearsal: Rehearsal, call: SurveyedCall) -> bool:
@@ -117,20 +144,6 @@ def _argnums(function: Any) -> Any:
     return getattr(function.options, "argnums", ()) if isinstance(function, Transformed) else ()
 
 
-def _numbers_in(inputs: list[Ref], argnums: Any) -> set[int]:
-    paths = tuple(f"args[{n}]" for n in np.atleast_1d(argnums))
-    return {n for n, ref in enumerate(inputs) if ref.path.startswith(paths)}
-
-
-def _suspects(call: SurveyedCall, differentiated: set[int]) -> set[int]:
-    """The inputs to pin when it is not known which is at fault: scalars first, then data."""
-    others = {n: ref for n, ref in zip(call.numbers, call.inputs) if n not in differentiated}
-    scalars = {n for n, ref in others.items() if np.isscalar(ref.value)}
-    return scalars or {
-        n for n, ref in others.items() if differentiated or not ref.path.startswith("args[0]")
-    }
-
-
 def _why(error: Exception, rehearsal: Rehearsal) -> Reason:
     line, traceback = first_line(rehearsal.function), error.__traceback__
     while traceback is not None:
@@ -144,19 +157,31 @@ def _why(error: Exception, rehearsal: Rehearsal) -> Reason:
 
 
 def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
+    lifting, plan, line = call.lifting, rehearsal.call.plan, first_line(rehearsal.function)
     listener = alerts.Listener(drops=True)  # the rehearsal has given the warnings
     coverage = rehearsal.watcher(call, listener)
     with Recorder(listener) as recorder:
-        tracers = [recorder.input(ref.value) for ref in call.inputs]
+        tracers: list[Any] = [recorder.input(ref.value) for ref in call.inputs[: call.own_inputs]]
+        tracers += lifting.activated(recorder) if lifting else []
         (args, kwargs), copies = call.with_inputs(tracers)
         before = [contents(container) for container, _ in copies]
         function = rehearsal.traced(recorder)
         primitives = Primitives(recorder, call.survey, rehearsal.ledger.outcomes)
+        known, opened = {id(x): nest.ref for x, nest in copies}, len(plan.opened)
         try:
-            with intercepting(primitives):
+            with (
+                intercepting(primitives),
+                plan.noting_opened({n: id(x.value) for n, x in known.items()}),
+            ):
                 result = watched(function, args, kwargs, listener, coverage)
+            if lifting is not None and len(plan.opened) == opened and recorder.problem is None:
+                lifting.note_effects(call.survey, line)
         finally:
+            if lifting is not None:
+                lifting.uninstall()
             _refuse_side_effects(rehearsal)
+        if len(plan.opened) > opened:
+            raise _MoreOpened
         for (container, nest), items in zip(copies, before):
             if list(map(id, contents(container))) != list(map(id, items)):
                 why = f"it changes `{nest.ref.path}`"
@@ -165,6 +190,9 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
         if (objection := rehearsal.objection_to(listener.alerts)) is not None:
             raise Refusal(objection)
         primitives.require_unchanged()
+        if lifting is not None and plan.keeps_state:
+            lifting.require_steady_checks(recorder.graph, line)
+            _refuse_state_in_primitives(rehearsal, primitives)
         for cache, _ in caches.new_results(call.survey):
             raise Refusal(call.survey.reason(cache, f"it changes what `{cache.path}` holds"))
         if coverage and rehearsal.coverage and not coverage.matches(rehearsal.coverage):
@@ -173,27 +201,31 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
                 coverage.departure(rehearsal.coverage),
             )
             raise Unfollowable(why if site is None else f"{why}, at {site}")
-        results = Results(call, recorder, tracers, {id(x): nest.ref for x, nest in copies})
+        results = Results(call, recorder, tracers, known)
         finish = results.finish(result, rehearsal.expected(result))
         if recorder.problem is not None:
             raise Refusal(recorder.problem)
     written = [call.inputs[i] for i in results.written]
     if not {id(x) for x, _, _ in rehearsal.writes} <= {id(ref.value) for ref in written}:
-        why = "it writes to an argument that shares memory with another, or in compiled code"
+        why = "it writes to an array that shares memory with another, or in compiled code"
         raise Refusal(Reason(why, first_line(rehearsal.function)))
     guards = call.survey.guards
     guard_aliases(call.survey, call.inputs, [nest.ref for nest in call.nests], written)
     caches.guard_entries(call.survey)
     _guard_warnings(guards, recorder, rehearsal.alerts + listener.alerts)
     guard = guards.compile(call.inputs, results.held)
-    if type(guard(rehearsal.args, rehearsal.kwargs)) is int:
+    if type(failed := guard(rehearsal.args, rehearsal.kwargs)) is int:
+        if lifting is not None and lifting.inputs:
+            path = guards.subjects[failed].path
+            raise Unfollowable(f"it changes `{path}`, or an array that shares memory with it")
         why = "it writes to or compares arguments that share memory"
         raise Refusal(Reason(why, first_line(rehearsal.function)))
     subjects, summary = [ref.path for ref in guards.subjects], _summary(recorder.graph)
     with _compiling(rehearsal):
         rehearsal.fit(recorder.graph)
         program = Program(recorder.graph, updated=results.written)
-    return Recording(guard, program, finish, subjects, summary, bool(rehearsal.ledger.outcomes))
+    run = Rewinding(program, [ref.value for ref in call.inputs]) if plan.changes.ends else program
+    return Recording(guard, run, finish, subjects, summary, bool(rehearsal.ledger.outcomes))
 
 
 def _refuse_side_effects(rehearsal: Rehearsal) -> None:
@@ -201,6 +233,21 @@ def _refuse_side_effects(rehearsal: Rehearsal) -> None:
     reason = rehearsal.side_effect()
     if reason is not None:
         raise Refusal(reason, needs_rerun=True)
+
+
+def _refuse_state_in_primitives(rehearsal: Rehearsal, primitives: Primitives) -> None:
+    """A replay stores at its end, which is too late for a body that reads those places."""
+    if reached := primitives.reached():
+        guards = SurveyedCall(functools.partial(tuple, reached), (), {}).survey.guards
+        guard = guards.compile([])
+        try:
+            rehearsal.redo_writes()
+            found = guard((), {})
+        finally:
+            rehearsal.undo_writes()
+        if type(found) is int:
+            why = f"it changes `{guards.subjects[found].path}`, which a primitive reads"
+            raise Refusal(Reason(why, first_line(rehearsal.function)))
 
 
 def _refuse_escapes(recorder: Recorder, call: SurveyedCall) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gradients.arrays import Array
 
+from ..core.snapshots import is_frozen
 from ..core.trace import state
 from ..cpython import alerts
 from ..cpython.callsite import describe
@@ -66,8 +67,8 @@ def _is_beside_the_recording() -> bool:
 class Rehearsal:
     """Calls the function on the real arguments, so that it returns, raises and writes as it does.
 
-    Unless there is an `objection`, the call changed nothing but its array arguments, and it may be
-    repeated unseen.
+    Unless there is an `objection`, all that the call changed can be undone, and it may be repeated
+    unseen. If it `settles`, a package that changes its own state gets another call to finish.
     """
 
     def __init__(
@@ -79,11 +80,14 @@ class Rehearsal:
         insists: bool,
         call: SurveyedCall,
         called: frozenset[str],
+        settles: bool,
     ) -> None:
         self.function, self.args, self.kwargs, self.ledger = function, args, kwargs, ledger
         may_watch = insists or not is_debugged()  # watching a run hides it from a debugger
+        plan, captured = call.plan, [ref.value for ref in call.survey.arrays]
         if may_watch and call.survey.has_packages:
             call = SurveyedCall(function, args, kwargs, called=called, is_live=True)
+            call.plan, captured = plan, [*captured, *plan.changes.arrays()]
         self.call = call
         self.called = called  # the methods that libraries call by name
         self.coverage = None
@@ -93,21 +97,35 @@ class Rehearsal:
         may_be_watched = Verdict.WATCHED in call.survey.verdicts or call.survey.is_live
         self._ambient = libraries.Ambient() if may_be_watched else None
         arrays = [ref.value for ref in call.inputs if _is_mutable(ref.value)]
+        arrays += {id(x): x for x in captured if not is_frozen(x)}.values()
         before = [x.copy() for x in arrays]
         start = time.perf_counter()
-        with ledger.new_pass():
+        with ledger.new_pass(), plan.noting_opened():
             self.result = watched(function, args, kwargs, listener, self.coverage)
         self.seconds = time.perf_counter() - start
         self.alerts = listener.alerts
-        self.objection = call.survey.overflow
-        if self.objection is None:
-            self._guard = call.survey.guards.compile(call.inputs)
-            self.objection = self.side_effect() or self._doubt() or self.objection_to(self.alerts)
-        self.writes = [
-            (x, old, x.copy())
-            for x, old in zip(arrays, before)
-            if self.objection is None and not equal_bits(x, old)
-        ]
+        self.objection, self.writes = call.survey.overflow, []
+        if self.objection is not None:
+            return
+        self._guard, plan.is_rehearsed = call.survey.guards.compile(call.inputs), True
+        self.objection = change = self.side_effect()
+        if change is not None and change.may_settle and settles:
+            return
+        each = zip(arrays, before)
+        self.writes = [(x, old, x.copy()) for x, old in each if not _is_as_it_was(x, old)]
+        plan.written = {id(x) for x, _, _ in self.writes} & set(map(id, captured))
+        plan.changes.note_draws()
+        # What no guard misses may be the private business of a primitive or a package.
+        if change is not None or not (ledger.outcomes or call.survey.has_packages):
+            plan.changes.note_stores()
+        try:
+            if plan.keeps_state:
+                self.undo_writes()
+                change = self.side_effect()
+            self.objection = change or self._doubt() or self.objection_to(self.alerts)
+        finally:
+            if plan.keeps_state:
+                self.redo_writes()
 
     def objection_to(self, heard: list[alerts.Alert]) -> Reason | None:
         """A replay gives no warning. By default, NumPy's about numbers appear once for a line."""
@@ -169,6 +187,12 @@ class Rehearsal:
     def undo_writes(self) -> None:
         for x, old, _ in self.writes:
             _overwrite(x, old)
+        self.call.plan.changes.undo()
+
+    def redo_writes(self) -> None:
+        for x, _, new in self.writes:
+            _overwrite(x, new)
+        self.call.plan.changes.redo()
 
     def restored_result(self, rerun: bool = False) -> Any:
         """The call's result, with everything as the call left it."""
@@ -176,13 +200,17 @@ class Rehearsal:
             self.undo_writes()
             with self.ledger.new_pass():
                 return self.function(*self.args, **self.kwargs)
-        for x, _, new in self.writes:
-            _overwrite(x, new)
+        self.redo_writes()
         return self.result
 
 
 def _is_mutable(x: Any) -> bool:
     return not isinstance(x, np.generic | float | complex)
+
+
+def _is_as_it_was(x: Array, old: Array) -> bool:
+    """One that has been given another shape is left to the guard, which refuses it."""
+    return (x.shape, x.dtype) != (old.shape, old.dtype) or equal_bits(x, old)
 
 
 def _overwrite(x: Array, values: Array) -> None:

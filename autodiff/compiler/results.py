@@ -9,8 +9,9 @@ import numpy as np
 
 from gradients.arrays import Array, dtype_of, shape_of
 
-from ..core import trees
+from ..core import members, trees
 from ..core.labelled import front_ends
+from ..core.members import Attribute, Key
 from ..core.tracer import Tracer, current, live, released
 from ..storage import ViewStep
 from .arguments import SurveyedCall
@@ -20,9 +21,11 @@ from .purity.libraries import is_python_class, is_users_class
 from .purity.overlaps import Footprint
 from .recorder import Recorder, is_dynamic
 from .source import Source
+from .state.holders import MISSING, store
 
 Finish = Callable[[Sequence[Array], Sequence[Array], Sequence[Any]], Any]
 _IMMUTABLE = (*ATOMS, range, slice, np.dtype, np.str_)
+_OF_METHODS = ("__func__", "__self__")
 _CONTAINERS = (tuple, list, dict, collections.OrderedDict, types.SimpleNamespace, object)
 
 
@@ -33,24 +36,47 @@ class Results:
     """
 
     def __init__(
-        self, call: SurveyedCall, recorder: Recorder, tracers: list[Tracer], copies: dict[int, Ref]
+        self, call: SurveyedCall, recorder: Recorder, tracers: list[Any], copies: dict[int, Ref]
     ) -> None:
         self.held: list[Ref] = []
-        self.written = [i for i, x in enumerate(tracers) if x.history is not None]
+        self.written = [
+            i for i, x in enumerate(tracers) if isinstance(x, Tracer) and x.history is not None
+        ]
+        self._places: dict[str, int] = {}  # in `held`, by the guard's variable
         self._call, self._recorder = call, recorder
-        self._known = call.survey.seen | copies
+        self._known = call.survey.seen | copies | (call.lifting.known() if call.lifting else {})
         self._memory = Footprint(ref.value for ref in (*call.inputs, *call.survey.arrays))
         self._source = Source()
         self._lines = [f"inputs[{i}][...] = {self._output(tracers[i])}" for i in self.written]
-        self._names = {id(x): f"inputs[{i}]" for i, x in enumerate(tracers)}
+        self._names = {id(x): f"inputs[{i}]" for i, x in enumerate(tracers) if x is not None}
         self._unnamed: dict[int, tuple[Any, ...]] = {}
         self._sharers: collections.Counter[int] = collections.Counter()
 
     def finish(self, result: Any, expected: Any) -> Finish:
         """`expected` is what the plain function returned."""
-        self._count_sharers(result, set())
+        lifting = self._call.lifting
+        stores, appends = (lifting.stores, lifting.appends) if lifting else ([], [])
+        self._count_sharers([result, [x.value for x in stores], [x[1] for x in appends]], set())
         returned = self._expression(result, expected)
+        effects = [self._store(*x) for x in stores]
+        for ref, items, wanted in appends:
+            effects += [
+                f"{self._held(ref)}.append({x})" for x in map(self._expression, items, wanted)
+            ]
+        self._lines += effects
         return self._source.function("outputs, inputs, held", [*self._lines, f"return {returned}"])
+
+    def _store(self, holder: Ref, key: Key, x: Any, expected: Any) -> str:
+        value = self._source.constant(x) if x is MISSING else self._expression(x, expected)
+        held, own = self._held(holder), getattr(holder.value, "__dict__", {})
+        if type(key) is Attribute and key.name in own and x is not MISSING:
+            return f"{held}.__dict__[{self._source.constant(key.name)}] = {value}"
+        return self._call_of(store, held, self._source.constant(key), value)
+
+    def _held(self, ref: Ref) -> str:
+        place = self._places.setdefault(ref.variable, len(self.held))
+        self.held += [ref] * (place == len(self.held))
+        return f"held[{place}]"
 
     def _count_sharers(self, x: Any, seen: set[int]) -> None:
         if id(x) in seen or id(x) in self._known:
@@ -77,6 +103,7 @@ class Results:
             and id(x.held) in self._known
         ):
             x = x.held
+        expected = live(expected)  # which a tape may have left traced
         if type(x) is str and "namespace(" in x and self._call.survey.namespaces:
             raise Unfollowable("it returns the text of a namespace, which shows all its attributes")
         if isinstance(x, _IMMUTABLE) and type(x) is type(expected):
@@ -84,8 +111,7 @@ class Results:
         if id(x) in self._names:
             return self._names[id(x)]
         if id(x) in self._known:
-            self.held.append(self._known[id(x)])
-            return f"held[{len(self.held) - 1}]"
+            return self._held(self._known[id(x)])
         if _is_compressed(expected) and isinstance(x, type(expected)):
             return self._named(x, self._compressed(x, expected))
         if isinstance(x, Tracer) or _is_numeric(x):
@@ -94,8 +120,13 @@ class Results:
             return self._named(x, self._table(x, expected))
         if type(expected) is tuple and isinstance(x, tuple):  # CuPy's results have no names
             x = self._unnamed.setdefault(id(x), tuple(x))
+        if type(x) is types.MethodType is type(expected):
+            parts = (self._expression(getattr(x, n), getattr(expected, n)) for n in _OF_METHODS)
+            return self._call_of(types.MethodType, *parts)
         if not _is_rebuilt(x) or type(x) is not type(expected):
             raise Unfollowable(f"it returns a {type(expected).__name__}, which cannot be made anew")
+        if members.is_object(x) and not isinstance(x, tuple | list | dict):
+            return self._object(x, expected)
         return self._named(x, self._container(x, expected))
 
     def _named(self, x: Any, expression: str) -> str:
@@ -131,6 +162,23 @@ class Results:
         parts = (self._expression(getattr(x, name), getattr(expected, name)) for name in names)
         shape = self._source.constant(expected.shape)
         return self._call_of(type(expected), f"({', '.join(parts)})", shape)
+
+    def _object(self, x: Any, expected: Any) -> str:
+        """It is named before it is filled, since its parts may refer back to it."""
+        parts, wanted = members.members_of(x), members.members_of(expected)
+        if parts.keys() != wanted.keys():
+            raise Unfollowable("a traced run returns another nesting than the Python does")
+        new = types.SimpleNamespace if isinstance(x, types.SimpleNamespace) else object
+        name = self._named(x, self._call_of(new.__new__, self._source.constant(type(x))))
+        values = {key: self._expression(part, wanted[key]) for key, part in parts.items()}
+        own, constant = getattr(x, "__dict__", {}), self._source.constant
+        if listed := ", ".join(
+            f"{constant(k.name)}: {v}" for k, v in values.items() if k.name in own
+        ):
+            self._lines.append(f"{name}.__dict__.update({{{listed}}})")
+        for key in (key for key in values if key.name not in own):
+            self._lines.append(self._call_of(members.put, name, constant(key), values[key]))
+        return name
 
     def _container(self, x: Any, expected: Any) -> str:
         items, wanted = _items(x), _items(expected)

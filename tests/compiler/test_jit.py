@@ -258,8 +258,8 @@ def test_an_argument_that_is_also_captured():
         return x * captured.sum()
 
     assert_same(f(np.ones(3)), np.full(3, 6.0))
-    with pytest.warns(JitWarning):
-        assert_same(f(captured), np.full(3, 12.0))
+    assert_same(f(captured), np.full(3, 12.0))
+    assert_same(f(np.ones(3)), np.full(3, 12.0))
 
 
 def test_a_read_only_argument_raises():
@@ -276,14 +276,13 @@ def test_identity_of_arguments():
         assert_same([f(X, X.copy()), f(X, X), f(X, X.copy())], [X * 3, X * 2, X * 3])
 
 
-def test_a_changed_container_runs_as_python():
-    @ad.jit
+def test_a_changed_container():
+    @strict
     def f(state):
         state["x"] = state["x"] * 2
 
     state = {"x": X}
-    with pytest.warns(JitWarning, match="changes"):
-        f(state), f(state)
+    f(state), f(state)
     assert_same(state, {"x": X * 4})
 
 

@@ -29,7 +29,7 @@ from autodiff import JitError, JitWarning
 X = np.array([0.5, -1.0, 2.0])
 SCALE = 2.0
 TABLE = np.array([1.0, 2.0, 3.0])
-PURE, CHANGING, IMPURE = [], [], []
+PURE, CHANGING, STATEFUL, IMPURE = [], [], [], []
 Pair = collections.namedtuple("Pair", "a b")
 
 
@@ -37,7 +37,7 @@ def listed_in(cases):
     return lambda case: cases.append(pytest.param(case, id=case.__name__)) or case
 
 
-pure, changing, impure = map(listed_in, (PURE, CHANGING, IMPURE))
+pure, changing, stateful, impure = map(listed_in, (PURE, CHANGING, STATEFUL, IMPURE))
 
 
 class Kind(enum.Enum):
@@ -572,20 +572,20 @@ def test_a_change_is_noticed(case):
 # Each case builds a function, and a way to see what it has done.
 
 
-@impure
+@stateful
 def appends():
     log = []
     return lambda x: log.append(x.sum()) or x, lambda: log
 
 
-@impure
+@stateful
 def counts_in_a_global():
     space = {"n": 0}
     exec("def f(x):\n global n\n n += 1\n return x * n", space)
     return space["f"], lambda: space["n"]
 
 
-@impure
+@stateful
 def counts_in_a_cell():
     n = 0
 
@@ -597,13 +597,13 @@ def counts_in_a_cell():
     return f, lambda: n
 
 
-@impure
+@stateful
 def stores_the_value_that_is_there():
     last = {"sum": X.sum()}
     return lambda x: last.update(sum=x.sum()) or x, lambda: (type(last["sum"]), last["sum"])
 
 
-@impure
+@stateful
 def sets_a_new_attribute():
     space = Slotted()
 
@@ -623,13 +623,13 @@ def sets_a_functions_attribute():
     return f, lambda: (type(f.last), f.last.tolist())
 
 
-@impure
+@stateful
 def accumulates_in_a_captured_array():
     total = np.zeros(3)
     return lambda x: np.add(total, 1, total) * x, lambda: total.tolist()
 
 
-@impure
+@stateful
 def grows_a_defaultdict():
     d = collections.defaultdict(float)
     return lambda x: x + d[len(d)], lambda: dict(d)
@@ -647,25 +647,25 @@ def appends_in_a_method():
     return model.logged, lambda: model.history
 
 
-@impure
+@stateful
 def draws_from_an_attribute():
     model = Model()
     return model.noisy, lambda: model.rng.random()
 
 
-@impure
+@stateful
 def draws_from_a_bound_method():
     draw = np.random.RandomState(0).rand
     return lambda x: x * draw(), draw
 
 
-@impure
+@stateful
 def draws_from_numpys_global_generator():
     np.random.seed(0)
     return lambda x, xp=np: x * xp.random.rand(), np.random.rand
 
 
-@impure
+@stateful
 def draws_from_pythons_global_generator():
     random.seed(0)
     return lambda x: x * random.random(), random.random
@@ -695,17 +695,22 @@ def prints():
     return lambda x: print("once") or x, lambda: None
 
 
-@pytest.mark.parametrize("case", IMPURE)
-def test_side_effects_happen_once_per_call(case, capsys):
-    def history(wrap):
-        f, observe = case()
-        f = wrap(f)
-        results = [f(X * (1 + i // 2)).tolist() for i in range(12)]
-        return results, observe(), capsys.readouterr().out
+def history(case, wrap):
+    f, observe = case()
+    f = wrap(f)
+    return [np.round(f(X * (1 + i // 2)), 12).tolist() for i in range(12)], observe()
 
-    expected = history(lambda f: f)
+
+@pytest.mark.parametrize("case", STATEFUL)
+def test_compiled_side_effects_happen_once_per_call(case):
+    assert history(case, functools.partial(ad.jit, strict=True)) == history(case, lambda f: f)
+
+
+@pytest.mark.parametrize("case", IMPURE)
+def test_other_side_effects_happen_once_per_call(case, capsys):
+    expected = history(case, lambda f: f), capsys.readouterr().out
     with pytest.warns(JitWarning) as caught:
-        assert history(ad.jit) == expected
+        assert (history(case, ad.jit), capsys.readouterr().out) == expected
     assert len(caught) == 1
     with pytest.raises(JitError):
         ad.jit(case()[0], strict=True)(X)
@@ -718,8 +723,8 @@ def test_a_generator_without_a_seed_draws_anew():
 
 
 def test_the_reason_names_the_value_and_its_line():
-    with pytest.raises(JitError, match=r"(?s)\.rng`.*random.*test_purity.py:\d+: return np.sum"):
-        ad.jit(Model().noisy, strict=True)(X)
+    with pytest.raises(JitError, match=r"(?s)\.history`.*test_purity.py:\d+: self.history"):
+        ad.jit(Model().logged, strict=True)(X)
 
 
 def test_a_print_that_depends_on_the_data_is_not_lost(capsys):
@@ -743,9 +748,8 @@ def test_a_cache_that_fills_on_the_first_call_compiles_on_the_second():
             return np.arange(3.0)
 
     lazy = Lazy()
-    f = ad.jit(lambda x: x * lazy.table)
-    with pytest.warns(JitWarning):
-        results = [f(X) for _ in range(3)]
+    f = ad.jit(lambda x: x * lazy.table, strict=True)
+    results = [f(X) for _ in range(3)]
     np.testing.assert_array_equal(results, [X * [0, 1, 2]] * 3)
     assert "2 call(s)" in f.explain()
 
@@ -796,11 +800,11 @@ def test_a_module_that_the_first_call_imports(counts, tmp_path, monkeypatch):
         return x + late.step()
 
     try:
-        with warnings.catch_warnings(action="ignore" if counts else "error"):
+        with warnings.catch_warnings(action="error"):
             assert [f(0.0) for _ in range(4)] == [counts * i for i in (1, 2, 3, 4)]
     finally:
         del sys.modules["late"]
-    assert f.explain().startswith("fallback" if counts else "recording")
+    assert f.explain().startswith("recording")
 
 
 def test_single_dispatch():

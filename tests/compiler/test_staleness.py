@@ -96,7 +96,7 @@ def cached_list_that_the_call_appends_to(jit):
     return around(jit(lambda x: log().append(1) or x * len(log())))
 
 
-@runs_as_python
+@compiles
 def cached_object_that_counts(jit):
     counter = functools.cache(lambda: types.SimpleNamespace(n=np.zeros(1)))
     return around(jit(lambda x: x * np.add(counter().n, 1, counter().n)))

@@ -39,7 +39,7 @@ def guard_aliases(survey: Survey, inputs: list[Ref], nests: list[Ref], written: 
         groups = _lookalikes(objects + [ref for ref in nests if equals_only_itself(ref.value)])
     for group in groups:
         if len(group) > 1:
-            survey.guards.hold_together(group, _are_distinct)
+            survey.guards.hold_together(group, are_distinct)
     _guard_sentinels(survey, inputs)
     if any(id(test) in survey.seen for test in (np.may_share_memory, np.shares_memory)):
         for ref in (ref for ref in inputs if hasattr(ref.value, "flags")):
@@ -81,7 +81,7 @@ def _lookalikes(refs: list[Ref]) -> list[list[Ref]]:
     return list(groups.values())
 
 
-def _are_distinct(*objects: Any) -> bool:
+def are_distinct(*objects: Any) -> bool:
     return len(set(map(id, objects))) == len(objects)
 
 

@@ -95,7 +95,7 @@ VERDICTS = {
     **_all(Verdict.PURE, "", "textwrap types typing typing_extensions warnings.catch_warnings"),
     **_all(Verdict.PURE, "", "colorsys"),
     **_all(Verdict.PURE, "autodiff.", "codegen compiler core cpython frontend graph nn solvers"),
-    **_all(Verdict.PURE, "autodiff.", "storage tape transforms distributed.worker"),
+    **_all(Verdict.PURE, "autodiff.", "storage tape transforms tree distributed.worker"),
     **_all(Verdict.PURE, "builtins.", _BUILTINS),
     **_all(Verdict.PURE, "contextlib.", "contextmanager nullcontext suppress closing ExitStack"),
     **_all(Verdict.PURE, "contextlib.", "AbstractContextManager ContextDecorator"),

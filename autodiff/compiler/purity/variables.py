@@ -1,6 +1,7 @@
 """The variables that a function names, each of which the guard fetches once."""
 
 import builtins
+from types import CellType
 from typing import Any
 
 from ...frontend.standins import original
@@ -11,6 +12,10 @@ class Variables:
     def __init__(self, guards: Guards) -> None:
         self._guards = guards
         self._fetched: dict[tuple[Any, str], Ref | None] = {}
+        self.namespaces: dict[int, tuple[dict[str, Any], list[str]]] = {}  # with the names in use
+        self.cells: list[
+            tuple[CellType, Ref, int]
+        ] = []  # each with a function, and its place there
         self._fixed: set[str] = set()  # the guard's variables for modules
 
     def fix(self, module: Ref) -> None:
@@ -22,6 +27,7 @@ class Variables:
         """A variable of a module. One that is missing must stay so."""
         key = (id(namespace), name)
         if key not in self._fetched:
+            self.namespaces.setdefault(id(namespace), (namespace, []))[1].append(name)
             holder = self._guards.fixed(namespace, path, site)
             if name in namespace:
                 value = original(namespace[name])
@@ -44,6 +50,7 @@ class Variables:
                 value = function.value.__closure__[place].cell_contents
             except ValueError:
                 return None
+            self.cells.append((function.value.__closure__[place], function, place))
             template = f"{{0}}.__closure__[{place}].cell_contents"
             self._fetched[key] = self._guards.fetch(function, original(value), name, template)
         return self._fetched[key]
