@@ -10,17 +10,19 @@ import optree
 from gradients import Op
 from gradients.arrays import dtype_of, has_memory, is_inexact, shape_of
 
+from ..codegen.passes.checks import OffPath
 from ..core.trace import state
 from ..core.tracer import detached
 
 
 @contextmanager
-def intercepting(run_primitive: Callable[..., Any] | None) -> Iterator[None]:
-    before, state.intercept = state.intercept, run_primitive
+def intercepting(run_primitive: Callable[..., Any] | None, kept: list[Any]) -> Iterator[None]:
+    before = state.intercept, state.kept
     try:
+        state.intercept, state.kept = run_primitive, kept
         yield
     finally:
-        state.intercept = before
+        state.intercept, state.kept = before
 
 
 class Ledger:
@@ -28,12 +30,13 @@ class Ledger:
 
     def __init__(self) -> None:
         self.outcomes: list[Any] = []  # a result, or the exception that was raised
+        self.kept: list[Any] = []  # by sealed rules
         self._calls: list[list[Any]] = []
         self._position = 0
 
     def new_pass(self) -> AbstractContextManager[None]:
         self._position = 0
-        return intercepting(self._run)
+        return intercepting(self._run, self.kept)
 
     def _run(self, op: Op, inputs: Any, attrs: dict[str, Any]) -> Any:
         i, call = self._position, optree.tree_leaves((op.name, tuple(inputs), attrs))
@@ -43,7 +46,7 @@ class Ledger:
         if i == len(self.outcomes):
             self._calls.append([detached(x) for x in call])
             try:
-                with intercepting(None):
+                with intercepting(None, self.kept):
                     self.outcomes.append(op.impl(*inputs, **attrs))
             except Exception as error:
                 self.outcomes.append(error)
@@ -69,12 +72,20 @@ def _is_same_input(x: Any, y: Any) -> bool:
     return bool(np.allclose(x, y, np.finfo(dtype_of(x)).eps ** 0.75, 0, equal_nan=True))
 
 
-def through_ledger(op: Op, float_settings: dict[str, Any]) -> Op:
-    """The primitive `op` as a replay calls it."""
+def _count(result: Any) -> int | None:
+    return len(result) if type(result) is tuple else None
+
+
+def through_ledger(op: Op, float_settings: dict[str, Any], recorded: Any) -> Op:
+    """The primitive `op` as a replay calls it. It has given the `recorded` result."""
+    count = _count(recorded)
 
     def impl(*inputs: Any, **attrs: Any) -> Any:
         assert state.intercept is not None
         with np.errstate(**float_settings):
-            return state.intercept(op, inputs, attrs)
+            result = state.intercept(op, inputs, attrs)
+        if _count(result) != count:
+            raise OffPath
+        return result
 
     return Op(op.name, impl, op.kind)

@@ -1,6 +1,7 @@
 """Primitives in a recording. Their bodies are not read, and a replay calls them anew."""
 
 from collections.abc import Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import optree
 
 from gradients import Op
 
+from ..core.sealed import has_sealed_code
 from ..core.tracer import Tracer, detached, layers, live
 from .errors import Unfollowable
 from .ledger import through_ledger
@@ -35,7 +37,7 @@ class Primitives:
         roots = [op.impl, attrs, *(x for x in inputs if not hasattr(x, "dtype"))]
         self._calls.append((op, roots, Marks(roots, self._is_local)))
         nodes = tuple(self._recorder.node_of(live(x)) for x in inputs)
-        replayed = through_ledger(op, self._float_settings(op))
+        replayed = through_ledger(op, self._float_settings(op), y)
         return self._recorder.follow(optree.tree_map(detached, y), replayed, nodes, attrs)
 
     def _float_settings(self, op: Op) -> dict[str, Any]:
@@ -59,7 +61,9 @@ class Primitives:
 
     def _is_local(self, x: Any) -> bool:
         """Whether the function has made `x`, which a body can reach. Else a guard covers it."""
-        if id(x) in self._survey.primitive_bodies:
+        if id(x) in self._survey.primitive_bodies or (
+            type(x) is FunctionType and has_sealed_code(x)
+        ):
             return False
         if id(x) in self._survey.seen:
             self._pin(x)

@@ -170,7 +170,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
         known, opened = {id(x): nest.ref for x, nest in copies}, len(plan.opened)
         try:
             with (
-                intercepting(primitives),
+                intercepting(primitives, rehearsal.ledger.kept),
                 plan.noting_opened({n: id(x.value) for n, x in known.items()}),
             ):
                 result = watched(function, args, kwargs, listener, coverage)

@@ -14,7 +14,9 @@ from .entry import runs_users_rule
 from .errors import RuleError, TracingError
 from .fitting import fit_gradient
 from .record import ForwardOperation
+from .sealed import call_sealed, is_sealed
 from .tracer import Tracer, detached, live
+from .values import as_array
 
 
 def builtin_gradients(
@@ -54,6 +56,25 @@ def private_record(record: ForwardOperation) -> ForwardOperation:
     return other
 
 
+def call_rule(rule: Callable[..., Any], record: ForwardOperation, g: Any) -> Any:
+    """A backward or a forward rule."""
+    if not is_sealed(rule, given := (g, record.saved, record.result)):
+        return rule(private_record(record), g)
+    blank = private_record(record)
+    blank.parents = [x and Spec(x.shape, x.dtype) for x in record.parents]  # type: ignore[misc]
+    blank.saved, blank.result = (), None
+
+    def on_numbers(given: Any) -> tuple[Any, None]:
+        other = private_record(blank)
+        g, other.saved, other.result = given
+        found = rule(other, g)
+        if not isinstance(found, tuple | list):
+            return found, None
+        return tuple([x if x is None else as_array(x) for x in found]), None
+
+    return call_sealed(f"{record.name}Rule", on_numbers, given)[0]
+
+
 @runs_users_rule
 def user_gradients(
     rule: Callable[..., Any], record: ForwardOperation, g: Array
@@ -76,7 +97,7 @@ def user_gradients(
             for x, port in zip(g, record.ports)
         )
     try:
-        found = rule(private_record(record), g)
+        found = call_rule(rule, record, g)
     except TracingError as error:
         raise TracingError(
             f"The rule of {record.name} must take traced values here, for a higher derivative, "

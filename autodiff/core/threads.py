@@ -13,6 +13,7 @@ class ThreadState(threading.local):
     opaque = False  # inside the body of a primitive, which gets plain NumPy
     debugger: Any = None  # the trace of `debug_nans`, inside that block
     intercept: Callable[..., Any] | None = None  # runs primitives on behalf of `jit`
+    kept: Any = None  # what sealed rules have left for later, in the call that is intercepted
     afterwards: Callable[[], None] | None = None  # to run when the outermost transform returns
     opened: list[Any] | None = None  # the objects taken apart, while `jit` wants to know
     made_buffers = False  # since its first trace opened

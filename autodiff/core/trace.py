@@ -74,6 +74,9 @@ class Trace:
     def release(self, tracer: Any, purpose: str) -> None:
         """Permit `tracer`'s numbers to be read, or raise. `purpose` names the reader."""
 
+    def refuse(self, why: str) -> None:
+        """Note that this run cannot be replayed."""
+
     def require_sound(self) -> None:
         """Raise a refusal again if it was caught, since the run then went another way."""
         if self.refusals and (error := first_swallowed(self.refusals)):

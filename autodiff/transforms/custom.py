@@ -4,6 +4,7 @@ The body runs once, without the highest level of differentiation. Lower levels f
 intermediates that the rule closes over have derivatives at the next order.
 """
 
+import functools
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -16,7 +17,8 @@ from ..core import trees
 from ..core.blueprints import Blueprint
 from ..core.entry import runs_users_rule
 from ..core.errors import RuleError, TracingError
-from ..core.trace import Trace
+from ..core.sealed import call_sealed, can_seal, is_sealed, kept
+from ..core.trace import Trace, state
 from ..core.tracer import Tracer, bind, detached, differentiating, is_differentiated, live
 from ..core.values import as_array
 from .arguments import snapshot
@@ -94,6 +96,30 @@ def _attach_batched(
     return [Tracer(trace, y) for y in found]
 
 
+def _value_and_rule(body: Callable[..., Any], name: str, given: Any) -> tuple[Any, Any]:
+    result = body(*given[0], **given[1])
+    if not (isinstance(result, tuple) and len(result) == 2 and callable(result[1])):
+        raise RuleError(f"{name} did not return its rule.", "return (value, rule).")
+    return result
+
+
+def _sealed(body: Callable[..., Any], name: str, given: Any) -> tuple[Any, Any]:
+    """The body as one op and its rule as another, which finds what the first has closed over."""
+    value, ticket = call_sealed(name, functools.partial(_value_and_rule, body, name), given)
+    latest = kept(ticket)
+
+    def rule(g: Any) -> Any:
+        if state.intercept is None or not can_seal(g):
+            return latest(g)
+        return call_sealed(f"{name}Rule", _kept_rule, (ticket, g))[0]
+
+    return value, rule
+
+
+def _kept_rule(given: Any) -> tuple[Any, None]:
+    return kept(given[0])(given[1]), None
+
+
 @runs_users_rule
 def call_with_rule(body: Callable[..., Any], name: str, args: Any, kwargs: Any) -> Any:
     """Run `body(*args, **kwargs)`, which returns `(output, rule)`, as one op called `name`."""
@@ -107,9 +133,8 @@ def call_with_rule(body: Callable[..., Any], name: str, args: Any, kwargs: Any) 
     with provenance.reopened():
         snapshots = (provenance.mark(detached(_without(x, highest))) for x in inputs)
         built = [s.unflatten([next(snapshots) for _ in leaves]) for leaves, s in parts]
-        result = body(*built, **kwargs)
-        if not (isinstance(result, tuple) and len(result) == 2 and callable(result[1])):
-            raise RuleError(f"{name} did not return its rule.", "return (value, rule).")
+        call = _sealed if is_sealed(body, (built, kwargs)) else _value_and_rule
+        result = call(body, name, (built, kwargs))
         given, output_structure = trees.opened(result[0])
         if not all(map(provenance.is_clean, given)):
             raise TracingError(

@@ -14,7 +14,7 @@ from ..core.errors import NoGradientError, RuleError, TracingError
 from ..core.fitting import fit_gradient
 from ..core.record import ForwardOperation, Slot
 from ..core.registry import GradientFunction, GradientRegistry, missing_rule
-from ..core.rules import builtin_gradients, private_record, user_gradients
+from ..core.rules import builtin_gradients, call_rule, user_gradients
 from ..core.tape import ReverseTrace
 from ..core.tracer import detached, for_any_example, live
 from ..core.values import as_array
@@ -129,7 +129,7 @@ def _from_forward_rule(
     rule: GradientFunction, record: ForwardOperation, tangents: Sequence[Array | None]
 ) -> Any:
     given = [detached(zeros_for(x) if t is None else t) for x, t in zip(record.saved, tangents)]
-    found = rule(private_record(record), tuple(given))
+    found = call_rule(rule, record, tuple(given))
     pushed = found if isinstance(found, tuple) else (found,)
     shapes = [y.shape for y in record.outputs]
     if len(pushed) != len(shapes) or any(

@@ -23,6 +23,7 @@ from ...core.registry import GradientRegistry
 from ...core.tracer import Tracer, live
 from ...cpython.caches import CACHE_TYPE
 from ...cpython.mentions import Site
+from ...transforms.custom import call_with_rule
 from ...transforms.primitives import call_primitive
 from ...transforms.wrapping import Transformed
 from ..recorder import is_dynamic
@@ -30,6 +31,7 @@ from . import libraries, tables
 from .attributes import ABSENT
 from .caches import guard_cache
 from .descriptions import is_pandas
+from .foreign import seals
 from .guards import Ref, is_data
 from .instances import entries, guard_class, read_attribute
 from .known import Verdict
@@ -306,7 +308,11 @@ def _parts(survey: Survey, ref: Ref, names: tuple[str, ...]) -> None:
 
 
 def _transformed(survey: Survey, ref: Ref) -> None:
-    if ref.value.run is call_primitive:  # a replay calls its body anew
+    if (
+        ref.value.run is call_primitive
+        or ref.value.run is call_with_rule
+        and seals(ref.value.function, inspect)
+    ):  # a replay calls its body anew
         survey.guards.same_object(ref)
         survey.primitive_bodies.add(id(ref.value.function))
     else:
@@ -318,5 +324,5 @@ def _registry(survey: Survey, ref: Ref) -> None:
     survey.guards.require(ref, "{0} is {1} and {0}.version == {2}", registry, registry.version)
     for name, rule in [*registry.user_rules.items(), *registry.forward_rules.items()]:
         survey.is_plain = False
-        if survey.may_run(rule):
+        if not seals(rule, inspect) and survey.may_run(rule):
             survey.visit(survey.guards.fixed(rule, f"the rule for {name}", None))

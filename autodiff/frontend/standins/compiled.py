@@ -62,6 +62,7 @@ def _as_op(call: Callable[..., Any], kernel: Any, args: Any, kwargs: Any) -> Any
     leaves, structure = optree.tree_flatten((args, kwargs))
     given = {id(x): x for x in leaves if isinstance(x, Tracer | np.ndarray)}
     template = [(id(x), None if id(x) in given else x) for x in leaves]
+    buffers = {n for n, x in given.items() if _is_buffer(x)}
     names, nestings = list(given), list[Any]()
 
     def impl(*arrays: Any) -> tuple[Any, ...]:
@@ -72,7 +73,11 @@ def _as_op(call: Callable[..., Any], kernel: Any, args: Any, kwargs: Any) -> Any
         nestings[:] = nestings or [nesting]
         if nesting != nestings[0]:
             raise TracingError(f"{kernel.__name__} returns a nesting that depends on its numbers.")
-        changes = [np.bool_(_bits(x) != _bits(y)) for x, y in zip(arrays, copies.values())]
+        # What np.empty gives may hold the result by chance, so a likely output counts as written.
+        changes = [
+            np.bool_(_bits(x) != _bits(y) or (n in buffers and all(r is y for r in results)))
+            for x, (n, y) in zip(arrays, copies.items())
+        ]
         return *changes, *copies.values(), *map(detached, results)
 
     found = bind(Op(kernel.__name__, impl, "constant"), list(given.values()))
@@ -86,6 +91,10 @@ def _as_op(call: Callable[..., Any], kernel: Any, args: Any, kwargs: Any) -> Any
                 )
             x[...] = value
     return nestings[0].unflatten([recordable(y) for y in found[2 * len(given) :]])
+
+
+def _is_buffer(x: Any) -> bool:
+    return isinstance(x, Tracer) and x.owner is None and x.origin is None and x.flags.writeable
 
 
 def _bits(x: Any) -> bytes:
