@@ -5,13 +5,14 @@ Each differentiated value carries what is known of its zeros, and a root picks i
 
 import dataclasses
 import enum
+import functools
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from . import arithmetic as arith
 from . import indexing, reductions, selection, shapes
-from .arrays import HOST_TYPES, Array, Traced
+from .arrays import HOST_TYPES, Array, Traced, shape_of
 from .kinks import fragile, with_derivative_of
 from .lengths import absolute, hypot, norm
 from .op import Formula, Op, times_partial
@@ -32,7 +33,10 @@ Known = Sequence[Zeros | None]  # per input; None for a constant
 
 def _constant(x: Array) -> Zeros:
     """One that `jit` traces, or on a device, counts as a weight: it is taken to be positive."""
-    return UNKNOWN if isinstance(x, HOST_TYPES) and np.any(np.real(x) < 0) else FLAT
+    if not isinstance(x, HOST_TYPES):
+        return FLAT
+    is_negative: Array = x.real < 0
+    return UNKNOWN if (is_negative.any() if shape_of(x) else is_negative) else FLAT
 
 
 def _each(known: Known, inputs: Sequence[Array]) -> list[Zeros]:
@@ -40,7 +44,7 @@ def _each(known: Known, inputs: Sequence[Array]) -> list[Zeros]:
 
 
 def _weakest(known: Known, inputs: Sequence[Array]) -> Zeros:
-    return min(_each(known, inputs))
+    return UNKNOWN if UNKNOWN in known else min(_each(known, inputs))
 
 
 def _product(known: Known, inputs: Sequence[Array]) -> Zeros:
@@ -98,6 +102,7 @@ _RULES: dict[Op, Callable[[Known, Sequence[Array]], Zeros]] = {
     selection.where: lambda known, inputs: _weakest(known[1:], inputs[1:]),
     selection.clip: _weakest,
 }
+FOLLOWED = frozenset(_RULES)
 # Their results may be known although nothing is known of their inputs.
 SOURCES = frozenset([arith.square, exp, absolute, hypot, norm, arith.power])
 PRODUCTS = frozenset([arith.multiply, matmul])  # of two equal factors, a square
@@ -106,6 +111,12 @@ PRODUCTS = frozenset([arith.multiply, matmul])  # of two equal factors, a square
 def zeros_of(op: Op, known: Known, inputs: Sequence[Array]) -> Zeros:
     """What is known of the result of `op`, if that is real."""
     return _RULES[op](known, inputs) if op in _RULES else UNKNOWN
+
+
+@functools.cache
+def zeros_by_sign(op: Op, is_negative: bool, *known: Zeros | None) -> Zeros:
+    """The same where a constant is one number. Only a power reads more of that than its sign."""
+    return zeros_of(op, known, [-1.0 if is_negative else 1.0] * len(known))
 
 
 def _off_zero(x: Array, is_zero: Array) -> Array:
@@ -123,7 +134,7 @@ def _with_partial(op: Op, partial: Formula) -> Op:
 
 
 # Each root, with the rule that it has on a `FLAT` value. It reads no more than the usual rule.
-_ROOTS = {
+ROOTS = {
     arith.sqrt: _with_partial(arith.sqrt, lambda y: (y != 0) / (2 * _off_zero(y, y == 0))),
     arith.power: _with_partial(arith.power, _power_by_base),
 }
@@ -132,10 +143,10 @@ _ROOTS = {
 def flat_root(op: Op, inputs: Sequence[Array]) -> Op:
     """The op whose rule applies when the first input of `op` is `FLAT`."""
     is_whole_power = op is arith.power and type(inputs[1]) in (int, float) and not 0 < inputs[1] < 1
-    return op if is_whole_power else _ROOTS.get(op, op)
+    return op if is_whole_power else ROOTS.get(op, op)
 
 
-_STEEP = {root: dataclasses.replace(root) for root in _ROOTS.values()}
+_STEEP = {root: dataclasses.replace(root) for root in ROOTS.values()}
 STEEP_ROOTS = frozenset(_STEEP.values())  # a tape follows the rest of their slope apart
 for _root_op in STEEP_ROOTS:
     _root_op.is_direct = False

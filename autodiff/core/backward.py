@@ -9,17 +9,18 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
-from numpy import ndarray, zeros
+from numpy import True_, count_nonzero, float64, ndarray, ones, zeros
 
 from gradients.arrays import HOST_TYPES, Array, filled, namespace
-from gradients.indexing import index, scatter_add, update
+from gradients.indexing import Key, index, scatter_add, update
 from gradients.op import unchanged
 from gradients.selection import keep
 from gradients.squares import STEEP_ROOTS
 
+from ..cpython.references import is_sole_item
 from .fitting import fit_gradient, fit_mask
-from .ownership import Box, sole_arrays, write_to
-from .record import ForwardOperation, Slot, placeholder
+from .ownership import Box, write_to
+from .record import FLOAT64, FlatOperation, ForwardOperation, Slot, placeholder
 from .registry import GradientRegistry, missing_rule
 from .rules import builtin_gradients, user_gradients
 from .steep import carried, may_end_in, steep_part
@@ -64,55 +65,106 @@ class BackwardPass:
     ) -> None:
         gradients, masks, sources = self.gradients, self.masks, self.sources
         user_rules, steep = self.user_rules, self.steep
+        record: Any
         for record in reversed(records):
-            op, parents = record.op, record.parents
-            if useful is not None:
-                parents = [parent if parent in useful else None for parent in parents]
-            if steep and record in steep:
-                self._step_steep(record, parents)
-            if record in gradients:
-                if record in sources:
-                    self.found[record] = gradients[record]
-                if (
-                    not op.is_direct
-                    or (masks and record in masks)
-                    or (user_rules and op.name in user_rules)
-                ):
-                    self._step(record, parents)
-                else:  # the common case, inlined
-                    g, i = gradients.pop(record), 0
-                    for rule in op.vjps:
-                        parent = parents[i]
-                        i += 1
-                        if parent is None or rule is None:
-                            continue
-                        if rule is unchanged:
-                            d = g
-                        else:
-                            d = rule(record.saved, record.result, record.attrs, g, parent)
-                            if d is None:
-                                continue
-                            if op.overflows:
-                                d = self._without_harmless_overflow(d, g, rule, record)
-                        if d.shape != parent.shape or d.dtype is not parent.dtype:
-                            d = fit_gradient(d, parent)
-                        if parent in gradients:
-                            d = gradients.pop(parent) + d  # NumPy reuses a large, unshared total
-                            if masks:
-                                masks.pop(parent, None)
-                        gradients[parent] = d
-                    g = d = None
-            elif record.ports is not None:
-                self._step_several(record, parents, free)
+            op = record.op
+            is_usual = (
+                type(record) is FlatOperation
+                and useful is None
+                and record not in sources
+                and not (steep and record in steep)
+                and not (user_rules and op.name in user_rules)
+            )
+            if not is_usual:
+                self._step_any(record, useful, free)
+                continue
+            if record not in gradients:
+                pass
+            elif not op.is_direct:
+                if op is index:
+                    self._step_index(record, record.first, ())
+                elif op is update and self._is_on_host(record):
+                    self._step_basic_update(record, record.first, record.second)
+                else:
+                    self._step(record, record.parents)
+            elif masks and record in masks and not self._drops_full_mask(record):
+                self._step(record, record.parents)
+            else:
+                self._step_direct(record, (record.first, record.second), (record.a, record.b))
             if free:
-                record.saved = record.parents = ()
-                record.result = None
-                if op.transparent:  # its rule holds values
-                    record.op = placeholder(op.name)
+                record.count = 0
+                record.first = record.second = record.a = record.b = record.result = None
+
+    def _step_any(
+        self, record: ForwardOperation, useful: set[Slot | None] | None, free: bool
+    ) -> None:
+        op, parents = record.op, record.parents
+        if useful is not None:
+            parents = [parent if parent in useful else None for parent in parents]
+        if record in self.steep:
+            self._step_steep(record, parents)
+        if record in self.gradients:
+            if record in self.sources:
+                self.found[record] = self.gradients[record]
+            if op.name in self.user_rules:
+                self._step(record, parents)
+            elif op is index and parents[0] is not None:
+                self._step_index(record, parents[0], record.saved[1:])
+            elif op is update and len(parents) == 2 and self._is_on_host(record):
+                self._step_basic_update(record, *parents)
+            elif op.is_direct and (record not in self.masks or self._drops_full_mask(record)):
+                self._step_direct(record, parents, record.saved)
+            else:
+                self._step(record, parents)
+        elif record.ports is not None:
+            self._step_several(record, parents, free)
+        if free:
+            record.free()
+            if op.transparent:  # its rule holds values
+                record.op = placeholder(op.name)
+
+    def _step_direct(
+        self, record: ForwardOperation, parents: Parents, saved: Sequence[Any]
+    ) -> None:
+        """The common case: no mask, and one call of a built-in rule per input."""
+        gradients, op, i = self.gradients, record.op, 0
+        g = gradients.pop(record)
+        for rule in op.vjps:
+            parent = parents[i]
+            i += 1
+            if parent is None or rule is None:
+                continue
+            if rule is unchanged:
+                d = g
+            else:
+                d = rule(saved, record.result, record.attrs, g, parent)
+                if d is None:
+                    continue
+                if op.overflows and (type(d) is not float64 or d != d):
+                    d = self._without_harmless_overflow(d, g, rule, record)
+            if type(d) is float64:
+                if parent.dtype is not FLOAT64 or parent.shape:
+                    d = fit_gradient(d, parent)
+            elif d.shape != parent.shape or d.dtype is not parent.dtype:
+                d = fit_gradient(d, parent)
+            if parent in gradients:
+                d = gradients.pop(parent) + d  # NumPy reuses a large, unshared total
+                if self.masks:
+                    self.masks.pop(parent, None)
+            gradients[parent] = d
+
+    def _drops_full_mask(self, record: ForwardOperation) -> bool:
+        """A scan costs less than the op's rule, except for a write to a few entries."""
+        mask = self.masks[record]
+        if type(mask) is not ndarray or record.op.arity or count_nonzero(mask) < mask.size:
+            return False
+        del self.masks[record]
+        return True
 
     def _add(self, slot: Slot, g: Array, mask: Array | None) -> None:
-        g = fit_gradient(g, slot)
-        if mask is not None and self._wants_mask(slot):
+        if type(g) is not float64 or slot.dtype is not FLOAT64 or slot.shape:
+            g = fit_gradient(g, slot)
+        if mask is not None and mask is not True_ and self._wants_mask(slot):
             mask = fit_mask(mask, slot.shape)
             self.masks[slot] = self.masks[slot] | mask if slot in self.masks else mask
         else:
@@ -190,9 +242,6 @@ class BackwardPass:
 
     def _step(self, record: ForwardOperation, parents: Parents) -> None:
         op = record.op
-        if op is index and parents[0] is not None and op.name not in self.user_rules:
-            self._step_index(record, parents[0])
-            return
         g, mask = Box(self.gradients.pop(record)), Box(self.masks.pop(record, None))
         if not any(parents):
             return
@@ -270,12 +319,15 @@ class BackwardPass:
                     parent, d if d_mask is None or not op.hazardous else keep(d_mask, d), d_mask
                 )
 
-    def _step_index(self, record: ForwardOperation, parent: Slot) -> None:
+    def _step_index(self, record: ForwardOperation, parent: Slot, indices: Sequence[Array]) -> None:
         """Add to the parent's gradient in place, so that reading n elements costs O(n)."""
-        g, mask = self.gradients.pop(record), self.masks.pop(record, None)
-        if self._wants_mask(parent):
-            _scatter(self.masks, parent, np.True_ if mask is None else mask, record, g)
-        _scatter(self.gradients, parent, g, record, g)
+        gradients, masks = self.gradients, self.masks
+        g, mask = gradients.pop(record), masks.pop(record, True_) if masks else True_
+        is_basic = not indices and (type(g) is float64 or isinstance(g, HOST_TYPES))
+        if parent.hazard and (parent in masks or parent not in gradients):
+            is_plain = mask is True_ or isinstance(mask, HOST_TYPES)
+            _scatter(masks, parent, mask, record, g, is_basic and is_plain)
+        _scatter(gradients, parent, g, record, g, is_basic)
 
     def _step_update(self, record: ForwardOperation, parents: Parents, g: Box, mask: Box) -> None:
         """Clear the written part of the gradient in place, so that n writes cost O(n)."""
@@ -290,23 +342,69 @@ class BackwardPass:
                 reached = write_to(mask, update, (False, *indices), record.attrs)
             self._add(base, write_to(g, update, (0, *indices), record.attrs), reached)
 
+    def _is_on_host(self, record: ForwardOperation) -> bool:
+        if type(self.gradients[record]) is not ndarray:
+            return False
+        return record not in self.masks or type(self.masks[record]) is ndarray
+
+    def _step_basic_update(
+        self, record: ForwardOperation, base: Slot | None, value: Slot | None
+    ) -> None:
+        """The same on the host, without index arrays."""
+        gradients, masks, key = self.gradients, self.masks, record.attrs["key"]
+        g, part = _cut_out(gradients, record, key)
+        mask = part_mask = None
+        if record in masks:
+            mask, part_mask = _cut_out(masks, record, key)
+        if value is not None:
+            self._add(value, part, part_mask)
+        if base is None:
+            return
+        if mask is None and base.hazard:
+            mask = ones(record.shape, bool)
+            mask[key] = False
+        if base in gradients:
+            self._add(base, g, mask)
+        else:
+            gradients[base] = g
+            if base.hazard:
+                masks[base] = mask
+
+
+def _cut_out(table: dict[Slot, Array], slot: Slot, key: Key) -> tuple[ndarray, Array]:
+    """Take a host array from the table. Return it with zeros at `key`, and what was there."""
+    is_private = table[slot].base is None and is_sole_item(table, slot)
+    whole = table.pop(slot)
+    if type(part := whole[key]) is ndarray:
+        part = part.copy()
+    if not is_private:
+        return update(whole, 0, key=key), part
+    whole[key] = 0
+    return whole, part
+
 
 def _scatter(
-    table: dict[Slot, Array], slot: Slot, part: Array, record: ForwardOperation, beside: Array
+    table: dict[Slot, Array],
+    slot: Slot,
+    part: Array,
+    record: ForwardOperation,
+    beside: Array,
+    is_basic: bool,
 ) -> None:
-    """Add `part` to the entries of `table[slot]` that the Index operation `record` read."""
-    total, indices = Box(table.pop(slot, None)), record.saved[1:]
-    is_basic = not indices and isinstance(part, HOST_TYPES) and isinstance(beside, HOST_TYPES)
-    if is_basic and total.held is None:
-        total.held = zeros(slot.shape, part.dtype)
-        total.held[record.attrs["key"]] = part
-    elif is_basic and type(total.held) is ndarray and sole_arrays(total):
-        total.held[record.attrs["key"]] += part
-    else:
-        if total.held is None:
-            total.held = filled(0, slot.shape, part.dtype, beside)
-        total.held = write_to(total, scatter_add, (part, *indices), record.attrs)
-    table[slot] = total.held
+    """Add `part` to the entries of `table[slot]` that the Index operation `record` read.
+
+    `is_basic` says that it is on the host, and that there are no index arrays.
+    """
+    if is_basic:
+        if slot not in table:
+            total = table[slot] = zeros(slot.shape, part.dtype)
+            total[record.attrs["key"]] = part
+            return
+        if type(table[slot]) is ndarray and table[slot].base is None and is_sole_item(table, slot):
+            table[slot][record.attrs["key"]] += part
+            return
+    box = Box(table.pop(slot) if slot in table else filled(0, slot.shape, part.dtype, beside))
+    table[slot] = write_to(box, scatter_add, (part, *record.saved[1:]), record.attrs)
 
 
 def _descendants(records: Sequence[ForwardOperation], sources: set[Slot]) -> set[Slot | None]:

@@ -4,12 +4,16 @@ from collections.abc import Sequence
 from types import CodeType
 from typing import Any
 
+import numpy as np
+
 from gradients import Op
 from gradients.arrays import Array, Spec
 from gradients.squares import UNKNOWN, Zeros
 
 from ..cpython.callsite import describe
 from .errors import TapeError
+
+FLOAT64 = np.dtype(float)
 
 
 def placeholder(name: str) -> Op:
@@ -23,6 +27,7 @@ class Slot(Spec):
     __slots__ = ("__weakref__", "hazard", "zeros")
     hazard: bool  # whether a zero gradient could become NaN between here and a source
     zeros: Zeros
+    op: Op | None = None  # only a record has one
 
     def __init__(self, value: Array, hazard: bool = False, zeros: Zeros = UNKNOWN) -> None:
         self.shape, self.dtype, self.hazard, self.zeros = value.shape, value.dtype, hazard, zeros
@@ -70,10 +75,16 @@ class ForwardOperation(Slot):
         """The user's line that ran this operation."""
         return describe(self.code, self.offset)
 
-    def forget(self) -> None:
+    def free(self) -> None:
         """Let go of the values, and of the earlier records."""
         self.saved = self.parents = ()
-        self.result = self.ports = None
+        self.result = None
+
+    def forget(self) -> None:
+        """Let go of the slots of the outputs too."""
+        self.free()
+        if self.ports is not None:
+            self.ports = None
 
     def _readable(self, values: Sequence[Any], role: str) -> Sequence[Array]:
         if self.saved and not any(isinstance(value, Spec) for value in values):
@@ -82,6 +93,37 @@ class ForwardOperation(Slot):
 
     def __repr__(self) -> str:
         return f"<ForwardOperation {self.name}>"
+
+
+class FlatOperation(ForwardOperation):
+    """One with one or two inputs, in a single object.
+
+    With two tuples more for each record, the garbage collector doubles the time of scalar code.
+    """
+
+    __slots__ = ("a", "b", "count", "first", "second")
+    count: int  # of the inputs; 0 once they are freed
+    first: Any
+    second: Any
+    a: Any
+    b: Any
+    ports = None
+
+    @property
+    def parents(self) -> Sequence[Slot | None]:  # type: ignore[override]
+        return (self.first, self.second)[: self.count]
+
+    @property
+    def saved(self) -> Sequence[Any]:
+        return (self.a, self.b)[: self.count]
+
+    @saved.setter
+    def saved(self, values: Sequence[Any]) -> None:
+        self.a, self.b, *_ = *values, None, None
+
+    def free(self) -> None:
+        self.count = 0
+        self.first = self.second = self.a = self.b = self.result = None
 
 
 class _PartlyKept(Sequence[Array]):

@@ -13,6 +13,7 @@ from numpy import generic, ndarray  # by name: `np.ndarray` is a property while 
 from gradients import Op, donation, squares
 from gradients.arithmetic import sqrt
 from gradients.arrays import Array, Spec, filled, is_complex, is_inexact, namespace
+from gradients.indexing import index
 from gradients.op import EVERYTHING, OUTPUT
 from gradients.squares import FLAT, PRODUCTS, SOURCES, UNKNOWN
 from gradients.transfers import is_host_scalar, move
@@ -52,6 +53,7 @@ class ReverseTrace(DifferentiatingTrace):
 
     def __init__(self, persistent: bool = False, registry: GradientRegistry | None = None) -> None:
         super().__init__()
+        self.is_direct = type(self).process is ReverseTrace.process
         self.persistent = persistent
         self.registry = default_registry if registry is None else registry
         self.operations: list[ForwardOperation] = []
@@ -95,7 +97,7 @@ class ReverseTrace(DifferentiatingTrace):
         return self.switched(False)
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
-        """This is the cost of every eager op, so the cases of one and two inputs are unrolled."""
+        """`direct` makes the same records sooner, for the simplest cases."""
         is_square = False
         if op.name in self.registry.user_rules or op.transparent:
             donation.withdraw()  # the rule may read an array that a write replaces
@@ -116,17 +118,17 @@ class ReverseTrace(DifferentiatingTrace):
                 needed |= op.second_reads
                 hazard |= second.hazard
                 zeros = zeros or second.zeros
-                is_square = first is not None and op in PRODUCTS and _are_twins(first, second)
+                is_square = first is not None and op in PRODUCTS and are_twins(first, second)
             if attrs or isinstance(a, Tracer) or isinstance(b, Tracer):
                 y = bind(op, (a, b), attrs)
             else:
                 y = op.impl(a, b)
             if first is None:
-                a = a if type(a) is float else self._constant(a, needed & 2)
+                a = a if type(a) is float else self.kept(a, needed & 2)
             elif not needed & 2:
                 a = first
             if second is None:
-                b = b if type(b) is float else self._constant(b, needed & 4)
+                b = b if type(b) is float else self.kept(b, needed & 4)
             elif not needed & 4:
                 b = second
             parents, saved = (first, second), (a, b)
@@ -162,9 +164,9 @@ class ReverseTrace(DifferentiatingTrace):
         if dtype.kind not in "fc":
             return y
         if zeros or is_square or op in SOURCES:
-            _note_zeros(record, args, is_square)
+            note_zeros(record, args, is_square)
         elif op is sqrt and (type(y) is not np.float64 or not y):
-            _note_zeros(record, args, False)
+            note_zeros(record, args, False)
         self.operations.append(record)
         return Tracer(self, y, record)
 
@@ -172,13 +174,13 @@ class ReverseTrace(DifferentiatingTrace):
 
     @contextmanager
     def diverted(self, diversion: Diversion) -> Iterator[None]:
-        snapshots = self.snapshots
+        snapshots, is_direct = self.snapshots, self.is_direct
         try:
-            self.snapshots, self.diversion = NoSnapshots(), diversion
+            self.snapshots, self.diversion, self.is_direct = NoSnapshots(), diversion, False
             self.process = diversion.process  # type: ignore[method-assign]
             yield
         finally:
-            self.snapshots, self.diversion = snapshots, None
+            self.snapshots, self.diversion, self.is_direct = snapshots, None, is_direct
             vars(self).pop("process", None)
 
     def note_tie(self, tie: Tie, line: str) -> None:
@@ -209,7 +211,7 @@ class ReverseTrace(DifferentiatingTrace):
         for i, parent in enumerate(parents):
             is_read = needed >> (i + 1) & 1
             if parent is None:
-                values[i] = self._constant(values[i], is_read)
+                values[i] = self.kept(values[i], is_read)
             elif not is_read:
                 values[i] = parent
         return y, tuple(parents), tuple(values), needed, hazard
@@ -228,7 +230,8 @@ class ReverseTrace(DifferentiatingTrace):
                 self.operations.append(bridge)
                 record.parents = (*record.parents[:i], bridge, *record.parents[i + 1 :])
 
-    def _constant(self, x: Any, is_read: int) -> Any:
+    def kept(self, x: Any, is_read: int) -> Any:
+        """What a record holds of a constant."""
         if not hasattr(x, "shape"):
             return x
         return self.snapshots.take(x) if is_read else Spec(x.shape, x.dtype)
@@ -366,7 +369,7 @@ class ReverseTrace(DifferentiatingTrace):
             )
 
 
-def _note_zeros(record: ForwardOperation, args: Sequence[Any], is_square: bool) -> None:
+def note_zeros(record: ForwardOperation, args: Sequence[Any], is_square: bool) -> None:
     if record.dtype.kind == "f":
         known = [None if parent is None else parent.zeros for parent in record.parents]
         record.zeros = FLAT if is_square else squares.zeros_of(record.op, known, args)
@@ -376,7 +379,7 @@ def _note_zeros(record: ForwardOperation, args: Sequence[Any], is_square: bool) 
             record.op = squares.root_of_unknown(record.op, args)
 
 
-def _are_twins(a: Slot | None, b: Slot | None, depth: int = 3) -> bool:
+def are_twins(a: Slot | None, b: Slot | None, depth: int = 3) -> bool:
     """Whether both are one value, or one short expression written twice, as in `x[0] * x[0]`."""
     if a is b:
         return a is not None
@@ -384,8 +387,9 @@ def _are_twins(a: Slot | None, b: Slot | None, depth: int = 3) -> bool:
         return False
     return (
         a.op is b.op
-        and len(a.parents) == len(b.parents) > 0
-        and all(_are_twins(x, y, depth - 1) for x, y in zip(a.parents, b.parents))
         and a.op.kind != "opaque"
+        and len(a.parents) == len(b.parents) > 0
+        and (a.op is not index or a.attrs == b.attrs)  # which settles most cases
+        and all(are_twins(x, y, depth - 1) for x, y in zip(a.parents, b.parents))
         and a.attrs == b.attrs
     )

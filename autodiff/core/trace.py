@@ -56,6 +56,7 @@ class Trace:
 
     differentiates = False
     batches = False
+    is_direct = False  # whether it is a tape whose ops may go around `process`
     leftovers: tuple[Callable[[], object], ...] = ()  # weakly, its buffers that are arrays again
     follows_python_floats = False  # which it holds as NumPy's
     refusals: tuple[AutodiffError, ...] = ()  # those raised while it was recording

@@ -2,6 +2,7 @@
 
 import sys
 from types import SimpleNamespace
+from typing import Any
 
 from numpy import ndarray
 
@@ -12,6 +13,10 @@ _SOLE = sys.getrefcount(_PROBE.held)  # measured, since it varies with the inter
 def is_sole(holder: object, name: str) -> bool:
     """Whether that attribute of `holder` is the only reference to its value."""
     return sys.getrefcount(getattr(holder, name)) == _SOLE
+
+
+def is_sole_item(table: dict[Any, Any], key: object) -> bool:
+    return sys.getrefcount(table[key]) == _SOLE
 
 
 def has_own_memory(a: ndarray) -> bool:

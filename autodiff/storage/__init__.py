@@ -9,6 +9,7 @@ from .views import (
     copy_of_part,
     is_scalar,
     layout,
+    mark_written,
     reshaped,
     view_of,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "is_scalar",
     "layout",
     "lent",
+    "mark_written",
     "reshaped",
     "row_of",
     "view_of",

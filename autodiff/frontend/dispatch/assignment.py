@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from gradients.arrays import Array, shape_of
 from gradients.indexing import Key, index, part_ndim
@@ -11,6 +12,7 @@ from gradients.selection import where
 from gradients.shapes import reshape
 
 from ... import storage
+from ...core import direct
 from ...core.errors import TracingError
 from ...core.labelled import unlabelled
 from ...core.tracer import Tracer, is_differentiated, is_live, live
@@ -28,6 +30,11 @@ def _unpacked(subscript: Any) -> Any:
 
 
 def getitem(x: Tracer, subscript: Any) -> Array:
+    if x.origin is None and type(x.held) is ndarray and x.owner is not None and x.owner.is_direct:
+        if type(subscript) is int and x.held.ndim == 1:
+            return direct.entry(x, (subscript,))
+        if key := entry_key(subscript, x.held.ndim):
+            return direct.entry(x, key)
     shape = x.shape
     if key := entry_key(subscript, len(shape)):
         return storage.copy_of_part(*storage.around_row(x, key), ())
@@ -48,6 +55,12 @@ def getitem(x: Tracer, subscript: Any) -> Array:
 
 
 def setitem(x: Tracer, subscript: Any, value: Any) -> None:
+    is_written = x.history is not None and x.origin is None and type(x.held) is ndarray
+    if is_written and x.owner is not None and x.owner.is_direct:
+        key = entry_key(subscript, x.held.ndim)
+        if key and direct.write_entry(x, key, value):
+            storage.mark_written(x)
+            return
     is_number = type(value) in _NUMBERS or (type(value) is Tracer and not value.shape)
     if is_number and (key := entry_key(subscript, len(x.shape))):
         storage.write_entry(*storage.around_row(x, key), value)

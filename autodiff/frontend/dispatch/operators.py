@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy import float64
 
 from gradients import Op
 from gradients.arrays import Array
 from gradients.op import UFUNC_OPS
 
+from ...core import direct
 from ...core.errors import TracingError
 from ...core.labelled import front_ends
 from ...core.tracer import Tracer, bind, for_any_example, is_live, supply
@@ -74,15 +76,17 @@ def _binary(op: Op, name: str, reflected: bool) -> Callable[[Tracer, Any], Array
         result = bind(op, (other, self) if reflected else (self, other))
         return result if type(result) is Tracer else recordable(result)
 
-    return method
+    return direct.binary(op, method, reflected=reflected)
 
 
 def _comparison(op: Op, name: str) -> Callable[[Tracer, Any], Array]:
     """Python's booleans add up as integers. NumPy's add as `or`, and cannot be subtracted."""
-    compare = _binary(op, name, False)
+    general = _binary(op, name, False)
+    compare = direct.comparison(op, getattr(operator, name))
 
     def method(self: Tracer, other: Any) -> Array:
-        result = bind(op, (self, other)) if type(other) in READY else compare(self, other)
+        if (result := compare(self, other)) is None:
+            result = bind(op, (self, other)) if type(other) in READY else general(self, other)
         if not (sign := bytecode.joins_tests(sys._getframe(1))) or getattr(result, "shape", True):
             return result
         may_be_pythons = any(trace.follows_python_floats for trace in self.traces())
@@ -100,7 +104,8 @@ def _in_place(ufunc: np.ufunc) -> Callable[[Tracer, Any], Array]:
     op = UFUNC_OPS[ufunc]
 
     def method(self: Tracer, other: Any) -> Array:
-        if is_scalar(self):
+        is_plain = type(self.held) is float64 and self.origin is None and self.history is None
+        if is_plain or is_scalar(self):
             return NotImplemented  # Python then rebinds the name, as for a NumPy scalar
         if type(other) not in READY and front_ends[type(other)] is not None:
             return ufuncs.call(ufunc, "__call__", (self, other), {"out": (self,)})
@@ -114,16 +119,12 @@ def _unary(op: Op) -> Callable[[Tracer], Array]:
         result = bind(op, (self,))
         return result if type(result) is Tracer else recordable(result)
 
-    return method
+    return direct.unary(op, method)
 
 
 def _array_ufunc(self: Tracer, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-    is_plain = method == "__call__" and not kwargs
-    if is_plain and type(inputs[0]) in READY and type(inputs[-1]) in READY:
-        op = ufuncs.direct_op(ufunc)
-        if op is not None:
-            result = bind(op, inputs)
-            return result if type(result) is Tracer else recordable(result)
+    if not kwargs and method == "__call__":
+        return ufuncs.simple_calls[ufunc](*inputs)
     if len(kwargs) == 1 and kwargs.get("out", (None,))[0] is inputs[0]:
         is_traced_into_plain = is_live(self) and not isinstance(inputs[0], Tracer)
         frame = sys._getframe(1)

@@ -1,6 +1,5 @@
 """`__array_ufunc__`: ufuncs with their keywords and methods."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +11,7 @@ from gradients.arrays import Array, dtype_of, is_complex
 from gradients.op import UFUNC_OPS
 from gradients.selection import where as select
 
+from ...core import direct
 from ...core.labelled import front_ends
 from ...core.tracer import Tracer, bind, is_live
 from ...storage import converted
@@ -55,10 +55,25 @@ def _call(ufunc: np.ufunc, inputs: Any) -> Any:
     return apply(op, *inputs)
 
 
-@functools.cache
-def direct_op(ufunc: np.ufunc) -> Op | None:
-    """The op that is all there is to a call of `ufunc` on one or two operands that are `READY`."""
-    return None if ufunc is sign or ufunc.nin > 2 else UFUNC_OPS.get(ufunc)
+class _SimpleCalls(dict[np.ufunc, Callable[..., Any]]):
+    """By ufunc: its call without keywords, for a function that the user's code has called."""
+
+    def __missing__(self, ufunc: np.ufunc) -> Callable[..., Any]:
+        op = None if ufunc is sign or ufunc.nin > 2 else UFUNC_OPS.get(ufunc)
+        if op is None:
+            return lambda *inputs: call(ufunc, "__call__", inputs, {})
+
+        def general(*inputs: Any) -> Any:
+            if type(inputs[0]) not in READY or type(inputs[-1]) not in READY:
+                return call(ufunc, "__call__", inputs, {})
+            result = bind(op, inputs)
+            return result if type(result) is Tracer else recordable(result)
+
+        self[ufunc] = (direct.unary if ufunc.nin == 1 else direct.binary)(op, general, depth=2)
+        return self[ufunc]
+
+
+simple_calls = _SimpleCalls()
 
 
 def _call_with_keywords(

@@ -3,18 +3,18 @@
 import functools
 import math
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from gradients import arithmetic, scalars, transcendental
+from gradients import Op, arithmetic, scalars, transcendental
 from gradients.arrays import Array
 
 from ...core.tracer import for_any_example, is_batched
 from ..dispatch.operands import array
 from .scalars import Formula, as_float, checked, is_close, truth
-from .serving import SequenceStandIn, follows
+from .serving import NumberStandIn, SequenceStandIn, follows
 
 _TOTAL: dict[str, Formula] = {
     "atan": transcendental.arctan,
@@ -71,13 +71,19 @@ def _partial(formula: Formula, overflows: bool, function: Formula, /, *args: Any
     return checked(function, formula, *map(as_float, args), overflows=overflows)
 
 
+def _stand_in(formula: Formula) -> Callable[..., NumberStandIn]:
+    op = formula if isinstance(formula, Op) and len(formula.vjps) == 1 else None
+    return functools.partial(NumberStandIn, op=op)
+
+
 for _name, _formula in _TOTAL.items():
-    follows(math, _name)(functools.partial(_total, _formula))
+    follows(math, _name, _stand_in(_formula))(functools.partial(_total, _formula))
 for _name, _formula in (_PARTIAL | _OVERFLOWING).items():
-    follows(math, _name)(functools.partial(_partial, _formula, _name in _OVERFLOWING))
+    _replacement = functools.partial(_partial, _formula, _name in _OVERFLOWING)
+    follows(math, _name, _stand_in(_formula))(_replacement)
 
 
-@follows(math, "log")
+@follows(math, "log", _stand_in(transcendental.log))
 def _log(log: Formula, x: Any, base: Any = None, /) -> Array:
     y = log(x) if type(x) is int else checked(log, transcendental.log, as_float(x))
     if base is None:

@@ -3,9 +3,15 @@
 import functools
 import sys
 from collections.abc import Callable, Iterator
+from math import isfinite
 from types import ModuleType
 from typing import Any
 
+from numpy import float64
+
+from gradients import Op
+
+from ...core import direct
 from ...core.threads import state
 from ...core.trace import listeners
 from ...core.tracer import Tracer, as_python_number
@@ -21,18 +27,6 @@ _LONG_RUN = 100
 _away: dict[tuple[type, str], property] = {}  # what has left the classes that serve the modules
 
 
-def _caller(function: Replacement, replacement: Replacement) -> Replacement:
-    """Scalar code calls it on plain floats all the time, so that case comes first."""
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        for x in args:
-            if type(x) is not float and isinstance(x, Tracer) and thread.served:
-                return replacement(function, *args, **kwargs)
-        return function(*args, **kwargs) if kwargs else function(*args)
-
-    return call
-
-
 class NumberStandIn(StandIn):
     """Keeps out of the way of plain floats, since a simple call of the original can be redone.
 
@@ -43,13 +37,39 @@ class NumberStandIn(StandIn):
 
     is_redone = True
 
-    def __init__(self, function: Replacement, replacement: Replacement) -> None:
+    def __init__(
+        self, function: Replacement, replacement: Replacement, op: Op | None = None
+    ) -> None:
+        """`op` is all there is to a call on one float, if the result is finite."""
+
         def follow(*args: Any, **kwargs: Any) -> Any:
             self.rebinds_for, self._plain_calls = (USER,), 0
             _come_back()
             return replacement(*args, **kwargs)
 
-        super().__init__(function, _caller(function, follow))
+        record = op and direct.unary(op, functools.partial(follow, function), depth=2)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            for x in args:
+                if type(x) is float or not isinstance(x, Tracer) or not thread.served:
+                    continue
+                if (
+                    record is not None
+                    and type(x.held) is float64
+                    and len(args) == 1
+                    and not kwargs
+                    and x.origin is x.history is None
+                    and (tape := x.owner) is not None
+                    and tape.is_direct
+                    and self.rebinds_for
+                    and isfinite(function(x.held))
+                ):
+                    self._plain_calls, tape.follows_python_floats = 0, True
+                    return record(x)
+                return follow(function, *args, **kwargs)
+            return function(*args, **kwargs) if kwargs else function(*args)
+
+        super().__init__(function, call)
         self.rebinds_for, self._plain_calls, self._is_passed_on = (), 0, False
         redone(function, follow)
 
@@ -114,7 +134,7 @@ class SequenceStandIn(StandIn):
 
 
 def follows(
-    module: ModuleType, name: str, kind: type[StandIn] = NumberStandIn
+    module: ModuleType, name: str, kind: Callable[..., StandIn] = NumberStandIn
 ) -> Callable[[Replacement], Replacement]:
     """Registers `replacement(original, ...)`, if this version of Python has the function."""
 

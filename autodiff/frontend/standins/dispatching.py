@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ...core.trace import state
-from ...core.tracer import Tracer, bind
+from ...core.tracer import Tracer
 from ...cpython.callsite import USER
 from ...cpython.lookups import UFUNC_METHODS
 from ..dispatch import functions, ufuncs
-from ..dispatch.operands import READY, holds_tracer, operand, recordable, recordable_if_new
+from ..dispatch.operands import holds_tracer, operand, recordable_if_new
 from .callers import known_uses, thread, uses_of, wants_buffers
 from .standin import STAND_INS, StandIn
 from .table import serve, when_imported
@@ -67,16 +67,13 @@ def _listing(function: Function, count: int) -> Function:
 
 
 def _ufunc_caller(ufunc: np.ufunc) -> Function:
-    count, op = ufunc.nin, ufuncs.direct_op(ufunc)
+    count, simple_calls = ufunc.nin, ufuncs.simple_calls
     general = _listing(ufunc, count)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if len(args) != count or type(args[0]) is not Tracer or kwargs:
             return general(*args, **kwargs)
-        if op is None or type(args[-1]) not in READY:
-            return ufuncs.call(ufunc, "__call__", args, kwargs)  # faster than NumPy's dispatch
-        result = bind(op, args)
-        return result if type(result) is Tracer else recordable(result)
+        return simple_calls[ufunc](*args)  # faster than NumPy's dispatch
 
     for name in UFUNC_METHODS if count == 2 else ():
         setattr(call, name, _listing(getattr(ufunc, name), 2 if name == "outer" else 1))

@@ -60,7 +60,10 @@ def witnessed(traces: Iterable[Trace], witness: Witness) -> Iterator[None]:
         return shadowed
 
     before = {trace: vars(trace).get("process") for trace in traces}
+    direct = [trace for trace in before if trace.is_direct]
     try:
+        for trace in direct:
+            trace.is_direct = False
         for trace in before:
             vars(trace)["process"] = shadow(trace.process)
         yield
@@ -69,3 +72,5 @@ def witnessed(traces: Iterable[Trace], witness: Witness) -> Iterator[None]:
             vars(trace).pop("process", None)
             if process is not None:
                 vars(trace)["process"] = process
+        for trace in direct:
+            trace.is_direct = True
