@@ -99,6 +99,7 @@ class Routine(NamedTuple):
     name: str
     arguments: tuple[int | float | bytes | Pointer, ...]
     matrices: int
+    dtype: np.dtype  # double precision, real or complex
 
     def describe(self) -> str:
         return f"LAPACK {self.name}"

@@ -3,6 +3,7 @@
 import numpy as np
 import optree
 import pytest
+import scipy.linalg
 import scipy.signal
 
 import autodiff as ad
@@ -42,6 +43,7 @@ def normal(*shape, dtype=np.float64):
     [
         lambda z, x: [z * z.conj() / (1j + x) - 2 / z, z**3, z**-2, abs(z), z[2, 3] * x[1]],
         lambda z, x: [np.exp(z), np.log(z), np.sqrt(z), np.linalg.norm(z, axis=0), z.imag],
+        lambda z, x: [np.sin(z), np.cos(z), np.sinh(z), np.cosh(z), z**1.5, z**x, np.arcsin(z)],
         lambda z, x: [z @ z.T, z @ x, x @ z.T, np.cumsum(z, 1), np.convolve(z[0], z[1, :5])],
         lambda z, x: [np.where(x > 0, z, x)[::-1, [3, 1]], np.roll(z.T, 2).sum(0), z.mean()],
         lambda z, x: [np.fft.fft2(z), np.fft.ifft(z[:, ::2], norm="ortho"), np.fft.fft(x)],
@@ -73,7 +75,9 @@ def test_complex_edges_and_cuts(f):
 
 
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
-@pytest.mark.parametrize("shape", [(2,), (3,), (96,), (1155,), (34,), (19, 26, 3), (2, 1024, 9)])
+@pytest.mark.parametrize(
+    "shape", [(2,), (3,), (96,), (2100,), (1155,), (34,), (3, 128), (19, 26, 3), (2, 1024, 9)]
+)
 def test_fourier_transforms(shape, dtype):
     def f(z):
         axis = int(z.ndim > 1)
@@ -125,7 +129,7 @@ def test_an_integer_that_does_not_fit_is_left_to_numpy():
 
 
 @pytest.mark.parametrize("mode", ["full", "same", "valid"])
-@pytest.mark.parametrize(("n", "m"), [(9, 1), (40, 6), (6, 40), (300, 70)])
+@pytest.mark.parametrize(("n", "m"), [(9, 1), (40, 6), (6, 40), (300, 70), (130, 128)])
 def test_convolutions(n, m, mode):
     x, w = normal(n), normal(m)
     assert_as_numpy(
@@ -164,10 +168,16 @@ def test_stacks_of_tiny_matrices(n, dtype):
 def test_spectra_of_small_matrices(shape, dtype):
     def f(a):
         square = a[..., :3, :3]
-        return np.linalg.svd(a), np.linalg.svd(a, False), np.linalg.eigh(square, "U")
+        return (
+            np.linalg.svd(a),
+            np.linalg.svd(a, False),
+            np.linalg.eigh(square, "U"),
+            np.linalg.qr(a),
+            np.linalg.pinv(a),
+        )
 
     a = normal(*shape, dtype=dtype)
-    assert_as_numpy(f, a, ulps=4)
+    assert_as_numpy(f, a, ulps=20)
     assert generated(f, a)([a * np.nan]) is None
 
 
@@ -175,3 +185,25 @@ def test_spectra_of_small_matrices(shape, dtype):
 def test_a_singular_matrix_has_a_determinant():
     assert_as_numpy(np.linalg.det, normal(6, 6), ulps=20)
     assert_as_numpy(np.linalg.det, np.ones((6, 6)))
+
+
+@pytest.mark.skipif(not lapack.AVAILABLE, reason="needs the LAPACK of NumPy's wheels")
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("stack", [(), (3,)])
+def test_complex_matrices(stack, dtype):
+    def f(a, b):
+        a = a + np.float32(9) * np.eye(5, dtype=b.dtype)
+        solved = np.linalg.solve(a, b), np.linalg.solve(a.mT, b), np.linalg.inv(a)
+        return *solved, np.linalg.eigh(a), scipy.linalg.solve_triangular(a[(0,) * len(stack)], b)
+
+    a, b = normal(*stack, 5, 5, dtype=dtype), normal(5, 2, dtype=np.finfo(dtype).dtype)
+    assert_as_numpy(f, a, b, ulps=20)
+    assert generated(f, a, b)([0 * a - 9 * np.eye(5, dtype=dtype), b]) is None
+
+
+@both_precisions
+def test_rounding_and_the_derivatives_of_sinc(dtype):
+    x = np.append(normal(200) * 3, 0).astype(dtype)
+    assert_as_numpy(lambda x: [np.round(40 * x, n) for n in (-1, 0, 2)], x)
+    slope = ad.grad(lambda x: np.sum(np.sinc(x)))
+    assert_as_numpy(lambda x: ad.jvp(slope, (x,), (np.sinc(x),)), x, ulps=20)

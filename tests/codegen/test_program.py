@@ -90,9 +90,10 @@ def test_matrix_products(m, k, n, dtype, choices):
 
 
 @pytest.mark.parametrize("margin", [0, np.inf])
-def test_a_large_product_goes_to_whichever_is_faster(margin, monkeypatch):
+def test_a_large_product_goes_to_whichever_is_faster(margin, monkeypatch, request):
     monkeypatch.setattr(calibration, "_MARGIN", margin)
-    monkeypatch.setattr(calibration, "is_blas_faster", calibration.is_blas_faster.__wrapped__)
+    calibration.is_blas_faster.cache_clear()
+    request.addfinalizer(calibration.is_blas_faster.cache_clear)
     a = rng.integers(-4, 5, (520, 530)).astype(np.float32)
     compiled = Program(graph_of(lambda a: a.T @ a, a))
     assert any(step.startswith("call MatMul") for step in compiled.describe()) == (margin == 0)

@@ -41,6 +41,9 @@ GENERATED = {
     "erf": (sc.erf, mpmath.erf, SIGNED),
     "erfc": (sc.erfc, mpmath.erfc, SIGNED),
     "erfcx": (sc.erfcx, lambda x: mpmath.exp(x * x) * mpmath.erfc(x), np.append(SIGNED, POSITIVE)),
+    "i0e": (sc.i0e, lambda x: mpmath.besseli(0, x) * mpmath.exp(-abs(x)), np.append(SIGNED, 1e6)),
+    "i1e": (sc.i1e, lambda x: mpmath.besseli(1, x) * mpmath.exp(-abs(x)), np.append(SIGNED, 1e6)),
+    "logit": (sc.logit, lambda x: mpmath.log(x / (1 - x)), POSITIVE[POSITIVE < 1]),
     "gammaln": (sc.gammaln, mpmath.loggamma, POSITIVE),
     "psi": (sc.psi, mpmath.digamma, np.append(POSITIVE, 1.4616321449683622)),
     "trigamma": (trigamma, lambda x: mpmath.psi(1, x), POSITIVE[::4]),
@@ -62,7 +65,9 @@ def test_within_8_ulp(name, dtype):
     assert np.max(np.abs(got - want) / np.spacing(np.abs(want).astype(dtype))) <= 8
 
 
-@pytest.mark.parametrize("f", [*(f for f, _, _ in GENERATED.values()), sc.log_ndtr, sc.log_expit])
+@pytest.mark.parametrize(
+    "f", [*(f for f, _, _ in GENERATED.values()), sc.log_ndtr, sc.log_expit, sc.entr]
+)
 def test_edges(f):
     x = np.concatenate([EDGES, SIGNED, -POSITIVE[POSITIVE < 1e3]])
     with np.errstate(all="ignore"):

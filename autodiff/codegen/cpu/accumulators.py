@@ -32,9 +32,10 @@ class Accumulator:
     def _combined(self, a: Vector, b: Vector) -> Vector:
         return maps.apply(self.function, (a, b), a.dtype)
 
-    def add(self, x: Vector) -> None:
-        if x.width < self.empty.width:
-            lanes = [min(lane, x.width) for lane in range(self.empty.width)]
+    def add(self, x: Vector, count: int) -> None:
+        """The first `count` lanes of `x`."""
+        if count < self.empty.width:
+            lanes = [lane if lane < count else x.width for lane in range(self.empty.width)]
             x = x.shuffle(lanes, identity(self.function, x.dtype))
         self.variables[self, "block"] = self._combined(self.variables[self, "block"], x)
 

@@ -46,7 +46,7 @@ class _Emitter:
         axes = self.nest.axes
         for expr in self.exprs:
             if expr not in self.known and expr.axes <= self.positions.keys():
-                self.known[expr] = self._value(expr, self.known, 1)
+                self.known[expr] = self._value(expr, self.known, 1, 1)
         if not axes:
             self._body(self.nest.segments[0], 1)
             return
@@ -104,14 +104,15 @@ class _Emitter:
             run(start, code.smaller(code.integer("add nsw", start, BLOCK), turns))
             self._end_blocks()
 
-    def _body(self, segment: Segment, width: int) -> None:
-        known = dict(self.known)
+    def _body(self, segment: Segment, lanes: int) -> None:
+        """LLVM handles other widths than powers of two badly, so spare lanes repeat the first."""
+        known, width = dict(self.known), 1 << (lanes - 1).bit_length()
 
         def value_of(expr: Expr) -> Any:
             if expr not in known:
                 for arg in expr.args:
                     value_of(arg)
-                known[expr] = self._value(expr, known, width)
+                known[expr] = self._value(expr, known, width, lanes)
             return known[expr]
 
         for result in segment.results:  # a store may overwrite what another result reads
@@ -119,20 +120,21 @@ class _Emitter:
                 value_of(expr)
         for store, result in zip(self.stores, segment.results):
             if result.kind == "scatter":
+                part, offsets = map(value_of, result.args)
                 self._scatter(
-                    store, value_of(result.args[0]).widened(width), value_of(result.args[1])
+                    store, part.resized(lanes), offsets.resized(min(lanes, offsets.width))
                 )
             elif store in self.accumulators:
-                self.accumulators[store].add(value_of(result).widened(width))
+                self.accumulators[store].add(value_of(result).widened(width), lanes)
             else:
-                self._store(store, value_of(result).widened(width))
+                self._store(store, value_of(result).resized(lanes))
 
     def _places(
         self, pointer: str, dtype: Any, offsets: Vector, width: int, stride: int
     ) -> list[str]:
         """The address of each lane."""
         places = (self.code.advance(pointer, dtype, lane * stride) for lane in range(width))
-        moves = (lane.split()[1] for lane in offsets.widened(width).lanes())
+        moves = (lane.split()[1] for lane in offsets.lanes() * width)
         return [self.code.advance(place, dtype, move) for place, move in zip(places, moves)]
 
     def _scatter(self, store: Store, x: Vector, offsets: Vector) -> None:
@@ -143,7 +145,9 @@ class _Emitter:
             before = code.load(place, x.dtype, part.width, stride)
             code.store(place, before | part if x.dtype == BOOL else before + part, stride)
 
-    def _value(self, expr: Expr, known: dict[Expr, Any], width: int) -> Vector | Integer:
+    def _value(
+        self, expr: Expr, known: dict[Expr, Any], width: int, lanes: int
+    ) -> Vector | Integer:
         code, args = self.code, [known[arg] for arg in expr.args]
         if expr.kind == "map":
             return maps.apply(expr.attr, [x.widened(width) for x in args], expr.dtype)
@@ -160,11 +164,13 @@ class _Emitter:
                 pointer = code.advance(pointer, expr.dtype, position, stride)
             stride = expr.stride(self.inner)
             if expr.offset:
-                places = self._places(pointer, expr.dtype, args[-1], args[-1].width, stride)
+                places = self._places(
+                    pointer, expr.dtype, args[-1], min(args[-1].width, lanes), stride
+                )
                 if len(places) > 1:
-                    return code.gather(places, expr.dtype)
+                    return code.gather(places + places[:1] * (width - lanes), expr.dtype)
                 (pointer,) = places
-            return code.load(pointer, expr.dtype, width, stride)
+            return code.load(pointer, expr.dtype, lanes, stride, width)
         step, start, n = expr.attr
         index = code.integer("add", code.integer("mul", args[0], step), start)
         if expr.kind == "inside":

@@ -2,7 +2,9 @@
 
 import decimal
 import functools
+import itertools
 import math
+import operator
 from collections.abc import Callable
 from decimal import Decimal
 
@@ -62,3 +64,12 @@ def log_gamma(x: Decimal) -> Decimal:
 def digamma(x: Decimal) -> Decimal:
     step = Decimal("1e-20")
     return (log_gamma(x + step) - log_gamma(x - step)) / (2 * step)
+
+
+def scaled_bessel(order: int, x: Decimal) -> Decimal:
+    """`exp(-x) * I(order, x)`, for the orders 0 and 1."""
+    if x > 60:
+        ratios = (((2 * k - 1) ** 2 - 4 * order) / (8 * k * x) for k in range(1, 40))
+        return (1 + sum(itertools.accumulate(ratios, operator.mul))) / (2 * x).sqrt() / _root_pi()
+    ratios = (x * x / (4 * k * (k + order)) for k in range(1, 130))
+    return (1 + sum(itertools.accumulate(ratios, operator.mul))) * (x / 2) ** order / x.exp()

@@ -117,7 +117,17 @@ class Vector:
 
     def widened(self, width: int) -> "Vector":
         """A scalar in every lane."""
-        return self if self.width == width else self.shuffle([0] * width)
+        if self.width == width or self.dtype != BOOL:
+            return self if self.width == width else self.shuffle([0] * width)
+        # LLVM would build a mask bit by bit.
+        bits = self.code.assign(f"sext {self.lanes()[0]} to i{width}")
+        mask = self.code.assign(f"bitcast i{width} {bits} to {vector_type(BOOL, width)}")
+        return Vector(self.code, mask, BOOL, width)
+
+    def resized(self, width: int) -> "Vector":
+        """Cut short, or with the first lane again in the new ones."""
+        lanes = [lane if lane < self.width else 0 for lane in range(width)]
+        return self if self.width == width else self.shuffle(lanes)
 
     def lanes(self) -> list[str]:
         """Each lane as a typed scalar."""
@@ -184,18 +194,21 @@ class Function:
         index = index if stride == 1 else self.integer("mul nsw", index, stride)
         return self.assign(f"getelementptr [{dtype.itemsize} x i8], ptr {pointer}, i64 {index}")
 
-    def load(self, pointer: str, dtype: np.dtype, width: int, stride: int = 1) -> Vector:
+    def load(
+        self, pointer: str, dtype: np.dtype, count: int, stride: int = 1, width: int = 0
+    ) -> Vector:
+        """`count` entries, resized to `width` if that is given."""
         if dtype == BOOL:
-            return self.load(pointer, np.dtype(np.uint8), width, stride).test("!=", 0)
-        if stride == 1 or width == 1:
-            name = self.assign(f"load {vector_type(dtype, width)}, ptr {pointer}, align 1")
-            return Vector(self, name, dtype, width)
-        if 0 < abs(stride) <= SHUFFLED_STRIDE:
-            lanes = [lane * stride for lane in range(width)]
-            first = min(lanes)
-            span = self.load(self.advance(pointer, dtype, first), dtype, max(lanes) - first + 1)
-            return span.shuffle([lane - first for lane in lanes])
-        return self.gather([self.advance(pointer, dtype, i * stride) for i in range(width)], dtype)
+            return self.load(pointer, np.dtype(np.uint8), count, stride, width).test("!=", 0)
+        lanes = [lane * stride * (lane < count) for lane in range(width or count)]
+        if abs(stride) > SHUFFLED_STRIDE and count > 1:
+            return self.gather([self.advance(pointer, dtype, lane) for lane in lanes], dtype)
+        first, span = min(lanes), max(lanes) - min(lanes) + 1
+        place = self.advance(pointer, dtype, first)
+        x = Vector(
+            self, self.assign(f"load {vector_type(dtype, span)}, ptr {place}, align 1"), dtype, span
+        )
+        return x if lanes == list(range(span)) else x.shuffle([lane - first for lane in lanes])
 
     def prefetch(self, pointer: str) -> None:
         self.declarations["declare void @llvm.prefetch.p0(ptr, i32, i32, i32)"] = None

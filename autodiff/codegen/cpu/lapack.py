@@ -10,13 +10,13 @@ from . import arguments
 from .ir import Function
 
 _LIBRARY = ctypes.CDLL(_umath_linalg.__file__)
-_NAME = "scipy_d{}_64_"  # as in NumPy's wheels. With other builds, numpy.linalg is called.
-AVAILABLE = hasattr(_LIBRARY, _NAME.format("getrf"))
-_DOUBLE = np.dtype(np.float64)
+_NAME = "scipy_{}_64_"  # as in NumPy's wheels. With other builds, numpy.linalg is called.
+AVAILABLE = hasattr(_LIBRARY, _NAME.format("dgetrf"))
 
 
 def work(routine: Routine) -> int:
-    return routine.matrices * max(x for x in routine.arguments if type(x) is int) ** 3 // 8
+    sides = [x for x in routine.arguments if type(x) is int][:2]
+    return routine.matrices * max(sides) ** 3 // 8
 
 
 def source(routine: Routine) -> str:
@@ -24,15 +24,17 @@ def source(routine: Routine) -> str:
     code, fixed = Function(), {}
     for i, x in enumerate(routine.arguments):
         if isinstance(x, Pointer):
-            fixed[i] = code.advance(arguments.operand(code, x.operand), _DOUBLE, x.offset)
+            fixed[i] = code.advance(arguments.operand(code, x.operand), routine.dtype, x.offset)
         else:
             number = np.asarray(x[0] if isinstance(x, bytes) else x)
-            fixed[i] = code.assign("alloca i64")
+            fixed[i] = code.room(16)
+            code.store(fixed[i], code.constant(0, np.dtype(np.int64), 2))  # an imaginary part
             code.store(fixed[i], code.constant(number, number.dtype, 1))
-    address = ctypes.cast(getattr(_LIBRARY, _NAME.format(routine.name)), ctypes.c_void_p).value
+    name = _NAME.format(("z" if routine.dtype.kind == "c" else "d") + routine.name)
+    address = ctypes.cast(getattr(_LIBRARY, name), ctypes.c_void_p).value
     with code.loop(0, routine.matrices) as matrix:
         args = [
-            f"ptr {code.advance(fixed[i], _DOUBLE, matrix, getattr(x, 'step', 0))}"
+            f"ptr {code.advance(fixed[i], routine.dtype, matrix, getattr(x, 'step', 0))}"
             for i, x in enumerate(routine.arguments)
         ]
         args += ["i64 1" for x in routine.arguments if isinstance(x, bytes)]

@@ -91,6 +91,8 @@ MAPS: dict[str, Callable[..., Vector]] = {
     "arctanh": angles.arctanh,
     "erf": special.erf,
     "erfc": special.erfc,
+    "i0e": special.i0e,
+    "i1e": special.i1e,
     "erfcx": special.erfcx,
     "gammaln": special.gammaln,
     "psi": special.psi,

@@ -25,7 +25,7 @@ class Tiling:
     def __init__(self, product: Product) -> None:
         self.product, self.code = product, Function()
         *self.stack, self.m, self.n = product.shape
-        lanes = processor().vector_bytes // product.dtype.itemsize
+        self.lanes = lanes = processor().vector_bytes // product.dtype.itemsize
         self.columns = lanes * processor().registers // 8
         self.panels = -(-self.n // self.columns)
         self.work = work = math.prod(product.shape) * product.depth // lanes
@@ -120,9 +120,13 @@ class Tiling:
         line = _LINE // dtype.itemsize
         for i, j in itertools.product(range(rows * self.is_large), range(0, columns, line)):
             code.prefetch(code.advance(result, dtype, i * self.n + j))
-        sums = {i: code.constant(0, dtype, columns) for i in range(rows)}
+        # LLVM handles vectors of other lengths badly, so the last piece overlaps the one before.
+        width = min(self.lanes, 1 << columns.bit_length() - 1)
+        starts = [min(j, columns - width) for j in range(0, columns, width)]
+        sums = {(i, j): code.constant(0, dtype, width) for i in range(rows) for j in starts}
         with code.loop(0, depth, sums) as k:
-            row = code.load(code.advance(right, dtype, k, pitch), dtype, columns)
+            across = code.advance(right, dtype, k, pitch)
+            row = {j: code.load(code.advance(across, dtype, j), dtype, width) for j in starts}
             column = code.advance(left, dtype, k, along)
             if self.is_large:  # for the next tile, a row at a time if the rows lie apart
                 ahead = (
@@ -130,12 +134,13 @@ class Tiling:
                 )
                 code.prefetch(code.advance(column, dtype, ahead, down))
             for i in range(rows):
-                factor = code.load(code.advance(column, dtype, i * down), dtype, 1)
-                sums[i] = row.times_plus(factor.widened(columns), sums[i])
-        places = [code.advance(result, dtype, i * self.n) for i in range(rows)]
+                factor = code.load(code.advance(column, dtype, i * down), dtype, 1).widened(width)
+                for j in starts:
+                    sums[i, j] = row[j].times_plus(factor, sums[i, j])
+        places = {(i, j): code.advance(result, dtype, i * self.n + j) for i, j in sums}
         if self.passes > 1:
             with code.when(code.integer("icmp ne", turn, 0), sums):
-                for i, place in enumerate(places):
-                    sums[i] += code.load(place, dtype, columns)
-        for i, place in enumerate(places):
-            code.store(place, sums[i])
+                for key, place in places.items():
+                    sums[key] += code.load(place, dtype, width)
+        for key, place in places.items():
+            code.store(place, sums[key])

@@ -1,6 +1,8 @@
 """Error functions and gamma functions on whole vectors. Rare arguments go to the library."""
 
+import functools
 import math
+from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
 
@@ -11,6 +13,7 @@ from .ir import Vector
 from .transcendental import exp, is_double, log, polynomial, unless
 
 _PIVOT = 4  # the `x` that maps to the middle of the range on which erfcx is fitted
+_BESSEL_FAR = 16
 _FAR = 10  # from where the gamma functions follow their asymptotic series
 
 
@@ -60,6 +63,32 @@ def erfcx(x: Vector) -> Vector:
     result = x.test("<", 0).select(_exp_of_square(x, 1) * 2 - right, right)
     is_usual = x.test(">", -26) & x.test("<", 1e300)
     return unless(~is_usual, result, ufunc_of("scipy.special.erfcx"), x)
+
+
+def _far_bessel(order: int, inverse: Decimal) -> Decimal:
+    return fitting.scaled_bessel(order, 1 / inverse) / inverse.sqrt()
+
+
+def _scaled_bessel(order: int) -> Callable[[Vector], Vector]:
+    far = functools.partial(_far_bessel, order)
+
+    def function(x: Vector) -> Vector:
+        size, square = abs(x), x * x
+        # The series has no negative term, and a fit would spread the error of the largest.
+        series = [
+            1 / (4**k * math.factorial(k) * math.factorial(k + order) * 2**order) for k in range(32)
+        ]
+        small = polynomial(square, series) * exp(-size)
+        large = polynomial(x.like(1) / size, fitted(far, 0, 1 / _BESSEL_FAR, 14)) / size.intrinsic(
+            "sqrt"
+        )
+        result = size.test("<", _BESSEL_FAR).select(small * size if order else small, large)
+        return result.intrinsic("copysign", x) if order else result
+
+    return function
+
+
+i0e, i1e = _scaled_bessel(0), _scaled_bessel(1)
 
 
 def _is_rare(x: Vector) -> Vector:

@@ -2,16 +2,18 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
 from gradients.lengths import norm
 from gradients.op import named
 from gradients.products import matmul
+from gradients.shapes import transpose
 
 from ...graph.nodes import CONSTANT, Node
-from ..values import KERNEL_DTYPES, Value
+from ..layouts import dense
+from ..values import KERNEL_DTYPES, CoreLoop, Strided, Value
 from . import complexes, fourier
 from .complexes import Pair
 from .terms import Term
@@ -24,6 +26,10 @@ _PARTWISE = {
     **dict.fromkeys(named("Update", "ScatterAdd"), slice(2)),
     **dict.fromkeys(named("Concatenate"), slice(None)),
     **dict.fromkeys(named("Where"), slice(1, None)),
+}
+_BY_NUMPY = {
+    *(np.power, np.exp2, np.expm1, np.log2, np.log10, np.log1p, np.tan, np.tanh),
+    *(np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arccosh, np.arctanh),
 }
 _BILINEAR = named("MatMul", "Convolve")
 _LARGEST_PRODUCT = 2**21  # multiplications; past that, the library's complex product is faster
@@ -48,6 +54,7 @@ class ComplexLowerer:
     def __init__(self, real: RealLowerer) -> None:
         self.real, self.builder = real, real.tools.builder
         self.pairs: dict[Node, Pair] = {}
+        self._stored: dict[tuple[Value, Value], Value] = {}
 
     def lower(self, node: Node) -> Value | Pair | None:
         op, target, known = node.op, self.real.tools.target, KERNEL_DTYPES | complexes.DTYPES
@@ -60,8 +67,10 @@ class ComplexLowerer:
         if node.dtype.kind == "b":
             widest = np.result_type(*(weak.get(x.form, x.dtype) for x in node.args))
         dtype = np.finfo(widest).dtype
-        if op in complexes.FORMULAS:
-            return self._formula(node, dtype)
+        if op in complexes.FORMULAS and (found := self._formula(node, dtype)):
+            return found
+        if op.ufunc in _BY_NUMPY and target.is_host:
+            return self._by_numpy(node, dtype)
         if op in _PARTWISE and node.dtype.kind == "c":
             return self._partwise(node, dtype)
         if op in _BILINEAR:
@@ -113,6 +122,21 @@ class ComplexLowerer:
             return Pair(*(Term(b, b.broadcast(x.value, node.shape)) for x in found))
         real = found.real if isinstance(found, Pair) else found
         return b.broadcast(real.cast(node.dtype).value, node.shape)
+
+    def stored(self, node: Node, dtype: np.dtype) -> Value:
+        """As a complex array whose parts have that dtype. A transpose stays a view."""
+        if node.op is transpose:
+            return self.builder.transpose(self.stored(node.args[0], dtype), node.attrs["axes"])
+        z = self._pair(node, dtype)
+        if (key := (z.real.value, z.imag.value)) not in self._stored:
+            self._stored[key] = complexes.joined(self.builder, z)
+        return self._stored[key]
+
+    def _by_numpy(self, node: Node, dtype: np.dtype) -> Value:
+        b, result = self.builder, Strided(node.shape, dense(node.shape), node.dtype)
+        operands = tuple(b.broadcast(self.stored(x, dtype), node.shape) for x in node.args)
+        job = CoreLoop(cast(np.ufunc, node.op.ufunc), node.shape, (), (result,), 200, True)
+        return b.add("native", operands, job, node.shape, node.dtype)
 
     def _on_parts(self, node: Node, args: Sequence[Node | Term], dtype: np.dtype) -> Term | None:
         """The op of `node` on real arguments."""

@@ -17,6 +17,7 @@ from ..values import Builder, Value
 from .terms import Term
 
 DTYPES = frozenset(map(np.dtype, "FD"))
+_DOUBLE = np.dtype(np.float64)
 _LONGEST_POWER = 8
 
 
@@ -40,8 +41,24 @@ def joined(b: Builder, z: Pair) -> Value:
     are_neighbours = x.base is y.base and y.layout == (offset + 1, strides)
     if are_neighbours and x.base.dtype == dtype and not any(n % 2 for n in (offset, *strides)):
         return b.view(x, x.shape, Layout(offset // 2, tuple(s // 2 for s in strides)), dtype)
-    places = [(part, _part_layout(dense(x.shape), k)) for k, part in enumerate((x, y))]
-    return b.join(x.shape, places, dtype)
+    parts = [(part, _part_layout(dense(x.shape), k)) for k, part in enumerate((x, y))]
+    return b.join(x.shape, parts, dtype)
+
+
+def converted(b: Builder, x: Value, dtype: np.dtype) -> Value:
+    """Between two real dtypes, or two complex ones."""
+    if x.dtype.kind != "c" or x.dtype == dtype:
+        return b.cast(x, dtype)
+    return joined(b, Pair(*(part.cast(np.finfo(dtype).dtype) for part in split(b, x))))
+
+
+def places(b: Builder, x: Value, layout: Layout) -> list[tuple[Value, Layout]]:
+    """What puts `x` into a join, in double precision."""
+    if x.dtype.kind != "c":
+        return [(b.cast(x, _DOUBLE), layout)]
+    return [
+        (part.cast(_DOUBLE).value, _part_layout(layout, k)) for k, part in enumerate(split(b, x))
+    ]
 
 
 def _add(z: Pair, w: Pair) -> Pair:
@@ -94,8 +111,30 @@ def _sqrt(z: Pair) -> Pair:
     return Pair((x < 0).select(small, large), (x < 0).select(large, small).map("copysign", y))
 
 
+def _times(x: Term, y: Term) -> Term:
+    """A product that stays 0 where `y` overflows."""
+    return x.equals(0).select(x * y.map("sign"), x * y)
+
+
+def _sin(z: Pair) -> Pair:
+    x, y = z
+    return Pair(_times(x.map("sin"), y.map("cosh")), x.map("cos") * y.map("sinh"))
+
+
+def _cos(z: Pair) -> Pair:
+    x, y = z
+    return Pair(x.map("cos") * y.map("cosh"), -_times(x.map("sin"), y.map("sinh")))
+
+
+def _exchanged(z: Pair) -> Pair:
+    return Pair(z.imag, z.real)
+
+
 def _power(z: Pair, w: Pair) -> Pair | None:
     exponent, twist = w.real.value.uniform(), w.imag.value.uniform()
+    if twist == 0 and exponent is not None and exponent > 0 and exponent % 1:
+        logarithm = _log(z)
+        return _exp(Pair(logarithm.real * w.real, logarithm.imag * w.real))
     if twist != 0 or exponent is None or exponent % 1 or not 0 < abs(exponent) <= _LONGEST_POWER:
         return None
     result = z
@@ -127,6 +166,11 @@ _BY_NAME: dict[str, Callable[..., Pair | Term | None]] = {
     "Exp": _exp,
     "Log": _log,
     "Sqrt": _sqrt,
+    "Sin": _sin,
+    "Cos": _cos,
+    "Sinh": lambda z: _exchanged(_sin(_exchanged(z))),
+    "Cosh": lambda z: _cos(Pair(-z.imag, z.real)),
+    "OneMinusSquare": lambda z: multiply(Pair(1 - z.real, 0 - z.imag), Pair(1 + z.real, z.imag)),
     "Pow": _power,
     "Equal": _equal,
     "NotEqual": lambda z, w: ~_equal(z, w),

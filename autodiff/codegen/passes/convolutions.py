@@ -11,10 +11,12 @@ from gradients.windows import overlap_add
 from ...graph.nodes import Node
 from ..layouts import Layout
 from ..values import BOOL, Value
+from .products import product
 from .terms import Term
 from .tools import Lowerings, Tools
 
 _MOST_TERMS = 50  # that are written out, so that the kernel runs along the result
+_PHASES = 6
 
 
 def _correlated(tools: Tools, x: Value, weights: Value, rank: int) -> Value:
@@ -28,6 +30,8 @@ def _correlated(tools: Tools, x: Value, weights: Value, rank: int) -> Value:
             for start in np.ndindex(window)
         )
         return functools.reduce(operator.add, terms).value
+    if len(x.shape) == len(weights.shape) == 1 and min(*window, *places) >= 2 * _PHASES:
+        return _by_phases(tools, x, weights)
     offset, strides = x.layout
     shape = (*x.shape[:-rank], *places, *window)
     strides = tuple(stride * (n != 1) for stride, n in zip(strides + strides[-rank:], shape))
@@ -38,6 +42,24 @@ def _correlated(tools: Tools, x: Value, weights: Value, rank: int) -> Value:
     products = b.map("multiply", windows, weights)
     total = b.reduce("add", products, range(len(products.shape) - rank, len(products.shape)))
     return b.reshape(total, products.shape[:-rank])
+
+
+def _by_phases(tools: Tools, x: Value, weights: Value) -> Value:
+    """Each row of a matrix product takes every few weights. It multiplies by no added zero."""
+    b, size = tools.builder, x.size - weights.size + 1
+    x, depth = x if x.layout.strides == (1,) else b.copy(x), weights.size // _PHASES
+    used = depth * _PHASES
+    rows = b.swap_last_axes(b.reshape(Term(b, weights)[:used,].value, (depth, _PHASES)))
+    shifted = b.view(x, (depth, size + _PHASES - 1), Layout(x.layout.offset, (_PHASES, 1)))
+    always = tools.target._replace(tiled_products=range(2**63))
+    sums = product(b, tools.reducer, rows, shifted, always)
+    assert sums is not None
+    terms = [
+        Term(b, b.reshape(sums, (_PHASES, size + _PHASES - 1)))[j, j : j + size]
+        for j in range(_PHASES)
+    ]
+    terms += [Term(b, x)[k : k + size,] * Term(b, weights)[k,] for k in range(used, weights.size)]
+    return functools.reduce(operator.add, terms).value
 
 
 def _convolve(tools: Tools, node: Node, *args: Value) -> Value | None:

@@ -98,6 +98,16 @@ def _log_sigmoid(b: Builder, x: Value) -> Value:
     return (Term(b, x).map("minimum", 0) - Term(b, _decay(b, x)).map("log1p")).value
 
 
+def _logit(b: Builder, x: Value) -> Value:
+    p = Term(b, x)
+    return (p < 0.3).select((p / (1 - p)).map("log"), ((2 * p - 1) / (1 - p)).map("log1p")).value
+
+
+def _entropy(b: Builder, x: Value) -> Value:
+    p = Term(b, x)
+    return (p < 0).select(-np.inf, p.equals(0).select(0, -p * p.map("log"))).value
+
+
 def _direction_cosine(b: Builder, x: Value, _: Value, size: Value) -> Value:
     length = Term(b, size)
     return (Term(b, x) / length.equals(0).select(1, length)).value
@@ -131,6 +141,8 @@ _BY_NAME: dict[str, Callable[..., Value]] = {
 _FORMULAS = {OPS[name]: formula for name, formula in _BY_NAME.items()}  # a misspelt name raises
 _BY_UFUNC: dict[str, Callable[..., Value]] = {  # SciPy's, whose ops are defined on demand
     "expit": _sigmoid,
+    "logit": _logit,
+    "entr": _entropy,
     "log_expit": _log_sigmoid,
     "ndtr": _gaussian_cdf,
     "xlogy": _weighted("log"),

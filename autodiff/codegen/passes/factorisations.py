@@ -1,4 +1,4 @@
-"""Real linear algebra as LAPACK routines, in double precision as NumPy does it.
+"""Linear algebra as LAPACK routines, in double precision as NumPy does it.
 
 One LU factorisation serves the solves, inverse and determinant of a matrix and of its transpose.
 LAPACK's columns are the rows of a C-ordered array. Where NumPy would raise, a check fails.
@@ -13,16 +13,19 @@ import numpy as np
 from gradients.arrays import Shape
 from gradients.determinants import det
 from gradients.linalg import inv, slogdet, solve
-from gradients.triangular import cholesky, solve_triangular
+from gradients.triangular import cholesky, qr, solve_triangular
 
 from ...graph.nodes import Node
 from ..layouts import Layout, dense
 from ..values import BOOL, Pointer, Routine, Value
+from . import complexes
 from .checks import Checks
 from .device_factorisations import DeviceFactoriser
 from .target import Target
+from .terms import Term
 
-OPS = (solve, inv, det, slogdet, cholesky, solve_triangular)
+OPS = (solve, inv, det, slogdet, cholesky, solve_triangular, qr)
+COMPLEX_OPS = (solve, inv, solve_triangular)
 _DOUBLE, _INTEGER = np.dtype(np.float64), np.dtype(np.int64)
 
 
@@ -42,6 +45,8 @@ class Factoriser:
     def lower(self, node: Node, args: Sequence[Value]) -> Value | tuple[Value, ...]:
         b, (a, *others) = self.builder, args
         dtype = np.result_type(*(x.dtype for x in args))
+        if node.op is qr:
+            return tuple(b.cast(x, dtype) for x in self._qr(a))
         if node.op is det:  # which a singular matrix does not stop
             sign, size = self._slogdet(a)
             return b.cast(b.map("multiply", sign, b.map("exp", size)), dtype)
@@ -59,20 +64,22 @@ class Factoriser:
             cholesky: self._cholesky,
             solve_triangular: self._substitute,
         }[node.op]
-        return b.cast(method(a, *others, **node.attrs), dtype)
+        return complexes.converted(b, method(a, *others, **node.attrs), dtype)
 
     def _rows(self, x: Value, extra: int) -> Value:
         stack, entries = x.shape[:-2], x.shape[-2] * x.shape[-1]
         shape = (*stack, entries + extra)
         strides = (*dense(shape).strides[:-1], *dense(x.shape[-2:]).strides)
-        return self.builder.join(shape, [(self.builder.cast(x, _DOUBLE), Layout(0, strides))])
+        parts = complexes.places(self.builder, x, Layout(0, strides))
+        return self.builder.join(shape, parts, np.result_type(x.dtype, _DOUBLE))
 
     def _part(
-        self, rows: Value, offset: int, shape: Shape, step: int = 1, dtype: Any = _DOUBLE
+        self, rows: Value, offset: int, shape: Shape, step: int = 1, dtype: np.dtype | None = None
     ) -> Value:
-        strides = (*dense(rows.shape).strides[:-1], *(s * step for s in dense(shape).strides))
-        attr = Layout(offset, strides)
-        return self.builder.add("view", (rows,), attr, (*rows.shape[:-1], *shape), dtype)
+        unit = 1 if dtype is None else rows.dtype.itemsize // dtype.itemsize
+        outer = (stride * unit for stride in dense(rows.shape).strides[:-1])
+        layout = Layout(offset * unit, (*outer, *(s * step for s in dense(shape).strides)))
+        return self.builder.view(rows, (*rows.shape[:-1], *shape), layout, dtype)
 
     def _run(self, name: str, rows: Sequence[Value], *arguments: Any) -> Value:
         """The first of `rows` after the routine. A tuple argument is (operand, offset)."""
@@ -80,8 +87,8 @@ class Factoriser:
         arguments = tuple(
             Pointer(x[0], x[1], steps[x[0]]) if type(x) is tuple else x for x in arguments
         )
-        routine = Routine(name, arguments, math.prod(rows[0].shape[:-1]))
-        return self.builder.add("routine", tuple(rows), routine, rows[0].shape, _DOUBLE)
+        routine = Routine(name, arguments, math.prod(rows[0].shape[:-1]), rows[0].dtype)
+        return self.builder.add("routine", tuple(rows), routine, rows[0].shape, rows[0].dtype)
 
     def _require_success(self, rows: Value) -> None:
         b, status = self.builder, self._part(rows, rows.shape[-1] - 1, (), dtype=_INTEGER)
@@ -137,16 +144,29 @@ class Factoriser:
             "potrf", [self._rows(b.swap_last_axes(a), 1)], b"L", n, (0, 0), n, (0, n * n)
         )
         self._require_success(done)
+        return self._lower_triangle(b.swap_last_axes(self._part(done, 0, (n, n))))
+
+    def _lower_triangle(self, x: Value) -> Value:
+        b, n = self.builder, x.shape[-1]
         places = b.add("constant", (), np.arange(n), (n,), _INTEGER, "places")
         is_lower = b.map("less_equal", places, b.reshape(places, (n, 1)), dtype=BOOL)
-        factor = b.swap_last_axes(self._part(done, 0, (n, n)))
-        return b.map("where", is_lower, factor, b.number(0, _DOUBLE))
+        return b.map("where", is_lower, x, b.number(0, _DOUBLE))
+
+    def _qr(self, a: Value) -> tuple[Value, Value]:
+        b, (m, n) = self.builder, a.shape[-2:]
+        work, end = 32 * n, m * n
+        rest = (0, 0), m, (0, end), (0, end + n), work, (0, end + n + work)
+        reflected = self._run("geqrf", [self._rows(b.swap_last_axes(a), n + work + 1)], m, n, *rest)
+        r = self._lower_triangle(b.subscript(self._part(reflected, 0, (n, m)), (..., slice(n))))
+        q = self._part(self._run("orgqr", [reflected], m, n, n, *rest), 0, (n, m))
+        return b.swap_last_axes(q), b.swap_last_axes(r)
 
     def _substitute(self, a: Value, right: Value, lower: bool) -> Value:
         b, (n, k) = self.builder, right.shape[-2:]
         rows = [self._rows(right, 1), self._rows(a, 1)]
         diagonal = self._part(rows[1], 0, (n,), step=n + 1)
-        self.checks.require(b.map("not_equal", diagonal, b.number(0, _DOUBLE), dtype=BOOL))
+        parts = complexes.split(b, diagonal) if a.dtype.kind == "c" else [Term(b, diagonal)]
+        self.checks.require((~(parts[0].equals(0) & parts[-1].equals(0))).value)
         side = b"U" if lower else b"L"
         solved = self._run("trsm", rows, b"R", side, b"N", b"N", k, n, 1.0, (1, 0), n, (0, 0), k)
         return self._part(solved, 0, (n, k))

@@ -10,7 +10,7 @@ from gradients.arrays import Array, Shape
 from gradients.fourier import OPPOSITE, fft, ifft, irfft, rfft
 
 from ...graph.nodes import Node
-from ..layouts import Layout, dense
+from ..layouts import Layout, dense, subscripted
 from ..values import Builder, CoreLoop, Fourier, Strided, Value
 from . import complexes
 from .complexes import Pair
@@ -18,8 +18,9 @@ from .terms import Term
 
 OPS = (fft, ifft, rfft, irfft)
 _RADICES = (4, 2, 3, 5, 7, 11, 13)
-_LONGEST = 512  # that one kernel transforms, on its stack
+_LONGEST = 1024  # that one kernel transforms, on its stack
 _LANES = 8
+_WORTH_HALVING = 128
 _WORTH_SPLITTING = 32  # entries of a lone line
 
 
@@ -30,21 +31,63 @@ def lower(b: Builder, node: Node, z: Pair) -> Value | Pair:
     scale = {"backward": 1, "ortho": 1 / math.sqrt(n), "forward": 1 / n}[norm]
     if n < 3 or math.prod(_radices(n)) < n:
         return _by_numpy(b, node, z.real.value if op is rfft else complexes.joined(b, z), n, scale)
-    along = lambda *bounds: (*(slice(None),) * axis, slice(*bounds))
+    along = functools.partial(_along, axis)
     inside, margins = along(1, (n + 1) // 2), [(0, 0)] * len(node.shape)
     margins[axis] = 1, 1 - n % 2
     only_inside = lambda x: Term(b, b.padded(x[inside].value, margins))  # the ends are real
+    if op is rfft:
+        real, imag = (_rfft_by_halves if _is_worth_halving(n) else _transformed)(b, z, axis)
+        return Pair(real[along(n // 2 + 1)] * scale, only_inside(imag) * scale)
+    if op is irfft and _is_worth_halving(n):
+        return _irfft_by_halves(b, Pair(z.real, only_inside(z.imag)), axis, scale)
     if op is irfft:
         mirrored = lambda x: x[inside][along(None, None, -1)]
         halves = (z.real, mirrored(z.real)), (only_inside(z.imag), -mirrored(z.imag))
         z = Pair(*(Term(b, b.concatenate([x.value, y.value], axis)) for x, y in halves))
-    if op in (ifft, irfft):  # which is the forward transform with the parts exchanged
-        imag, real = _transformed(b, Pair(z.imag, z.real), axis)
-    else:
-        real, imag = _transformed(b, z, axis)
-    if op is rfft:
-        real, imag = real[along(n // 2 + 1)], only_inside(imag)
+    real, imag = (_transformed if op is fft else _backward)(b, z, axis)
     return (real * scale).value if op is irfft else Pair(real * scale, imag * scale)
+
+
+def _along(axis: int, *bounds: int | None) -> tuple[slice, ...]:
+    return (*(slice(None),) * axis, slice(*bounds))
+
+
+def _is_worth_halving(n: int) -> bool:
+    return n % 2 == 0 and n >= _WORTH_HALVING
+
+
+def _backward(b: Builder, z: Pair, axis: int) -> Pair:
+    imag, real = _transformed(b, Pair(z.imag, z.real), axis)
+    return Pair(real, imag)
+
+
+def _mixed(b: Builder, z: Pair, axis: int, sign: int) -> Pair:
+    """Goes between the spectra of a real line, and of its pairs of entries as complex numbers.
+
+    Both run from frequency 0 to half of the line's length.
+    """
+    shape, dtype = z.real.value.shape, z.real.value.dtype
+    x, y = (part[_along(axis, None, None, -1)] for part in z)
+    roots = _roots(2 * shape[axis] - 2, dtype)[:, : shape[axis]].reshape(
+        2, -1, *(1,) * (len(shape) - axis - 1)
+    )
+    cos, sin = (Term(b, _constant(b, part, ("half turn", k))) for k, part in enumerate(roots))
+    odd = complexes.multiply(Pair(z.real - x, z.imag + y), Pair(sin, cos * sign))
+    return Pair(z.real + x + odd.real, z.imag - y + odd.imag)
+
+
+def _rfft_by_halves(b: Builder, z: Pair, axis: int) -> Pair:
+    z = _transformed(b, Pair(*(z.real[_along(axis, k, None, 2)] * 0.5 for k in (0, 1))), axis)
+    closed = (b.concatenate([x.value, x[_along(axis, 1)].value], axis) for x in z)
+    return _mixed(b, Pair(*(Term(b, x) for x in closed)), axis, -1)
+
+
+def _irfft_by_halves(b: Builder, z: Pair, axis: int, scale: float) -> Value:
+    z = _backward(b, Pair(*(x[_along(axis, -1)] for x in _mixed(b, z, axis, 1))), axis)
+    half = z.real.value.shape
+    shape = (*half[:axis], 2 * half[axis], *half[axis + 1 :])
+    places = (subscripted(shape, dense(shape), _along(axis, k, None, 2))[1] for k in (0, 1))
+    return b.join(shape, [((x * scale).value, place) for x, place in zip(z, places)])
 
 
 def _radices(n: int) -> Shape:

@@ -13,6 +13,7 @@ from gradients.lengths import norm
 from gradients.products import matmul
 from gradients.reductions import all_, any_, max_, mean, min_, sum_
 from gradients.shapes import broadcast_to, concatenate, reshape, roll, transpose
+from gradients.triangular import qr
 from gradients.windows import windows
 
 from ...graph.nodes import CONSTANT, INPUT, PICK, Graph, Node
@@ -98,7 +99,7 @@ class _Translator:
             found = self.several[node.args[0]][node.attrs["position"]]
         elif OPS.get(node.op.name) is node.op:
             found = (
-                (self.complexes.lower(node) or self._view(node))
+                (self.complexes.lower(node) or self._view(node) or self._complex_factorised(node))
                 if is_complex(node)
                 else self.lower(node)
             )
@@ -118,9 +119,7 @@ class _Translator:
             return self.found[node]
         if node.op is CONSTANT:
             return self.found.setdefault(node, self._constant(node))
-        return self.found.setdefault(
-            node, complexes.joined(self.builder, self.complexes.pairs[node])
-        )
+        return self.found.setdefault(node, self.complexes.stored(node, np.finfo(node.dtype).dtype))
 
     def _constant(self, node: Node) -> Value:
         b, array = self.builder, node.attrs["value"]
@@ -156,8 +155,22 @@ class _Translator:
         args = [self.value(x) for x in node.args]
         if op in spectra.WITH_LAPACK:
             return spectra.WITH_LAPACK[op](self.tools, node, *args) if target.has_lapack else None
-        if target.is_host and small_matrices.is_stack_of_tiny(args):
+        if target.is_host and op is not qr and small_matrices.is_stack_of_tiny(args):
             return small_matrices.lower(self.tools, node, args)
+        return self.factoriser.lower(node, args) if self.factoriser else None
+
+    def _complex_factorised(self, node: Node) -> Lowered:
+        op, target = node.op, self.target
+        if op not in (*factorisations.COMPLEX_OPS, *spectra.WITH_LAPACK) or not (
+            target.has_lapack and target.generates
+        ):
+            return None
+        if not all(target.holds(x) and x.dtype.char in "fdFD" for x in node.args):
+            return None
+        real = np.finfo(np.result_type(*(x.dtype for x in node.args))).dtype
+        args = [self.complexes.stored(x, real) for x in node.args]
+        if op in spectra.WITH_LAPACK:
+            return spectra.WITH_LAPACK[op](self.tools, node, *args)
         return self.factoriser.lower(node, args) if self.factoriser else None
 
     def _generated(self, node: Node) -> Lowered:
