@@ -16,14 +16,29 @@ from autodiff.frontend.dispatch import functions, ufuncs
 from autodiff.frontend.numpy import methods
 from autodiff.frontend.scipy import _PARTS
 from autodiff.frontend.standins import table
+from autodiff.solvers.refusals import _REFUSED, _STEPS
 from gradients.op import UFUNC_OPS
 
 PAGE = Path(__file__).with_name("support.md")
-MARKER = "<!-- The rest is written by: python docs/generate_support.py -->\n"
+MARKER = "<!-- The rest is written by: python -m docs.generate_support -->\n"
 NUMPY_MODULES = (
     *("numpy", "numpy.linalg", "numpy.fft", "numpy.emath", "numpy.lib.stride_tricks"),
     "numpy.polynomial.polynomial",
 )
+PRIVATE_STEPS = (
+    "_nd_image",
+    "_cy",
+    "_xp",
+    "_np",
+    "_helpers",
+    "numpy.linalg",
+)  # modules that users never call
+BY_THEIR_STEPS = {
+    "scipy.interpolate": "RBFInterpolator",
+    "scipy.ndimage": "affine_transform map_coordinates rotate shift spline_filter zoom",
+    "scipy.spatial.transform": "RigidTransform Rotation Slerp",
+}
+STEPPERS = [("integrate", "ode.integrate", _STEPS, "")]
 REMOVED = ("itemset", "newbyteorder", "ptp", "tostring")  # older versions still list them
 DIFFERENTIABLE, CONSTANT, UNCLASSIFIED = "differentiable", "constant", "unclassified"
 
@@ -83,6 +98,8 @@ def scipy_sections() -> dict[str, Section]:
     for module, served in table.MODULES.items():
         for name, member in vars(served.serving).items():
             if module.startswith("scipy") and isinstance(member, property) and name[0] != "_":
+                if module.endswith(PRIVATE_STEPS):
+                    continue
                 kind = class_of(vars(served.module)[name])
                 sections[_public(module)][name] = DIFFERENTIABLE if kind == UNCLASSIFIED else kind
     for member in table.MEMBERS:
@@ -93,6 +110,12 @@ def scipy_sections() -> dict[str, Section]:
             name = owner.__name__.removesuffix("_gen")
             name = name if member.name[0] == "_" else f"{name}.{member.name}"
             sections[_public(owner.__module__)][name] = DIFFERENTIABLE
+    for module, names in BY_THEIR_STEPS.items():
+        sections[module] |= dict.fromkeys(names.split(), DIFFERENTIABLE)
+    for module, names, reason, _ in [*_REFUSED, *STEPPERS]:
+        for name in names.replace(".__init__", "").split():
+            if name in sections.get(f"scipy.{module}", ()):
+                sections[f"scipy.{module}"][name] = f"refused: {reason}"
     return dict(sorted(sections.items()))
 
 

@@ -1,12 +1,57 @@
-"""Refusals that were caught. The run then took a path that the plain code would not have."""
+"""Refusals that were caught, or that compiled code has put in its own words.
 
+After one that was caught, the run took a path that the plain code would not have.
+"""
+
+import re
 from collections.abc import Sequence
 from traceback import walk_tb
 
-from ..cpython.callsite import LIBRARY, USER, describe, is_internal, is_standard, roles
+from ..cpython.callsite import (
+    LIBRARY,
+    USER,
+    describe,
+    is_internal,
+    is_standard,
+    library_call,
+    raising_line,
+    roles,
+)
 from .errors import AutodiffError, TracingError
 
 _CONVERSIONS = ("_array", "_float", "_complex")
+_REJECTIONS = re.compile("Tracer|No matching signature found|Expected a .* C contiguous array")
+
+
+def compiled_step_fix(call: str) -> str:
+    return (
+        f"write that step with NumPy, or wrap the call of {call} in @ad.primitive and register its "
+        "gradient. Pass ad.stop_gradient(x) if no derivative is wanted."
+    )
+
+
+def as_refusal(
+    error: BaseException | None, earlier: Sequence[AutodiffError]
+) -> AutodiffError | None:
+    """For an error with which other code has rejected a traced value."""
+    if error is None or type(error) not in (TypeError, ValueError):
+        return None
+    if type(error) is ValueError and isinstance(error.__cause__, AutodiffError):
+        return error.__cause__  # behind NumPy's "setting an array element with a sequence"
+    if not _REJECTIONS.search(text := str(error)):
+        return None
+    if earlier and text.startswith("unsupported operand"):  # the other operand has caught it
+        return earlier[-1]
+    line = raising_line(error.__traceback__)
+    if call := library_call(reversed([frame for frame, _ in walk_tb(error.__traceback__)])):
+        problem = f"{call} passes a traced value to code that takes only plain values: {text}"
+        return TracingError(problem.partition("\n")[0], compiled_step_fix(call), line)
+    fix = "write the step with NumPy, or wrap it in @ad.primitive and register its gradient."
+    if ".solve(" in (line or "") or "Cannot cast" in text:
+        fix += " Call splu and factorized inside the function."
+    return TracingError(
+        f"A traced value was passed to code that takes only plain values: {text}", fix, line
+    )
 
 
 def first_swallowed(refusals: Sequence[AutodiffError]) -> TracingError | None:

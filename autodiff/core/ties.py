@@ -152,11 +152,9 @@ class DifferentiatingTrace(Trace):
         if purpose not in ("bool", "int", "text"):
             raise TracingError(
                 f"A traced value was converted to a plain {purpose}, which would lose its "
-                "derivative. The math module, compiled code, and writing into an array that "
-                "was made before the call all do this.",
-                "use np.exp for math.exp; make the buffer inside the function (np.zeros, or "
-                "np.array(a) for a.copy()); use a @ x for a.dot(x); wrap compiled code in "
-                "@ad.primitive; or pass ad.stop_gradient(x) if no derivative is wanted.",
+                "derivative.",
+                "pass ad.stop_gradient(x) if no derivative is wanted, or wrap the step in "
+                "@ad.primitive and register its gradient.",
             )
 
     def note_tie(self, tie: Tie, line: str) -> None:

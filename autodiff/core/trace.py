@@ -10,10 +10,9 @@ from typing import Any, Self
 
 from gradients import Op
 
-from ..cpython.callsite import raising_line
 from ..cpython.forks import release_after_interrupt
-from .errors import AutodiffError, TracingError
-from .refusals import first_swallowed
+from .errors import AutodiffError
+from .refusals import as_refusal, first_swallowed
 from .threads import state
 
 # Called when a thread has opened its first trace or closed its last, and again after an interrupt.
@@ -119,16 +118,10 @@ class Trace:
         if kind is KeyboardInterrupt:
             release_after_interrupt()
         self.close()
-        # NumPy hides a refused conversion behind "setting an array element with a sequence".
-        if type(error) is ValueError and isinstance(error.__cause__, AutodiffError):
-            raise error.__cause__.with_traceback(traceback) from None
-        if type(error) is TypeError and "Tracer" in str(error):
-            raise TracingError(
-                f"A traced value was passed to code that takes only plain values: {error}",
-                "write the step with NumPy, or wrap it in @ad.primitive and register its gradient. "
-                "Call splu and factorized inside the function.",
-                raising_line(traceback),
-            ) from error
+        if (refusal := as_refusal(error, self.refusals)) is not None:
+            raise refusal.with_traceback(traceback) from (
+                None if refusal in self.refusals else error
+            )
 
     def switched(self, active: bool) -> AbstractContextManager[None]:
         return _Switch(self, active)

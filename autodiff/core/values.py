@@ -70,6 +70,16 @@ def own_rules_error(x: Any) -> ArgumentError:
     )
 
 
+def subclass_error(kind: type) -> ArgumentError:
+    package, name = str(kind.__module__).partition(".")[0], kind.__name__
+    fix = "compute with plain arrays, and convert the result outside the differentiated function."
+    if package == "astropy":
+        fix = "keep traced numbers plain, and convert them by a factor: x * u.km.to(u.m)."
+    return ArgumentError(
+        f"A {name} of {package} is a kind of array that cannot hold traced values.", fix
+    )
+
+
 def as_array(x: Any) -> Array:
     """A tracer, a device array, or a host array or scalar in native byte order. Not a copy."""
     x = live(x)

@@ -4,8 +4,9 @@ import csv
 import functools
 import linecache
 import os
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 from types import CodeType, FrameType, TracebackType
@@ -20,6 +21,7 @@ _PREFIXES = (*(folder + os.sep for folder in _FOLDERS), sys.modules["contextlib"
 _POLYNOMIALS = os.path.join(os.path.dirname(np.__file__), "polynomial")  # traces as it is
 _COMPILERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("numba", "_dynamo"))
 _STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen")
+_GENERATED = re.compile(r"^<(class|stringsource)|\.(pyx|pxd|pxi)$")  # wrappers, and Cython's frames
 
 EXEMPT, LIBRARY, USER = range(3)  # whose code it is
 
@@ -98,6 +100,20 @@ def user_line() -> str:
         frame = frame.f_back
     frame = frame or user_frame()
     return describe(frame.f_code, frame.f_lasti)
+
+
+def library_call(frames: Iterable[FrameType]) -> str | None:
+    """The library's function that the user has called, given the frames from the innermost out."""
+    found = None
+    for frame in frames:
+        code, role = frame.f_code, roles[frame.f_code.co_filename]
+        if role == USER and not _GENERATED.search(code.co_filename):
+            break
+        if role == LIBRARY and not is_standard(code.co_filename) and "<" not in code.co_qualname:
+            package = str(frame.f_globals.get("__name__")).partition(".")[0]
+            owner, _, name = code.co_qualname.rpartition(".")
+            found = f"{package}'s `{owner if name.startswith('__') and owner else name}`"
+    return found
 
 
 def raising_line(traceback: TracebackType | None) -> str | None:

@@ -127,6 +127,16 @@ READS = {
         "units = dict(list(units.items())[:40])",
         "units['u7'].scale = 5",
     ),
+    "registry with a class of its own": (
+        "class Table(dict): pass\ntable = Table({u: 2 for u in list(units.values())[:40]})\n"
+        "def read(): return table[units['u7']]",
+        "table[units['u7']] = 5",
+    ),
+    "dataclass": (
+        "@dataclasses.dataclass(frozen=True)\nclass Pair:\n a: int\n b: object = None\n"
+        "pair = Pair(2)\ndef read(): return dataclasses.astuple(Pair(1, pair))[1][0]",
+        "object.__setattr__(pair, 'a', 5)",
+    ),
     "cache filled at first": (
         "known = {}\ndef read():\n if 1 not in known: known[1] = unit.scale\n return known[1]",
         "known[1] = 5",

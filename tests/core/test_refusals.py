@@ -28,7 +28,7 @@ def suppressed(x):
 
 def hidden_by_numpy(x, outside=np.zeros(2)):  # noqa: B008
     try:
-        outside.flat[0] = x[0]
+        outside.view().flat[0] = x[0]
     except ValueError:
         return np.sum(x)
     return np.sum(outside)

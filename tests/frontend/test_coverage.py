@@ -52,7 +52,7 @@ def test_composites_take_numpys_arguments_in_numpys_order():
 def test_the_support_page_is_current():
     page = support["PAGE"].read_text("utf-8").partition(support["MARKER"])[2]
     if support["versions"]() in page:
-        assert page == support["tables"](), "run python docs/generate_support.py"
+        assert page == support["tables"](), "run python -m docs.generate_support"
     listed = {
         (title, name): kind
         for title, rows in re.findall(r"### (\S+)\n\n(.*?)(?=\n\n|\Z)", page, re.DOTALL)

@@ -40,8 +40,8 @@ class Coverage:
     """
 
     def __init__(self, survey: Survey, listener: alerts.Listener | None = None) -> None:
-        self._is_live = survey.is_live and listener is not None
-        self.lines: dict[int, set[int]] = survey.package_lines if self._is_live else {}
+        self.is_live = survey.is_live and listener is not None
+        self.lines: dict[int, set[int]] = survey.package_lines if self.is_live else {}
         self.reads: list[Read] = []  # those of packages
         self.unsurveyed: set[int] = set()  # installed code that ran before it was reached, if ever
         self.path = 0  # a hash of the instructions that ran where types are tested
@@ -55,7 +55,7 @@ class Coverage:
         self._fillings = 0
         self._outlets: dict[int, dict[int, str]] = {}
         self._survey = survey
-        # How often each instruction of a package ran. Their order may hang on addresses.
+        # With packages: how often each instruction ran. Their order may hang on addresses.
         self._steps: dict[int, Counter[int]] = defaultdict(Counter)
         self._observer = Observer(self._note_read, survey)
         self.idle = survey.idle
@@ -73,7 +73,7 @@ class Coverage:
             return None
 
         self._watch = stepping.CallWatch(on_call)
-        self._watch.start(with_instructions=bool(self._exact) or self._survey.has_packages)
+        self._watch.start(with_instructions=bool(self._exact) or self._survey.is_live)
         return self
 
     def __exit__(self, *exception: Any) -> None:
@@ -83,7 +83,7 @@ class Coverage:
         if watch := vars(self).get("_watch"):
             self.is_complete = watch.stop() or self.is_complete
             del self._watch
-        if self._is_live:
+        if self.is_live:
             self._survey.close()
         for code in self._survey.codes:
             self.lines.setdefault(code, set())
@@ -102,7 +102,7 @@ class Coverage:
             return None
         if (
             code not in self._survey.codes
-            and self._is_live
+            and self.is_live
             and roles[frame.f_code.co_filename] != USER
         ):
             self._note_read(
@@ -122,40 +122,32 @@ class Coverage:
         if is_packaged:
             self._note_line(code, ENTRY)
         self._note_line(code, frame.f_lineno or ENTRY)
-        hook = (self._package_hook if is_packaged else self._users_hook)(frame.f_code)
-        is_exact = is_packaged or self._is_live or code in self._exact
+        hook = self._observing_hook(frame.f_code) if self._survey.is_live else self._on_step
+        is_exact = self._survey.is_live or code in self._exact
         return stepping.follow(frame, self._until_return(hook) if is_memoised else hook, is_exact)
 
-    def _users_hook(self, code: CodeType) -> stepping.Hook:
-        """A frame's hook stays in place, although it returns None."""
-        accesses = stack.accesses_in(code) if self._is_live else {}
-        number, is_exact, observer = id(code), id(code) in self._exact, self._observer
-
-        def on_step(frame: FrameType, event: str, argument: Any) -> None:
-            if event != "opcode":
-                self._note_line(number, frame.f_lineno)
-                return
-            if is_exact and not self._fillings:
-                self.path = hash((self.path, frame.f_lasti))
-            if access := accesses.get(frame.f_lasti):
-                observer.before_use(frame, access)
-
-        return on_step
+    def _on_step(self, frame: FrameType, event: str, argument: Any) -> None:
+        """As a frame's hook it stays in place, although it returns None."""
+        if event != "opcode":
+            self._note_line(id(frame.f_code), frame.f_lineno)
+        elif not self._fillings:
+            self.path = hash((self.path, frame.f_lasti))
 
     def _note_line(self, code: int, line: int) -> None:
         if not self._fillings:
             self._usual.add((code, line))
         if line not in self.lines[code]:
             self.lines[code].add(line)
-            if self._is_live and (followers := self._survey.packaged.get(code)):
+            if self.is_live and (followers := self._survey.packaged.get(code)):
                 with opaque():
                     for follow in list(followers):
                         follow(line)
                     self._survey.spread()
 
-    def _package_hook(self, code: CodeType) -> stepping.Hook:
-        accesses = stack.accesses_in(code) if self._is_live else {}
-        number, observe, steps = id(code), self._observer.before, self._steps[id(code)]
+    def _observing_hook(self, code: CodeType) -> stepping.Hook:
+        accesses = stack.accesses_in(code) if self.is_live else {}
+        number, observer, steps = id(code), self._observer, self._steps[id(code)]
+        observe = observer.before if number in self._survey.packaged else observer.before_use
 
         def on_step(frame: FrameType, event: str, argument: Any) -> None:
             if event != "opcode":
@@ -192,11 +184,11 @@ class Coverage:
         if module not in REFLECTING_MODULES:
             self.unsurveyed.add(id(frame.f_code))
             self._check_unreached(frame, module)
-        elif self._is_live:
+        elif self.is_live:
             caller = frame
             while caller.f_back and is_standard(caller.f_code.co_filename):
                 caller = caller.f_back
-            if id(caller.f_code) in self._survey.packaged:
+            if not is_internal[caller.f_code.co_filename]:
                 self._observer.before_reflection(frame, caller)
         return None
 
@@ -204,7 +196,7 @@ class Coverage:
         """Surveyed code should call no package that the survey lacks. The collector may, once."""
         code, caller = frame.f_code, frame.f_back
         is_called = caller is not None and id(caller.f_code) in self._survey.codes
-        if is_called and self._is_live and is_installed(code.co_filename) and is_read(module):
+        if is_called and self.is_live and is_installed(code.co_filename) and is_read(module):
             why = f"it comes to {module}.{code.co_qualname} in a way that is not followed"
             self.impurity = self.impurity or Reason(why, user_line(), may_settle=True)
 
@@ -251,4 +243,5 @@ class Coverage:
         return min(sites, key=lambda site: (site.code.co_filename, site.line), default=None)
 
     def _course(self) -> tuple[Any, ...]:
-        return self._usual, self.path, {code: n for code, n in self._steps.items() if n}
+        exact = self._exact | self._survey.packaged.keys()
+        return self._usual, self.path, {c: n for c, n in self._steps.items() if n and c in exact}

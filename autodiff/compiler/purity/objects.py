@@ -190,7 +190,7 @@ def _library_routine(survey: Survey, ref: Ref) -> None:
     survey.makes_text |= getattr(x, "__name__", "").endswith(("repr", "str", "string", "format"))
     if x is np.seterr:  # pure if it leaves the settings as it found them
         survey.guards.require(
-            ref._replace(path="np.geterr()"), "{1}() == {2}", np.geterr, np.geterr()
+            ref._replace(path="np.geterr()"), "{1}() == {2}", np.geterr, survey.float_settings
         )
     if x is threading.get_ident:
         survey.guards.require(ref, "{0}() == {1}", x())

@@ -135,7 +135,8 @@ def _probe(survey: Survey, function: Ref | None, name: str, site: Site) -> None:
         return
     survey.is_new_constant(function)
     survey.apply(function._replace(site=site), Verdict.TESTS_TYPES)
-    _note_attributes(survey, [name, ABSENT], site)
+    is_unread = function.value is hasattr and name in known.IMPURE_ATTRIBUTES
+    _note_attributes(survey, [ABSENT] if is_unread else [name, ABSENT], site)
 
 
 def follow_chain(survey: Survey, ref: Ref | None, chain: Iterable[str], site: Site | None) -> None:

@@ -7,7 +7,7 @@ import collections
 import dataclasses
 import itertools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from .guards import ATOMS, Ref
@@ -32,9 +32,8 @@ def guard_registry(survey: Survey, ref: Ref) -> None:
             tables[id(x)] = x
             pending += [*x, *x.values()] if isinstance(x, dict) else x
             pending += [x.default_factory] if type(x) is collections.defaultdict else ()
-    survey.guards.require(
-        ref, "{0} is {1} and {2}()", ref.value, _Contents(tables.values()).is_same
-    )
+    survey.guards.same_type(ref)
+    survey.guards.require(ref, "{1}({0})", _Contents(ref.value, tables.values()).matches)
     visit_entries(survey, ref._replace(path=f"{ref.path}[...]"), others.values())
 
 
@@ -62,22 +61,26 @@ def _is_passive(kind: type) -> bool:
 
 
 class _Contents:
-    def __init__(self, tables: Iterable[Any]) -> None:
-        self._tables = [x for x in tables if not isinstance(x, tuple | frozenset)]
-        self._dicts = [x for x in self._tables if isinstance(x, dict)]
-        self._sizes, self._held = list(map(len, self._tables)), list(self._items())
+    """Of a table, and of the `inner` ones that it leads to."""
 
-    def _items(self) -> Iterator[Any]:
-        return itertools.chain(*self._tables, *map(dict.values, self._dicts))
+    def __init__(self, table: Any, inner: Iterable[Any]) -> None:
+        self._inner = [x for x in inner if x is not table and not isinstance(x, tuple | frozenset)]
+        self._dicts = [x for x in self._inner if isinstance(x, dict)]
+        self._sizes, self._held = self._taken(table)
 
-    def is_same(self) -> bool:
-        if list(map(len, self._tables)) != self._sizes:
-            return False
-        items = list(self._items())
-        replaced = itertools.compress(
-            zip(items, self._held), map(operator.is_not, items, self._held)
+    def _taken(self, table: Any) -> tuple[list[int], list[Any]]:
+        own = (
+            [table.values(), [getattr(table, "default_factory", None)]]
+            if isinstance(table, dict)
+            else []
         )
-        return all(itertools.starmap(_are_one_value, replaced))
+        items = itertools.chain(table, *own, *self._inner, *map(dict.values, self._dicts))
+        return [len(table), *map(len, self._inner)], list(items)
+
+    def matches(self, table: Any) -> bool:
+        (sizes, items), held = self._taken(table), self._held
+        replaced = itertools.compress(zip(items, held), map(operator.is_not, items, held))
+        return sizes == self._sizes and all(itertools.starmap(_are_one_value, replaced))
 
 
 def _are_one_value(a: Any, b: Any) -> bool:

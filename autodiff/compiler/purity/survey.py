@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from ...cpython.callsite import user_line
 from ...cpython.mentions import Site
 from ...frontend.standins import original
@@ -61,6 +63,7 @@ class Survey:
         self.postponed: collections.deque[Callable[[], None]] = collections.deque()
         self.has_packages = False
         self.idle = Idle()
+        self.float_settings = np.geterr()  # before the call, which may have begun by the next look
         self.type_testers: set[int] = set()  # ids of code objects
         self.memoised: set[int] = set()  # likewise
         self.methods: dict[int, str] = {}  # of the classes reached, by the id of their code
@@ -127,9 +130,11 @@ class Survey:
         if module.startswith("scipy") and ref.site is not None:
             for name in (*known.READ_BY_SCIPY, ABSENT):
                 self.attributes.name(name, ref.site)
-        is_seen = verdict is Verdict.REFLECTS and module in known.REFLECTING_MODULES
-        if (is_seen or verdict is Verdict.FOR_PACKAGES) and self.is_observed(ref.site):
+        if verdict is Verdict.FOR_PACKAGES and self.is_observed(ref.site):
             return
+        is_watched = self.is_live or (self.coverage is not None and self.coverage.is_live)
+        if verdict is Verdict.REFLECTS and module in known.REFLECTING_MODULES and is_watched:
+            verdict = Verdict.TESTS_TYPES  # the run shows which objects they read
         if verdict in (Verdict.IMPURE, Verdict.FOR_PACKAGES):
             self.refuse(ref, "is not known to be free of side effects and hidden state")
         elif verdict is not Verdict.PURE:

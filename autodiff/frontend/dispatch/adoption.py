@@ -6,23 +6,28 @@ rebound to a buffer with the same contents, and no one can tell. Reference count
 
 import inspect
 import sys
+from traceback import walk_stack
 from types import FrameType
 from typing import Any
 
 import numpy as np
+import optree
 
 from gradients.arrays import Array
 
 from ...core.errors import TracingError
-from ...core.tracer import Tracer, detached
+from ...core.members import layouts
+from ...core.refusals import compiled_step_fix
+from ...core.tracer import Tracer, detached, is_live
 from ...cpython import bytecode, stepping
-from ...cpython.callsite import describe
+from ...cpython.callsite import describe, library_call, user_frame
 from ...cpython.holders import Holders
 from ...cpython.references import has_own_memory
 from .assignment import setitem
 
 Attribute = tuple[Any, str]  # an object and a name
 
+_VIEWS = ("flat", "T", "mT", "ravel", "reshape")  # a write through one shows in the array
 _QUIET_NAN = {4: 0x7FC00000, 8: 0x7FF8000000000000}  # by item size; the low bits are free
 _MOST_MARKS = {4: 2**22 - 1, 8: 2**51 - 1}
 
@@ -45,6 +50,11 @@ _AT_REST, _IN_OPERATOR = _Probe().measure()
 
 
 def plain_write_error(line: str | None = None) -> TracingError:
+    if call := library_call(frame for frame, _ in walk_stack(sys._getframe())):
+        return TracingError(
+            f"{call} writes a traced value into a plain array, which cannot hold its derivative.",
+            f"make the array's owner inside the function, or {compiled_step_fix(call)}",
+        )
     return TracingError(
         "A traced value was written into a plain array, which cannot hold its derivative.",
         "make the array inside the function, with np.zeros(shape) or np.array(a).",
@@ -104,24 +114,60 @@ class Adoption:
         is_mark = (bits != self._as_bits(self._original)) & (numbers > 0) & (numbers <= self._count)
         if is_mark.any():
             self._box[0][is_mark] = self._original[is_mark]
-            buffer = self._rebound(frame)
+            buffer: Tracer[None] = Tracer(None, self._box[0])
+            if not _rebind(self._box, self._attribute, buffer, frame, is_held=True):
+                buffer.held[...] = self._original
+                raise plain_write_error(describe(frame.f_code, self._offset))
             entries = np.concatenate([x.reshape(-1) for x in self._values])
             setitem(buffer, is_mark if bits.ndim else ..., entries[numbers[is_mark] - 1])
 
-    def _rebound(self, frame: FrameType) -> Tracer:
-        holders = Holders(self._box, frame)
-        is_unshared = holders.others == _AT_REST + (self._attribute is not None)
-        buffer: Tracer[None] = Tracer(None, self._box[0])
-        if not (is_unshared and has_own_memory(buffer.held) and holders.rebind(buffer)):
-            buffer.held[...] = self._original
-            raise plain_write_error(describe(frame.f_code, self._offset))
-        if self._attribute is not None:
-            owner, name = self._attribute
-            if inspect.isdatadescriptor(inspect.getattr_static(type(owner), name, None)):
-                setattr(owner, name, buffer)  # as for the data of a sparse matrix
-            else:
-                owner.__dict__[name] = buffer
-        return buffer
+
+def _rebind(
+    box: list[Any], attribute: Attribute | None, buffer: Tracer, frame: FrameType, is_held: bool
+) -> bool:
+    """Put `buffer` in the place of `box[0]`, if only variables and that attribute hold it."""
+    holders = Holders(box, frame)
+    is_unshared = holders.others == _AT_REST + (attribute is not None) + is_held
+    if not (is_unshared and has_own_memory(box[0]) and holders.rebind(buffer)):
+        return False
+    if attribute is not None:
+        owner, name = attribute
+        if inspect.isdatadescriptor(inspect.getattr_static(type(owner), name, None)):
+            setattr(owner, name, buffer)  # as for the data of a sparse matrix
+        else:
+            owner.__dict__[name] = buffer
+    return True
+
+
+def with_buffer(name: str, target: np.ndarray, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """The arguments of a call that writes to `target`, as `np.fill_diagonal` or `out=` does.
+
+    A buffer stands in them for `target`, and takes its place once the call has let go of it.
+    """
+    frame, (leaves, structure) = user_frame(), optree.tree_flatten((args, kwargs))
+    is_direct = bytecode.callee(frame) == name and stepping.pending_action(frame) is None
+    if not (is_direct and _can_become_buffer(target) and any(map(is_live, leaves))):
+        return args, kwargs
+    box, offset, attribute = [target], frame.f_lasti, _attribute_holding(target, frame)
+    if attribute is None and not Holders(box, frame).variables:
+        return args, kwargs
+    buffer: Tracer[None] = Tracer(None, target.copy("K"))
+
+    def adopt(frame: FrameType) -> None:
+        if not _rebind(box, attribute, buffer, frame, is_held=False):
+            raise plain_write_error(describe(frame.f_code, offset))
+
+    stepping.NextInstruction(frame, adopt)
+    return structure.unflatten([buffer if x is target else x for x in leaves])
+
+
+def _attribute_holding(target: Any, frame: FrameType) -> Attribute | None:
+    for owner in frame.f_locals.values():
+        if layouts[type(owner)] and type(owner).__dictoffset__:
+            for name in frame.f_code.co_names:
+                if vars(owner).get(name) is target:
+                    return owner, name
+    return None
 
 
 def marks_for(x: Tracer, frame: FrameType) -> np.ndarray | None:
@@ -136,6 +182,8 @@ def _begin(x: Tracer, frame: FrameType) -> Adoption | None:
     if not bytecode.is_storing_item(frame) or x.dtype.kind not in "fc":
         return None
     *path, name = bytecode.leading_names(frame) or [""]
+    while path and name in _VIEWS:
+        name = path.pop()
     variables, owner = frame.f_locals, None
     for part in path:
         owner = variables.get(part)

@@ -3,6 +3,8 @@
 import operator
 import sys
 from collections.abc import Callable
+from traceback import walk_stack
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from gradients.arrays import Array
 
 from ... import storage
 from ...core.errors import TracingError
+from ...core.refusals import compiled_step_fix
 from ...core.tracer import (
     Tracer,
     detached,
@@ -21,7 +24,7 @@ from ...core.tracer import (
     supply,
 )
 from ...cpython import bytecode, parsing
-from ...cpython.callsite import user_frame
+from ...cpython.callsite import EXEMPT, library_call, roles, user_frame
 from . import adoption, redoing
 from .operands import exposed, recordable
 
@@ -46,6 +49,9 @@ def _refusal(purpose: str, reader: str) -> TracingError:
         fix = "use plain arrays: np.where for a mask, and @ for the product of matrices."
     elif reader.startswith("scipy."):
         fix = f"use a function that docs/scipy.md lists, or {fix}"
+    elif call := library_call(frame for frame, _ in walk_stack(frame)):
+        problem = f"{call} converts a traced value to a plain {purpose}, losing its derivative."
+        return TracingError(problem, compiled_step_fix(call))
     elif purpose != "array" and not _PASSING_ON.isdisjoint(frame.f_code.co_names):
         fix = f"call float or a function of math directly, as in [float(v) for v in x], or {fix}"
     elif bytecode.operator(frame) or bytecode.is_comparing(frame) or isinstance(root, np.ufunc):
@@ -67,7 +73,16 @@ def _numbers(x: Tracer, purpose: str) -> Array:
     return storage.lent(x, exposed(x, purpose))
 
 
-def _array(self: Tracer, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+def _is_called_by_name(frame: FrameType) -> bool:
+    """As in `x.__array__()`. NumPy itself takes only a real array, also from another's method."""
+    is_own = roles[frame.f_code.co_filename] == EXEMPT or frame.f_code.co_name == "__array__"
+    return not is_own and bytecode.callee(frame) == "__array__"
+
+
+def _array(self: Tracer, dtype: Any = None, copy: bool | None = None) -> Array:
+    if is_live(self) and _is_called_by_name(sys._getframe(1)):
+        x = storage.as_mutable(self if dtype is None else self.astype(dtype, copy=False))
+        return x.copy() if copy else x
     return np.array(_numbers(self, "array"), dtype, copy=copy or None)
 
 

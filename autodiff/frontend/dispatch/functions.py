@@ -17,6 +17,7 @@ from gradients import Op
 from ...core.errors import NoGradientError
 from ...core.labelled import FrontEnd, front_ends, tracers_in, unlabelled
 from ...core.tracer import Tracer, bind, detached, is_differentiated, is_live
+from .adoption import with_buffer
 from .assignment import store
 from .operands import exposed, recordable
 
@@ -38,6 +39,7 @@ COMPOSITES: dict[Function, Composite] = {}
 NOT_GIVEN = np._NoValue  # type: ignore[attr-defined]
 CONSTANT: set[Function] = set()
 REFUSED: dict[Function, str] = {}
+_WRITERS = {np.fill_diagonal, np.copyto, np.put, np.put_along_axis, np.putmask, np.place}
 
 
 def implements(
@@ -87,6 +89,11 @@ def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
     for x in (*args, *kwargs.values()) if kwargs else args:
         if (front_end := front_ends[type(x)]) is not None:
             return _call_on_labelled(front_end, function, args, kwargs)
+    if (
+        type(target := args[0] if function in _WRITERS and args else kwargs.get("out"))
+        is np.ndarray
+    ):
+        args, kwargs = with_buffer(function.__name__, target, args, kwargs)
     composite = COMPOSITES.get(function)
     if composite is not None and (composite.aliases or (args and _starts_live(args[0]))):
         return _call_composite(function, composite, args, kwargs)

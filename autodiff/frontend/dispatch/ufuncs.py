@@ -16,6 +16,7 @@ from ...core.labelled import front_ends
 from ...core.tracer import Tracer, bind, is_live
 from ...storage import converted
 from . import functions
+from .adoption import with_buffer
 from .assignment import store
 from .operands import READY, holds_tracer, operand, recordable
 
@@ -37,6 +38,9 @@ def call(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str
     for x in inputs:
         if (front_end := front_ends[type(x)]) is not None:
             return front_end.call_ufunc(ufunc, method, inputs, kwargs)
+    if type(target := inputs[0] if method == "at" else kwargs.get("out", (None,))[0]) is np.ndarray:
+        name = ufunc.__name__ if method == "__call__" else method
+        inputs, kwargs = with_buffer(name, target, inputs, kwargs)
     if method == "__call__":
         return _call_with_keywords(ufunc, inputs, **kwargs) if kwargs else _call(ufunc, inputs)
     (out,) = kwargs.pop("out", (None,))

@@ -23,6 +23,7 @@ from ...core.tracer import (
     released,
     supply,
 )
+from ...core.values import subclass_error
 from ..dispatch import functions
 from ..dispatch.functions import independent
 from ..dispatch.operands import MET_PANDAS_ARRAY, array, exposed
@@ -192,6 +193,8 @@ def _view(self: Array, dtype: Any = None, type: Any = None) -> Array:
     if dtype is np.ndarray:
         dtype, type = None, dtype
     if type not in (None, np.ndarray) or (inspect.isclass(dtype) and issubclass(dtype, np.ndarray)):
+        if is_differentiated(self):
+            raise subclass_error(type or dtype)
         return _memory(self).view(*(x for x in (dtype, type) if x is not None))
     dtype = self.dtype if dtype is None else np.dtype(dtype)
     if dtype == self.dtype:

@@ -11,6 +11,7 @@ from gradients.arrays import Array, Shape
 from gradients.indexing import ARRAY, index
 
 from ... import storage
+from ...cpython.callsite import LIBRARY, roles, user_frame
 from ..dispatch.functions import implements, unsupported
 from ..dispatch.operands import array
 from ..standins import intercept
@@ -22,7 +23,9 @@ from .rearranging import at_least
 def sliding_window_view(
     x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
 ) -> Array:
-    if writeable:
+    if (
+        writeable and roles[user_frame().f_code.co_filename] != LIBRARY
+    ):  # SciPy asks, and only reads
         raise unsupported(np.lib.stride_tricks.sliding_window_view, "`writeable=True`")
     x, sizes = array(x), as_shape(window_shape)
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, None, True)

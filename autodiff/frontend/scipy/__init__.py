@@ -11,10 +11,11 @@ _PARTS = {
     "scipy.stats": ("stats", "multivariate", "descriptive"),
     "scipy.fft": ("fft",),
     "scipy.signal": ("signal",),
-    "scipy.ndimage": ("ndimage",),
+    "scipy.ndimage": ("ndimage", "resampling", "ranks"),
     "scipy.spatial": ("spatial",),
+    "scipy.spatial.transform": ("rotations",),
     "scipy.integrate": ("integrate",),
-    "scipy.interpolate": ("interpolate", "splines"),
+    "scipy.interpolate": ("interpolate", "splines", "fitpack", "scattered"),
     "scipy.optimize": ("optimize",),
     "scipy.sparse": ("sparse",),
 }

@@ -16,19 +16,23 @@ from ...core.tracer import is_differentiated, is_live
 from ..dispatch.functions import independent, refuse
 from ..dispatch.operands import array, exposed
 from ..standins import intercept, when_imported
+from ..standins.callers import contains
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 
-def replaces(module: str, *names: str, reads: tuple[str, ...] = ()) -> Callable[[F], F]:
+def replaces(
+    module: str, *names: str, reads: tuple[str, ...] = (), or_scipy: bool = False
+) -> Callable[[F], F]:
     """Run a composite with SciPy's signature on traced values. A keyword that it lacks is refused.
 
     Keywords that only permit or hint, such as `overwrite_a` and `workers`, are accepted unused.
     A method is also replaced when an attribute of its object that it `reads` is traced.
+    With `or_scipy`, a call with another keyword is left to SciPy's own Python.
     """
 
     def holds_traced(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-        return any(is_live(getattr(args[0], name)) for name in reads)
+        return contains([getattr(args[0], name) for name in reads], is_live)
 
     def register(composite: F) -> F:
         signature = inspect.signature(composite)
@@ -37,6 +41,8 @@ def replaces(module: str, *names: str, reads: tuple[str, ...] = ()) -> Callable[
         def replacement(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             for keyword in kwargs:
                 if keyword not in signature.parameters and not takes_any:
+                    if or_scipy:
+                        return original(*args, **kwargs)
                     unsupported(f"{module}.{original.__name__}", f"`{keyword}=`")
             kwargs = {keyword: unlabelled(x) for keyword, x in kwargs.items()}
             return independent(composite(*map(unlabelled, args), **kwargs))

@@ -23,7 +23,7 @@ def _central(a: Array, order: int, axis: int | None) -> Array:
     return np.mean((a - np.mean(a, axis, keepdims=True)) ** order, axis)
 
 
-@replaces(STATS)
+@replaces(STATS, or_scipy=True)
 def entropy(pk: Any, qk: Any = None, base: Any = None, axis: int | None = 0) -> Array:
     if base is not None:
         reject(base <= 0, "`base` must be a positive number or `None`.")
@@ -33,25 +33,25 @@ def entropy(pk: Any, qk: Any = None, base: Any = None, axis: int | None = 0) -> 
     return total if base is None else total / np.log(base).astype(total.dtype)
 
 
-@replaces(STATS)
+@replaces(STATS, or_scipy=True)
 def zscore(a: Any, axis: int | None = 0, ddof: int = 0) -> Array:
     a = inexact(a)
     return (a - np.mean(a, axis, keepdims=True)) / np.std(a, axis, ddof=ddof, keepdims=True)
 
 
-@replaces(STATS)
+@replaces(STATS, or_scipy=True)
 def gmean(a: Any, axis: int | None = 0, *, weights: Any = None) -> Array:
     return np.exp(np.average(np.log(inexact(a)), axis, weights))
 
 
-@replaces(STATS)
+@replaces(STATS, or_scipy=True)
 def skew(a: Any, axis: int | None = 0, bias: bool = True) -> Array:
     a = inexact(a)
     result, n = _central(a, 3, axis) / _central(a, 2, axis) ** 1.5, _count(a, axis)
     return result if bias or n <= 2 else result * ((n * (n - 1)) ** 0.5 / (n - 2))
 
 
-@replaces(STATS)
+@replaces(STATS, or_scipy=True)
 def kurtosis(a: Any, axis: int | None = 0, fisher: bool = True, bias: bool = True) -> Array:
     a = inexact(a)
     excess, n = _central(a, 4, axis) / _central(a, 2, axis) ** 2 - 3, _count(a, axis)
@@ -69,7 +69,7 @@ class Correlation(NamedTuple):
         return self.statistic
 
 
-@replaces(STATS)
+@replaces(STATS, or_scipy=True)
 def pearsonr(x: Any, y: Any, *, axis: int | None = 0) -> Correlation:
     x, y = (
         a - np.mean(a, axis, keepdims=True) for a in np.broadcast_arrays(inexact(x), inexact(y))

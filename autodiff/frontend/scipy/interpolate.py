@@ -1,21 +1,26 @@
 """`scipy.interpolate`: piecewise polynomials through traced values, or read at traced points."""
 
+import functools
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import interpolate
 
 from gradients.arrays import Array
 from gradients.scipy.linalg import solve_banded
 
 from ...core.tracer import is_batched
-from ..dispatch.operands import array
+from ..dispatch.functions import independent
+from ..dispatch.operands import array, exposed
 from ..numpy.building_blocks import along, gather, reject
-from .calls import double, replaces, unsupported
+from .calls import double, replaces, require_constant, unsupported
 from .validation import require_finite
 
 INTERPOLATE = "scipy.interpolate"
+_STEPS = ("nearest", "nearest-up", "previous", "next", "zero", 0)
 _CONDITIONS = {"clamped": (1, 0.0), "natural": (2, 0.0)}
 
 
@@ -202,9 +207,35 @@ def monotone_spline(x: Any, y: Any, axis: int = 0, extrapolate: Any = None) -> P
     return knots.hermite(np.concatenate([ends[0], inner, ends[1]]), extrapolate)
 
 
+def _steps(knots: Knots, kind: Any, x: Array) -> Array:
+    """The value at the nearest knot, the previous or the next."""
+    if kind in ("nearest", "nearest-up"):
+        middles = (knots.x[:-1] + knots.x[1:]) / 2
+        places = np.searchsorted(middles, x, side="left" if kind == "nearest" else "right")
+    else:
+        places = np.searchsorted(knots.x, x, "left" if kind == "next" else "right") - (
+            kind != "next"
+        )
+    y = gather(knots.y, np.clip(places, 0, len(knots.x) - 1))
+    if kind in ("previous", "next"):
+        is_beyond = (places < 0) | (places == len(knots.x))
+        y = np.where(is_beyond.reshape(x.shape + (1,) * (y.ndim - x.ndim)), np.nan, y)
+    return np.moveaxis(y, range(x.ndim), range(knots.axis, knots.axis + x.ndim))
+
+
+def through_values(x: Any, y: Array, k: int, axis: int, t: Any = None, bc_type: Any = None) -> Any:
+    """A B-spline's coefficients are linear in the values: SciPy's through an identity says how."""
+    require_constant("A B-spline", "its knots", x, t)
+    unit = interpolate.make_interp_spline(exposed(x), np.eye(y.shape[axis]), k, exposed(t), bc_type)
+    c = independent(np.tensordot(unit.c, y, (1, axis)))
+    return interpolate.BSpline.construct_fast(unit.t, c, k, axis=axis % y.ndim)
+
+
 @replaces(INTERPOLATE, "interp1d")
 class Interpolant:
-    """`interp1d`, of the linear or the cubic kind."""
+    """`interp1d`."""
+
+    _spline: Callable[[Array], Array]
 
     def __init__(
         self,
@@ -217,13 +248,17 @@ class Interpolant:
         fill_value: Any = math.nan,
         assume_sorted: bool = False,
     ) -> None:
-        if kind not in ("linear", "slinear", 1, "cubic", 3):
-            unsupported(f"{INTERPOLATE}.interp1d", f"kind={kind!r}", 'use "linear" or "cubic".')
         x, y = double(x), double(y)
         order = np.argsort(x, kind="stable")
         self.x, self.y = gather(x, order), gather(y, order, operator.index(axis) % y.ndim)
         knots = Knots(self.x, self.y, axis, check_finite=False)
-        if kind in ("cubic", 3):
+        self._axis, self._rest = knots.axis, knots.y.shape[1:]
+        if kind in _STEPS:
+            self._spline = functools.partial(_steps, knots, kind)
+        elif kind not in ("linear", "slinear", 1, "cubic", 3):
+            degree = 2 if kind == "quadratic" else operator.index(kind)
+            self._spline = through_values(self.x, self.y, degree, axis)
+        elif kind in ("cubic", 3):
             self._spline = knots.hermite(_smooth_slopes(knots, ("not-a-knot",) * 2), None)
         else:
             c = np.stack([knots.secants, knots.y[:-1]])
@@ -232,7 +267,7 @@ class Interpolant:
         self._raises = not self._extrapolates if bounds_error is None else bounds_error
 
     def __call__(self, x: Any) -> Array:
-        x, axis = double(x), self._spline.axis
+        x, axis = double(x), self._axis
         y, below, above = self._spline(x), x < self.x[0], x > self.x[-1]
         if self._raises and not is_batched(below | above) and np.any(below | above):
             raise ValueError("A value in x_new is outside the interpolation range.")
@@ -241,7 +276,7 @@ class Interpolant:
         fills = self._fill_value if isinstance(self._fill_value, tuple) else [self._fill_value] * 2
         for is_outside, fill in zip((below, above), map(array, fills)):
             if fill.shape:
-                fill = np.broadcast_to(fill, self._spline.c.shape[2:])
+                fill = np.broadcast_to(fill, self._rest)
                 fill = np.expand_dims(fill, tuple(range(axis, axis + x.ndim)))
             y = np.where(is_outside.reshape(x.shape + (1,) * (y.ndim - axis - x.ndim)), fill, y)
         return y

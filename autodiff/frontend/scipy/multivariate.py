@@ -1,4 +1,4 @@
-"""The multivariate normal, Student, Dirichlet and multinomial distributions."""
+"""The multivariate normal, Student, Dirichlet and multinomial distributions, and `gaussian_kde`."""
 
 import math
 from typing import Any
@@ -13,6 +13,7 @@ from gradients.steps import stop_gradient
 from ...core.tracer import is_batched, is_live, live
 from .calls import double, replaces, require_constant, unsupported
 from .linalg import solve_triangular
+from .spatial import cdist
 from .validation import checked_by, require_finite
 
 MODULE = "scipy.stats._multivariate"
@@ -130,3 +131,24 @@ def _multinomial_logpmf(self: Any, x: Any, n: Any, p: Any) -> Array:
     result = sc.gammaln(n + 1) + np.sum(sc.xlogy(x, p) - sc.gammaln(x + 1), axis=-1)
     is_possible = np.all(x >= 0, axis=-1) & (np.sum(x, axis=-1) == n)
     return np.where(np.all(p >= 0, axis=-1), np.where(is_possible, result, -np.inf), np.nan)[()]
+
+
+@replaces("scipy.stats", "gaussian_kde.logpdf", reads=("dataset", "weights", "cho_cov"))
+def _estimated_logpdf(self: Any, x: Any) -> Array:
+    points = np.atleast_2d(double(x))
+    points = points.T if points.shape == (1, self.d) else points
+    if len(points) != self.d:
+        raise ValueError(f"points have dimension {len(points)}, dataset has dimension {self.d}")
+    ours, theirs = (solve_triangular(self.cho_cov, y, lower=True).T for y in (points, self.dataset))
+    exponents = -0.5 * (cdist(ours, theirs, "sqeuclidean") + self.log_det)
+    return sc.logsumexp(exponents, axis=1, b=self.weights)
+
+
+@replaces(
+    "scipy.stats",
+    "gaussian_kde.evaluate",
+    "gaussian_kde.__call__",
+    reads=("dataset", "weights", "cho_cov"),
+)
+def _estimated_pdf(self: Any, points: Any) -> Array:
+    return np.exp(_estimated_logpdf(self, points))

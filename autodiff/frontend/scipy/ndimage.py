@@ -1,7 +1,6 @@
-"""`scipy.ndimage`: the linear filters, and linear interpolation."""
+"""`scipy.ndimage`: the linear filters."""
 
 import functools
-import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +9,6 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from gradients.arrays import Array, shape_of
-from gradients.indexing import ARRAY, index
 from gradients.matrices import conj
 from gradients.scipy.filters import slide
 
@@ -41,7 +39,7 @@ def _each(value: Any, axes: Sequence[int]) -> list[Any]:
     return values or [value] * len(axes)
 
 
-def _delivered(result: Array, like: Array, output: Any) -> Array:
+def delivered(result: Array, like: Array, output: Any) -> Array:
     """`result` in the input's dtype, or in the dtype or array that `output` is."""
     if isinstance(output, type | str | np.dtype):
         return result.astype(output)
@@ -85,7 +83,7 @@ def _with_kernel(
     if flips:
         origins = [-origin - (n % 2 == 0) for origin, n in zip(origins, weights.shape)]
     kernel = np.flip(weights) if flips else conj(weights)
-    return _delivered(_filtered(x, kernel, axes, mode, cval, origins), x, output)
+    return delivered(_filtered(x, kernel, axes, mode, cval, origins), x, output)
 
 
 def _with_vector(
@@ -139,7 +137,7 @@ def gaussian_filter(
         if width > 1e-15:
             reach = int(truncate * width + 0.5) if reach is None else operator.index(reach)
             y = _filtered(y, _gaussian(width, operator.index(n), reach), [axis], how, cval, [0])
-    return _delivered(y, x, output)
+    return delivered(y, x, output)
 
 
 @replaces(NDIMAGE)
@@ -179,7 +177,7 @@ def _gaussian_derivatives(
         for orders, how in zip((order * np.eye(x.ndim, dtype=int)).tolist(), _each(mode, axes))
     ]
     total = np.linalg.norm(np.stack(parts), axis=0) if order == 1 else sum(parts)
-    return _delivered(total, x, output)
+    return delivered(total, x, output)
 
 
 replaces(NDIMAGE, "gaussian_gradient_magnitude")(functools.partial(_gaussian_derivatives, 1))
@@ -202,7 +200,7 @@ def uniform_filter(
     for axis, n, how, offset in zip(axes, *(_each(v, axes) for v in (size, mode, origin))):
         if n > 1:
             y = _filtered(y, np.full(int(n), 1 / int(n)), [axis], how, cval, [offset])
-    return _delivered(y, x, output)
+    return delivered(y, x, output)
 
 
 @replaces(NDIMAGE)
@@ -233,7 +231,7 @@ def _edges(
     for other in range(x.ndim):
         if other != axis:
             y = correlate1d(y, smoothing, other, None, modes[other], cval)
-    return _delivered(y, x, output)
+    return delivered(y, x, output)
 
 
 replaces(NDIMAGE, "sobel")(functools.partial(_edges, [1, 2, 1]))
@@ -248,44 +246,4 @@ def laplace(
     axes = _axes(x, axes)
     pairs = zip(axes, _each(mode, axes))
     total = sum(correlate1d(x, [1, -2, 1], axis, None, how, cval) for axis, how in pairs)
-    return _delivered(total, x, output)
-
-
-def _folded(places: Array, n: int, mode: str) -> Array:
-    """The entries of an axis of length `n` that stand at `places` once it is extended."""
-    if _PADDING[mode] == "symmetric":
-        return np.minimum(places % (2 * n), (-1 - places) % (2 * n))
-    if mode == "mirror" and n > 1:
-        return np.minimum(places % (2 * n - 2), -places % (2 * n - 2))
-    return places % n if mode == "grid-wrap" else np.clip(places, 0, n - 1)
-
-
-@replaces(NDIMAGE)
-def map_coordinates(
-    input: Any,
-    coordinates: Any,
-    output: Any = None,
-    order: int = 3,
-    mode: str = "constant",
-    cval: Any = 0.0,
-    prefilter: bool = True,
-) -> Array:
-    if order != 1 or mode == "wrap":
-        fix = 'pass order=1, and "grid-wrap" for "wrap".'
-        unsupported(f"{NDIMAGE}.map_coordinates", f"order={order}, mode={mode!r}", fix)
-    x, cval, sides, is_outside = array(input), operand(cval), [], False
-    for position, n in zip(double(coordinates), x.shape, strict=True):
-        left = np.floor(position)
-        # On the last entry the slope is that of the last interval, as on the first.
-        left = left - ((position == n - 1) & (mode == "constant"))
-        places = left.astype(np.intp)
-        sides.append([(places, 1 - (position - left)), (places + 1, position - left)])
-        is_outside = is_outside | (position < 0) | (position > n - 1)
-    total = 0
-    for corner in itertools.product(*sides):
-        pairs = [(places, n) for (places, _), n in zip(corner, x.shape)]
-        values = index(x, *(_folded(places, n, mode) for places, n in pairs), key=(ARRAY,) * x.ndim)
-        for places, n in pairs if mode == "grid-constant" else ():
-            values = np.where((places < 0) | (places >= n), cval, values)
-        total = total + functools.reduce(operator.mul, (weight for _, weight in corner), values)
-    return _delivered(np.where(is_outside, cval, total) if mode == "constant" else total, x, output)
+    return delivered(total, x, output)

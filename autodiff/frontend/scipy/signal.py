@@ -1,6 +1,7 @@
 """`scipy.signal`: convolution and linear filters."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from gradients.arrays import Array, Shape, is_complex
 from gradients.matrices import conj
 from gradients.scipy.filters import convolved, padded_for, recurse, slide
 
+from ..dispatch.functions import call_as_constant
 from ..dispatch.operands import array
-from ..numpy.building_blocks import along, as_shape, reject
+from ..numpy.building_blocks import along, as_shape, gather, reject
+from ..standins import intercept
 from .calls import inexact, replaces, unsupported
 from .ndimage import convolve1d
 from .validation import require_finite
@@ -197,6 +200,40 @@ def sosfiltfilt(
     if padlen is None:
         padlen = 3 * (2 * len(sos) + 1 - min(int(np.sum(sos[:, i] == 0)) for i in (2, 5)))
     return _both_ways([(row[:3], row[3:]) for row in sos], inexact(x), axis, padtype, padlen)
+
+
+@replaces(SIGNAL)
+def upfirdn(
+    h: Any,
+    x: Any,
+    up: int = 1,
+    down: int = 1,
+    axis: int = -1,
+    mode: str = "constant",
+    cval: Any = 0,
+) -> Array:
+    """Each result meets only every `up`th tap."""
+    h, x, up, down = inexact(h), np.moveaxis(inexact(x), axis, -1), int(up), int(down)
+    if h.ndim != 1 or not h.size or up < 1 or down < 1:
+        raise ValueError("h must be 1-D with non-zero length, and up and down must be >= 1")
+    if mode not in ("constant", "edge", "wrap", "symmetric", "reflect") or cval:
+        unsupported(f"{SIGNAL}.upfirdn", f"mode={mode!r}, cval={cval}", "pad the signal first.")
+    taps = -(-len(h) // up)
+    latest, phases = np.divmod(np.arange(0, (x.shape[-1] - 1) * up + len(h), down), up)
+    padded = np.pad(x, [(0, 0)] * (x.ndim - 1) + [(taps, taps)], mode)  # type: ignore[call-overload]
+    met = gather(padded, latest[:, None] + taps - np.arange(taps), x.ndim - 1)
+    weights = gather(np.pad(h, (0, taps * up - len(h))).reshape(taps, up).T, phases)
+    return np.moveaxis(np.sum(met * weights, axis=-1), -1, axis)
+
+
+def _positions(find: Callable[..., Any], x: Array) -> Any:
+    def local_maxima(x: Array) -> Any:
+        return find(np.ascontiguousarray(x))
+
+    return call_as_constant(local_maxima, (x,), {})
+
+
+intercept(f"{SIGNAL}._peak_finding_utils", "_local_maxima_1d", _positions)
 
 
 @replaces(SIGNAL)

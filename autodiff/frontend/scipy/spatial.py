@@ -1,4 +1,4 @@
-"""`scipy.spatial`: distances."""
+"""`scipy.spatial`: distances, also to nearest neighbours."""
 
 import functools
 import inspect
@@ -16,6 +16,7 @@ from gradients.scipy.spatial import squared_distances
 from gradients.steps import stop_gradient
 
 from ...core.tracer import differentiating, is_differentiated
+from ..dispatch.functions import call_as_constant
 from ..dispatch.operands import array
 from ..numpy.building_blocks import gather, reject
 from .calls import double, inexact, replaces, unsupported
@@ -186,6 +187,30 @@ def minkowski_distance(x: Any, y: Any, p: Any = 2) -> Array:
 def minkowski_distance_p(x: Any, y: Any, p: Any = 2) -> Array:
     gaps = np.abs(double(x) - double(y))
     return np.max(gaps, axis=-1) if p >= math.inf else np.sum(gaps**p, axis=-1)
+
+
+@replaces("scipy.spatial", "KDTree.query")
+def _nearest(
+    self: Any,
+    x: Any,
+    k: Any = 1,
+    eps: float = 0.0,
+    p: float = 2.0,
+    distance_upper_bound: float = math.inf,
+    workers: int = 1,
+) -> tuple[Array, Array]:
+    """The tree finds the neighbours, whose distances are then measured again."""
+    if self.boxsize is not None:
+        unsupported("scipy.spatial.KDTree", "`boxsize=`", "wrap the differences yourself.")
+
+    def nearest(x: Array) -> Array:
+        return np.asarray(scipy.spatial.cKDTree.query(self, x, k, eps, p, distance_upper_bound)[1])
+
+    x = double(x)
+    found = call_as_constant(nearest, (x,), {})
+    neighbours = gather(self.data, np.minimum(found, self.n - 1))
+    distances = _minkowski(x if found.ndim < x.ndim else x[..., None, :], neighbours, p)
+    return np.where(found < self.n, distances, math.inf)[()], found[()]
 
 
 def _between(metric: Callable[..., Array], u: Any, v: Any, /, *args: Any, **options: Any) -> Array:

@@ -1,8 +1,10 @@
-"""`scipy.interpolate`: B-splines on constant knots, and linear interpolation on a grid."""
+"""`scipy.interpolate`: B-splines on constant knots, and interpolation on a grid."""
 
 import functools
 import itertools
-from collections.abc import Callable
+import math
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,30 +12,59 @@ from scipy import interpolate
 
 from gradients.arrays import Array
 
+from ...core.tracer import is_live
 from ..dispatch.functions import independent
 from ..dispatch.operands import array, exposed
 from ..numpy.building_blocks import gather, reject
 from ..standins import intercept
-from .calls import double, refuses, replaces, require_constant, unsupported
-from .interpolate import INTERPOLATE
+from .calls import double, replaces, require_constant, unsupported
+from .interpolate import INTERPOLATE, through_values
 from .validation import require_finite
 
 
-def _de_boor(t: Any, c: Array, k: int, x: Array, nu: int) -> Array:
-    """The `nu`th derivative at `x`, for coefficients along axis 0. The end pieces extend."""
+def _basis(t: Any, k: int, x: Array, nu: int) -> tuple[Array, list[Array]]:
+    """The first B-spline that counts at `x`, and the `nu`th derivatives of all that do."""
     require_constant("A B-spline", "its knots", t)
     t = np.asarray(exposed(t))
-    pieces = np.clip(np.searchsorted(t, x, side="right") - 1, k, len(t) - k - 2)
-    shape = (*x.shape, *(1,) * (c.ndim - 1))
-    knots = [gather(t, pieces + j).reshape(shape) for j in range(1 - k, k + 1)]
-    values, x = [gather(c, pieces + j) for j in range(-k, 1)], x.reshape(shape)
-    for degree in range(k, 0, -1):
-        spans = zip(values, values[1:], knots[k - degree :], knots[k:])
-        if k - degree < nu:
-            values = [degree * (b - a) / (right - left) for a, b, left, right in spans]
-        else:
-            values = [a + (x - left) / (right - left) * (b - a) for a, b, left, right in spans]
-    return values[0] if nu <= k else 0 * values[0]
+    pieces = np.clip(np.searchsorted(t, x, side="right") - 1, k, len(t) - k - 2)  # the ends extend
+    knots = [gather(t, pieces + j) for j in range(1 - k, k + 1)]
+    values = [np.full(x.shape, float(nu <= k))]
+    for degree in range(1, k + 1):
+        raised: list[Array] = [0]
+        for value, left, right in zip(values, knots[k - degree :], knots[k:]):
+            down, up = (-degree, degree) if k - degree < nu else (right - x, x - left)
+            raised[-1:] = raised[-1] + down * value / (right - left), up * value / (right - left)
+        values = raised
+    return pieces - k, values
+
+
+def tensor_spline(ts: Any, c: Array, ks: Any, xs: Sequence[Array], nus: Any) -> Array:
+    """With coefficients along the first axes of `c`, at coordinates that broadcast together."""
+    rest, total = c.shape[len(xs) :], 0
+    rows, sides = c.reshape(-1, *rest), []
+    for axis, (t, k, x, nu) in enumerate(zip(ts, ks, xs, nus, strict=True)):
+        (first, values), stride = _basis(t, int(k), x, nu), math.prod(c.shape[axis + 1 : len(xs)])
+        sides.append([((first + j) * stride, value) for j, value in enumerate(values)])
+    for corner in itertools.product(*sides):
+        places, factors = zip(*corner)
+        weight = functools.reduce(operator.mul, factors)
+        total = total + gather(rows, sum(places)) * weight.reshape(weight.shape + (1,) * len(rest))
+    return total
+
+
+def _de_boor(t: Any, c: Array, k: int, x: Array, nu: int) -> Array:
+    return tensor_spline([t], c, [k], [x], [nu])
+
+
+@replaces(INTERPOLATE, "NdBSpline.__call__")
+def _read_tensor(self: Any, xi: Any, *, nu: Any = None, extrapolate: Any = None) -> Array:
+    xs = list(np.moveaxis(double(xi), -1, 0))
+    y = tensor_spline(self.t, self.c, self.k, xs, [0] * len(xs) if nu is None else nu)
+    if not (self.extrapolate if extrapolate is None else extrapolate):
+        for t, k, x in zip(self.t, self.k, xs):
+            is_inside = (x >= t[k]) & (x <= t[-k - 1])
+            y = np.where(is_inside.reshape(x.shape + (1,) * (y.ndim - x.ndim)), y, np.nan)
+    return y
 
 
 @replaces(INTERPOLATE, "BSpline.__call__", reads=("c", "t"))
@@ -64,7 +95,7 @@ def splev(x: Any, tck: Any, der: int = 0, ext: int = 0) -> Any:
     return np.where(is_outside, 0, y) if ext == 1 else y
 
 
-@replaces(INTERPOLATE, "UnivariateSpline.__call__")
+@replaces(INTERPOLATE, "UnivariateSpline.__call__", reads=("_eval_args",))
 def _read_fit(self: Any, x: Any, nu: int = 0, ext: Any = None) -> Array:
     modes = {"extrapolate": 0, "zeros": 1, "raise": 2, "const": 3}
     return splev(x, self._eval_args, nu, self.ext if ext is None else modes.get(ext, ext))
@@ -80,7 +111,6 @@ def _interpolating(
     axis: int = 0,
     check_finite: bool = True,
 ) -> Any:
-    """The coefficients are linear in the values: SciPy's spline through an identity says how."""
     name = f"{INTERPOLATE}.make_interp_spline"
     require_constant(name, "the knots", x, t)
     if bc_type not in (None, "not-a-knot", "natural", "clamped"):
@@ -88,18 +118,39 @@ def _interpolating(
     y = double(y)
     if check_finite:
         require_finite(y)
-    unit = make(exposed(x), np.eye(y.shape[axis]), k, exposed(t), bc_type)
-    c = independent(np.tensordot(unit.c, y, (1, axis)))
-    return interpolate.BSpline.construct_fast(unit.t, c, k, axis=axis % y.ndim)
+    return through_values(x, y, k, axis, t, bc_type)
 
 
-def _on_grid(grid: Any, values: Array, xi: Any, bounds_error: bool, fill_value: Any) -> Array:
+def _least_squares(
+    make: Callable[..., Any],
+    x: Any,
+    y: Any,
+    t: Any,
+    k: int = 3,
+    w: Any = None,
+    axis: int = 0,
+    **_: Any,
+) -> Any:
+    require_constant(f"{INTERPOLATE}.make_lsq_spline", "the knots", t)
+    t, y = np.asarray(exposed(t), float), double(y)
+    axis, w = axis % y.ndim, double(np.ones(y.shape[axis]) if w is None else w)[:, None]
+    design, y = _de_boor(t, np.eye(len(t) - k - 1), k, double(x), 0), np.moveaxis(y, axis, 0)
+    c = np.linalg.lstsq(w * design, w * y.reshape(len(y), -1))[0].reshape(-1, *y.shape[1:])
+    return interpolate.BSpline.construct_fast(t, independent(c), k, axis=axis)
+
+
+def _grid_points(grid: Any, xi: Any) -> Array:
     if isinstance(xi, tuple) and len(xi) > 1:
         xi = np.stack(np.broadcast_arrays(*map(array, xi)), axis=-1)
     xi = double(xi[0] if isinstance(xi, tuple) else xi)
     xi = xi.reshape(-1, len(grid)) if xi.ndim < 2 else xi
     if xi.shape[-1] != len(grid):
         raise ValueError(f"The sample points need {len(grid)} coordinates, not {xi.shape[-1]}.")
+    return xi
+
+
+def _on_grid(grid: Any, values: Array, xi: Any, bounds_error: bool, fill_value: Any) -> Array:
+    xi = _grid_points(grid, xi)
     shape = (*xi.shape[:-1], *(1,) * (values.ndim - len(grid)))
     sides, is_outside = [], np.zeros(xi.shape[:-1], bool)
     for i, nodes in enumerate(map(double, grid)):
@@ -142,13 +193,19 @@ def interpn(
 @replaces(INTERPOLATE, "RegularGridInterpolator.__call__", reads=("values",))
 def _read_grid(self: Any, xi: Any, method: str | None = None) -> Array:
     method = method or self.method
+    if method == self.method != "linear" and not is_live(self.values) and self._spline is not None:
+        xi = _grid_points(self.grid, xi)
+        ends = [np.array([f(nodes) for nodes in self.grid]) for f in (np.min, np.max)]
+        is_outside, y = (
+            np.any((xi < ends[0]) | (xi > ends[1]), axis=-1),
+            _read_tensor(self._spline, xi),
+        )
+        if self.bounds_error:
+            reject(is_outside, "One of the requested xi is out of bounds")
+        is_outside = is_outside.reshape(is_outside.shape + (1,) * (y.ndim - is_outside.ndim))
+        return y if self.fill_value is None else np.where(is_outside, self.fill_value, y)
     return interpn(self.grid, self.values, xi, method, self.bounds_error, self.fill_value)
 
 
 intercept(INTERPOLATE, "make_interp_spline", _interpolating)
-refuses(
-    INTERPOLATE,
-    "splrep griddata",
-    "it runs compiled code",
-    "use make_interp_spline, CubicSpline or interpn.",
-)
+intercept(INTERPOLATE, "make_lsq_spline", _least_squares)

@@ -9,7 +9,7 @@ import functools
 from importlib import import_module
 
 from ...core.labelled import LOADERS
-from . import assertions, classes, compiled, constructors, dispatching, type_tests  # noqa: F401
+from . import array_api, assertions, classes, compiled, constructors, dispatching, type_tests  # noqa: F401
 from .standin import original
 from .switch import standing_in
 from .table import intercept, when_imported

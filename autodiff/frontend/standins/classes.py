@@ -14,7 +14,7 @@ from gradients.arrays import Array
 
 from ... import storage
 from ...core.tracer import Tracer, detached, is_live
-from ..dispatch.operands import array, holds_tracer, recordable_if_new
+from ..dispatch.operands import array, recordable_if_new
 from ..dispatch.redoing import redone, with_tracers
 from .callers import contains, known_uses, thread, uses_of
 from .standin import Replacement, StandIn
@@ -84,7 +84,15 @@ def _vectorized(call: Callable[..., Any], self: Any, /, *args: Any, **kwargs: An
     flat = {key: np.broadcast_to(x, shape).reshape(-1) for key, x in mapped.items()}
     results, function = [], with_tracers(self.pyfunc)
     for entries in zip(*flat.values()):
-        given.update(zip(flat, (x if holds_tracer(x) else x.item() for x in entries)))
+        given.update(
+            zip(
+                flat,
+                (
+                    x.item() if type(x) is not Tracer and isinstance(x, np.generic) else x
+                    for x in entries
+                ),
+            )
+        )
         positional = [given[i] for i in range(len(args))]
         results.append(function(*positional, **{key: given[key] for key in kwargs}))
     if not results:

@@ -19,8 +19,13 @@ from .callers import contains, known_uses, notice_library, thread, uses_of, want
 Replacement = Callable[..., Any]
 Condition = Callable[[tuple[Any, ...], dict[str, Any]], bool]
 
-METHOD_TYPES = (types.FunctionType, types.WrapperDescriptorType)
 STAND_INS: dict[int, "StandIn"] = {}  # by the id of the original
+
+
+def is_method(member: Any) -> bool:
+    """Whether it binds to an instance of its class."""
+    is_cythons = type(member).__name__ == "cython_function_or_method"
+    return is_cythons or isinstance(member, (types.FunctionType, types.WrapperDescriptorType))
 
 
 class Union(tuple[Any, ...]):
@@ -85,7 +90,7 @@ class StandIn:
         return getattr(self.__wrapped__, name)
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
-        binds = instance is not None and isinstance(self.__wrapped__, METHOD_TYPES)
+        binds = instance is not None and is_method(self.__wrapped__)
         return types.MethodType(self, instance) if binds else self
 
     def __eq__(self, other: object) -> bool:

@@ -8,7 +8,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from ...cpython.modules import serving_class
-from .standin import METHOD_TYPES, STAND_INS, Condition, Replacement, StandIn, original
+from .standin import STAND_INS, Condition, Replacement, StandIn, is_method, original
 
 
 class Served(NamedTuple):
@@ -96,6 +96,6 @@ def _serve_member(owner: Any, name: str, make: Callable[[Any], StandIn]) -> None
     if hasattr(owner, name):
         own = vars(owner).get(name)
         stand_in = make(original(getattr(owner, name)))
-        is_method = isinstance(original(inspect.getattr_static(owner, name)), METHOD_TYPES)
-        wrapped = staticmethod(stand_in) if isinstance(owner, type) and not is_method else stand_in
+        binds = is_method(original(inspect.getattr_static(owner, name)))
+        wrapped = staticmethod(stand_in) if isinstance(owner, type) and not binds else stand_in
         MEMBERS.append(Member(owner, name, own, wrapped))

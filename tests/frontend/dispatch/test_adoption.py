@@ -17,6 +17,14 @@ WRITES = [
     "a **= x",
     "a[0, 1] = x[0]",
     "a[0][1] = x[0]",
+    "a.flat[::4] += x",
+    "a.T[0] = x",
+    "a.reshape(-1)[::4] = x",
+    "np.fill_diagonal(a, x)",
+    "np.add.at(a, [0, 0], x)",
+    "np.multiply(a, x, out=a)",
+    "np.copyto(a, x, where=a > 2)",
+    "np.cumsum(a * x, axis=0, out=a)",
     "a[1:] = x",
     "a[...] = x",
     "a[::-1, 0] += x",
@@ -117,3 +125,15 @@ def test_a_debugger_goes_on_tracing():
     finally:
         sys.settrace(before)
     assert gradient.tolist() == [1, 0, 0] and lines == [2, 3, 4]
+
+
+def test_a_call_writes_to_an_attribute_but_not_to_what_is_shared():
+    def f(x, shares):
+        holder = SimpleNamespace(a=0 * X * X[:, None])
+        others = [holder.a] * shares
+        np.fill_diagonal(holder.a, x)
+        return np.sum(holder.a**2) + len(others)
+
+    assert np.array_equal(ad.grad(f)(X, False), 2 * X)
+    with pytest.raises(ad.AutodiffError, match="fill_diagonal"):
+        ad.grad(f)(X, True)

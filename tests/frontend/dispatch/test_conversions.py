@@ -149,3 +149,24 @@ def test_printing_beside_a_parser_is_free(capsys):
 
     assert ad.grad(f)(2.0) == 3
     assert capsys.readouterr().out == "x is 2.0 2.0\n"
+
+
+def test_an_array_asked_for_by_its_protocol():
+    f = lambda x: np.sum(x.__array__() * x.__array__(np.float32))
+    assert np.array_equal(ad.grad(f)(np.arange(3.0)), [0, 2, 4])
+
+
+def test_a_subclass_is_refused_by_name():
+    class Measured(np.ndarray):
+        pass
+
+    with pytest.raises(ad.AutodiffError, match="Measured(.|\n)*plain arrays"):
+        ad.grad(lambda x: x.view(Measured).sum())(np.ones(2))
+
+
+def test_a_librarys_compiled_step_is_refused_by_the_name_that_the_user_called():
+    model = pytest.importorskip("sklearn.svm").SVR().fit(np.eye(2), [0, 1])
+    with pytest.raises(ad.AutodiffError, match="sklearn's `predict` passes") as refusal:
+        ad.grad(lambda x: model.predict(x[None])[0])(np.ones(2))
+    assert "wrap the call of sklearn's `predict`" in refusal.value.fix
+    assert __file__ in refusal.value.line

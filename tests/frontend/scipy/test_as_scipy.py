@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import optree
 import pytest
+import scipy
 from samples import complex_, invertible, positive, positive_definite, real
 from scipy import (
     fft,
@@ -321,3 +322,130 @@ def test_interpolation_on_a_grid(fill):
 def test_correlation_and_assignment():
     agrees(lambda x: tuple(stats.pearsonr(x, np.arange(6) ** 2)), real(6))
     agrees(lambda cost: cost[optimize.linear_sum_assignment(cost)], real(3, 3))
+
+
+EXTENSIONS = ("constant", "grid-constant", "nearest", "reflect", "mirror", "grid-wrap", "wrap")
+
+
+@pytest.mark.parametrize("mode", EXTENSIONS)
+def test_images_between_their_samples(mode):
+    image, at = real(30, 31), 14 + 25 * real(2, 40)
+    for order in range(6):
+        options = {"order": order, "mode": mode, "cval": 0.3}
+        agrees(lambda x, at: ndimage.map_coordinates(x, at, **options), image[:, 1], at[:1])  # noqa: B023
+    for options in ({"mode": mode, "order": 1}, {"mode": mode}):
+        agrees(lambda x, s: ndimage.shift(x, s, **options), image, 3 * real(2))  # noqa: B023
+        agrees(lambda x: ndimage.zoom(x, (0.7, 1.2), **options), image)  # noqa: B023
+    agrees(lambda x, a: ndimage.affine_transform(x, a, 1.3, mode=mode), image, real(2, 2))
+
+
+def test_turned_and_filtered_images():
+    image = real(26, 27)
+    agrees(lambda x: ndimage.rotate(x, 25), image)
+    agrees(lambda x: ndimage.zoom(x, 0.6, mode="reflect", order=1, grid_mode=True), image)
+    agrees(lambda x: ndimage.spline_filter(x, 4), image[:4, :5])
+    agrees(lambda x: ndimage.median_filter(x, (2, 3), mode="constant", cval=0.1), image)
+    agrees(lambda x: ndimage.percentile_filter(x, 30, 3) + ndimage.maximum_filter1d(x, 4), image)
+    agrees(
+        lambda x: ndimage.grey_opening(x, footprint=np.eye(3)) + ndimage.minimum_filter(x, 3), image
+    )
+    agrees(lambda x: signal.medfilt(x, 5), image[0])
+
+
+def test_rates_peaks_and_short_time_spectra():
+    agrees(lambda h, x: signal.upfirdn(h, x, 3, 2, 0, "edge"), real(7), real(6, 2))
+    agrees(lambda x: signal.resample_poly(x, 2, 3), real(2, 11).T)
+    agrees(lambda x: x[signal.find_peaks(x)[0]], real(12))
+    agrees(lambda x: signal.stft(x, nperseg=4)[2], real(12))
+
+
+def test_statistics_that_scipy_writes_in_python():
+    agrees(lambda x: (stats.jarque_bera(x)[0], stats.skew(x, keepdims=True)), real(9))
+    agrees(lambda x, y: tuple(stats.f_oneway(x, y)), real(5), real(6))
+
+
+def test_kernel_densities():
+    fixed = stats.gaussian_kde(real(2, 9))
+    agrees(lambda x: (fixed(x), fixed.logpdf(x[:, 0]), fixed.pdf(x)), real(2, 3))
+    agrees(
+        lambda x, w, h: stats.gaussian_kde(x, h[()], w)([0, 1]), real(6), positive(6), positive()
+    )
+
+
+@pytest.mark.parametrize("kind", ["nearest", "nearest-up", "previous", "next", "zero", 2, 5])
+def test_each_kind_of_interp1d(kind):
+    x, y, options = np.arange(7.0), real(2, 7), {"fill_value": 9.0, "bounds_error": False}
+    agrees(lambda y: interpolate.interp1d(x, y, kind, **options)([-1, 0, 0.5, 2, 3.7, 6]), y)
+    table = interpolate.interp1d(x, y, kind, **options)
+    agrees(lambda at: table(at) * at, 6 * positive(3) / 3)
+
+
+def test_fitpack_through_traced_values():
+    x, y, at = np.linspace(0, 2, 7) ** 1.5, np.linspace(0, 1, 6), positive(3) / 3
+    agrees(lambda z, at: interpolate.splev(at, interpolate.splrep(x, z, k=2)), real(7), at)
+    agrees(lambda z: interpolate.InterpolatedUnivariateSpline(x, z).derivative()(at), real(7))
+    agrees(lambda z: interpolate.UnivariateSpline(x, z, s=0)(at, 1), real(7))
+    agrees(
+        lambda z, w: interpolate.make_lsq_spline(x, z, [0, 0, 1, 3, 3], 1, w)(at),
+        real(7),
+        positive(7),
+    )
+    agrees(lambda z: interpolate.RectBivariateSpline(x, y, z, ky=2)(x[1:] - 0.1, y, 1), real(7, 6))
+    table = interpolate.RectBivariateSpline(x, y, real(7, 6))
+    agrees(lambda a, b: table.ev(a, b), at, np.array([-0.5, 0.3, 1.2]))
+    cubic = interpolate.RegularGridInterpolator((x, y), real(7, 6, 2), "cubic", False, 3.0)
+    agrees(lambda at: cubic(at), np.array([[0.4, 0.3], [1.0, 2.0]]))
+    with pytest.raises(ad.AutodiffError, match="s=0"):
+        ad.grad(lambda z: interpolate.UnivariateSpline(x, z)(1.0))(real(7))
+
+
+def test_scattered_points():
+    points, at = real(12, 2), np.vstack([real(3, 2) / 4, [9, 9]])
+    agrees(lambda p, z, at: interpolate.griddata(p, z, at, fill_value=2), points, real(12, 3), at)
+    agrees(lambda z: interpolate.griddata(tuple(points.T), z, tuple(at.T), "nearest"), real(12))
+    table, tree = interpolate.LinearNDInterpolator(points, real(12), 0), spatial.KDTree(points)
+    agrees(lambda at: table(at[:, 0], at[:, 1]), at)
+    agrees(lambda at: (np.float64(1) * tree.query(at[0])[0], tree.query(at, 2, p=1)[0]), at)
+
+
+has_twins = pytest.mark.skipif(
+    np.lib.NumpyVersion(scipy.__version__) < "1.17.0", reason="it is all compiled code"
+)
+
+
+@has_twins
+@pytest.mark.parametrize("kernel", ["thin_plate_spline", "cubic", "gaussian"])
+def test_radial_basis_functions(kernel):
+    def f(points, values, at, epsilon, smoothing):
+        return interpolate.RBFInterpolator(points, values, None, smoothing, kernel, epsilon)(at)
+
+    agrees(f, real(7, 2), real(7), real(3, 2), positive(), positive(7))
+
+
+@has_twins
+def test_rotations():
+    turn, points = spatial.transform.Rotation, real(4, 3)
+    fixed = turn.from_euler("xz", [0.3, 0.4])
+    for v in (real(3), np.zeros(3)):
+        agrees(lambda v, x: (fixed * turn.from_rotvec(v).inv()).apply(x), v, points)
+        agrees(lambda v: (turn.from_euler("ZYX", v).as_rotvec(), turn.from_mrp(v).as_quat()), v)
+    agrees(
+        lambda q: (turn.from_quat(q).as_euler("zyx"), turn.from_quat(q).mean().as_matrix()),
+        real(3, 4),
+    )
+    for matrix in (fixed.as_matrix(), invertible(3, 3)):
+        agrees(lambda m: turn.from_matrix(m).as_rotvec(), matrix)
+    agrees(lambda x: turn.align_vectors(x, points)[0].as_matrix(), real(4, 3))
+    path = spatial.transform.Slerp([0, 3], turn.from_rotvec(real(2, 3)))
+    agrees(lambda t: path(t).as_matrix(), positive(2))
+    agrees(
+        lambda v: spatial.transform.RigidTransform.from_exp_coords(v).inv().apply(points), real(6)
+    )
+
+
+@has_twins
+def test_a_rotations_curvature_at_the_identity():
+    x, y = real(3), real(3)
+    f = lambda v: spatial.transform.Rotation.from_rotvec(v).apply(x) @ y
+    want = (np.outer(x, y) + np.outer(y, x)) / 2 - x @ y * np.eye(3)
+    np.testing.assert_allclose(ad.jit(ad.hessian(f), strict=True)(np.zeros(3)), want, atol=1e-14)

@@ -163,11 +163,10 @@ def test_a_sparse_matrix_changed_after_use():
         (lambda x: stats.binom.logpmf(1, x, 0.5), "no derivative in the integer `n`"),
         (lambda x: linalg.eigh(x * np.eye(2), np.eye(2), type=2), "`type=`"),
         (lambda x: linalg.qr(x * np.eye(2), pivoting=True), "`pivoting=`"),
-        (lambda x: stats.skew(x * np.ones(3), nan_policy="omit"), "`nan_policy=`"),
         (lambda x: distance.cdist([[x]], [[1]], "hamming"), "hamming"),
-        (lambda x: ndimage.map_coordinates(np.ones(3), [[x]]), "order=3"),
+        (lambda x: ndimage.grey_erosion(x * np.ones(3), structure=np.ones(2)), "`structure=`"),
         (lambda x: FACTORS.solve(x * np.ones(2)), "splu and factorized inside"),
-        (lambda x: ndimage.median_filter(x * np.ones((3, 3)), 3), "docs/scipy.md"),
+        (lambda x: ndimage.fourier_shift(x * np.ones(3), 1), "docs/scipy.md"),
     ],
 )
 def test_refusals_name_the_line(f, message):
