@@ -8,7 +8,7 @@ import numpy as np
 from gradients.arrays import Array, Shape
 
 from ...core.tracer import is_live
-from . import entries, groups, rearranging, reductions, untraced, windows  # noqa: F401
+from . import derived, entries, groups, rearranging, reductions, untraced, windows  # noqa: F401
 from .arithmetic import call_operator, call_ufunc
 from .columns import Block, Plain, by_dtype, filled, numeric_dtype, part, quietly
 from .members import call_function

@@ -13,7 +13,7 @@ from gradients.arrays import Array
 
 from ... import storage
 from .numbering import taken
-from .statistics import ratio, replaced, without_nan
+from .statistics import kurtosis, quantile, ratio, replaced, skewness, without_nan
 
 State = tuple[Array, ...]
 
@@ -77,12 +77,39 @@ class Ranges:
     def std(self, x: Array, ddof: float = 1) -> Array:
         return length(self.var(x, ddof))
 
+    def cov(self, x: Array, y: Array, ddof: float = 1) -> Array:
+        """Both have their NaNs in the same places."""
+        present = storage.converted(~np.isnan(x), x.dtype)
+        rows = (present, without_nan(x, 0), without_nan(y, 0), np.zeros(x.shape, x.dtype))
+        count, *_, products = self._combined(_pooled, rows, 0)
+        return ratio(products, count - ddof)
+
+    def median(self, x: Array) -> Array:
+        return self.quantile(x, 0.5)
+
+    def quantile(self, x: Array, q: Any, interpolation: str = "linear") -> Array:
+        return self._side_by_side(x, lambda runs: quantile(runs, 0, q, interpolation))
+
+    def skew(self, x: Array) -> Array:
+        return self._side_by_side(x, lambda runs: skewness(runs, 0))
+
+    def kurt(self, x: Array) -> Array:
+        return self._side_by_side(x, lambda runs: kurtosis(runs, 0))
+
+    def _side_by_side(self, x: Array, statistic: Callable[[Array], Array]) -> Array:
+        """For what cannot be doubled: each run is a column, filled up with NaN."""
+        steps = np.arange(max(self._lengths.max(initial=0), 1))[:, None]
+        places = np.where(steps < self._lengths, self._starts + steps, len(x))
+        runs = taken(np.concatenate([x, np.full((1, *x.shape[1:]), np.nan)]), places.ravel())
+        return statistic(runs.reshape(len(steps), -1)).reshape(-1, *x.shape[1:])
+
 
 def _pooled(a: State, b: State) -> State:
-    """The count, the mean and the sum of squared deviations of two samples together."""
-    count, gap = a[0] + b[0], b[1] - a[1]
+    """Of two samples together: the count, one or two means, and the deviations' summed product."""
+    count, gaps = a[0] + b[0], [theirs - ours for ours, theirs in zip(a[1:-1], b[1:-1])]
     share = b[0] / np.maximum(count, 1)
-    return count, a[1] + share * gap, a[2] + b[2] + a[0] * share * gap * gap
+    means = (mean + share * gap for mean, gap in zip(a[1:], gaps))
+    return count, *means, a[-1] + b[-1] + a[0] * share * gaps[0] * gaps[-1]
 
 
 def recurrence(factors: Array, terms: Array) -> Array:

@@ -144,6 +144,32 @@ WINDOWS = [
     lambda w, s, f, m: (F.ewm(alpha=w[0], adjust=False).mean(), S.ewm(span=4 + w[1]).var()),
     lambda w, s, f, m: (f.ewm(com=1, adjust=False).mean(), f.ewm(1, adjust=False).var(bias=True)),
 ]
+DERIVED = [
+    lambda w, s, f, m: (f.rolling(3, 2).median(), s.expanding().quantile(0.3), f.rolling(4).skew()),
+    lambda w, s, f, m: (
+        s.rolling(4, 3).corr(F.x),
+        f.rolling(3, 2).cov(s),
+        f.expanding().cov(f**2, ddof=0),
+    ),
+    lambda w, s, f, m: (
+        f.ewm(2).cov(F.x),
+        s.ewm(span=3, min_periods=3).corr(f.z),
+        f.rolling(5, 4).kurt(),
+    ),
+    lambda w, s, f, m: (
+        f.rolling(2).apply(np.prod, raw=True),
+        s.rolling(3, 1).apply(lambda r: r.std()),
+    ),
+    lambda w, s, f, m: (s.interpolate(), f.shift(2).interpolate(limit=1, limit_direction="both")),
+    lambda w, s, f, m: (
+        s.set_axis(DAYS).interpolate("time"),
+        s.shift(-2).interpolate(limit_area="inside"),
+    ),
+    lambda w, s, f, m: (s.autocorr(), f.corrwith(s), f.corrwith(F[["z", "x"]] ** 2)),
+    lambda w, s, f, m: (s.describe(), m.drop(columns="t").describe([0.1, 0.5])),
+    lambda w, s, f, m: (m.pivot_table("x", "g", "n"), m.pivot_table("y", "g", aggfunc="sum")),
+    lambda w, s, f, m: m.pivot_table(values=["y", "x"], index="n", columns="g", fill_value=0),
+]
 GROUPS = [
     lambda w, s, f, m: (
         m.groupby("g").x.sum(),
@@ -177,7 +203,7 @@ GROUPS = [
     lambda w, s, f, m: (m.groupby("g").agg(a=("y", "mean")), s.groupby(KINDS).agg(["sum", "min"])),
     lambda w, s, f, m: (f.set_axis(DAYS).resample("4D").sum(), m.resample("2D", on="t").x.mean()),
 ]
-LINES = [*ARITHMETIC, *NUMPY, *REDUCTIONS, *INDEXING, *BUILDING, *WINDOWS, *GROUPS]
+LINES = [*ARITHMETIC, *NUMPY, *REDUCTIONS, *INDEXING, *BUILDING, *WINDOWS, *GROUPS, *DERIVED]
 
 
 def program(line):

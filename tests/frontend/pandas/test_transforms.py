@@ -90,8 +90,8 @@ def test_a_frame_as_an_argument_of_jit():
 @pytest.mark.parametrize(
     "f",
     [
-        lambda s: s.interpolate(),
-        lambda s: s.rolling(2).median(),
+        lambda s: s.interpolate("cubic"),
+        lambda s: s.rolling(2).rank(),
         lambda s: s.groupby(F.g).quantile(),
         lambda s: s.value_counts(),
         lambda s: s.to_dict(into=dict),
