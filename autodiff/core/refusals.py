@@ -20,7 +20,9 @@ from ..cpython.callsite import (
 from .errors import AutodiffError, TracingError
 
 _CONVERSIONS = ("_array", "_float", "_complex")
-_REJECTIONS = re.compile("Tracer|No matching signature found|Expected a .* C contiguous array")
+_REJECTIONS = re.compile(
+    "Tracer|Iterator operand is flagged|No matching signature|Expected a .* C contiguous array"
+)
 
 
 def compiled_step_fix(call: str) -> str:
@@ -38,12 +40,18 @@ def as_refusal(
         return None
     if type(error) is ValueError and isinstance(error.__cause__, AutodiffError):
         return error.__cause__  # behind NumPy's "setting an array element with a sequence"
+    call = library_call(reversed([frame for frame, _ in walk_tb(error.__traceback__)]))
+    cause: BaseException | None = error
+    while call and cause is not None:  # a library has put it in its own words
+        if isinstance(cause, AutodiffError) and cause.is_refusal:
+            return cause
+        cause = cause.__cause__ or cause.__context__
     if not _REJECTIONS.search(text := str(error)):
         return None
     if earlier and text.startswith("unsupported operand"):  # the other operand has caught it
         return earlier[-1]
     line = raising_line(error.__traceback__)
-    if call := library_call(reversed([frame for frame, _ in walk_tb(error.__traceback__)])):
+    if call:
         problem = f"{call} passes a traced value to code that takes only plain values: {text}"
         return TracingError(problem.partition("\n")[0], compiled_step_fix(call), line)
     fix = "write the step with NumPy, or wrap it in @ad.primitive and register its gradient."

@@ -102,7 +102,7 @@ optree.register_pytree_node(
 def _table_parts(leaf: Any) -> tuple[list[Any], Structure]:
     if (front_end := front_ends[type(leaf)]) is not None:
         arrays, template = front_end.split(leaf)
-        if arrays and not template.shape:  # such as a loss from xarray, which is just a number
+        if arrays and not getattr(template, "shape", True):  # such as a loss from xarray
             return arrays, _LEAF
         if arrays:
             labels = _Labels(front_end, template, arrays)

@@ -37,7 +37,6 @@ _PLAIN_FORMS = {
     "polars": "a.to_numpy()",
     "pandas": "a.to_numpy(float), or put it in a Series",
     "torch": "t.detach().numpy()",
-    "xarray": "one DataArray at a time",
 }
 
 

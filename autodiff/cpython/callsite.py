@@ -112,7 +112,10 @@ def library_call(frames: Iterable[FrameType]) -> str | None:
         if role == LIBRARY and not is_standard(code.co_filename) and "<" not in code.co_qualname:
             package = str(frame.f_globals.get("__name__")).partition(".")[0]
             owner, _, name = code.co_qualname.rpartition(".")
-            found = f"{package}'s `{owner if name.startswith('__') and owner else name}`"
+            if name.startswith("__") and owner and code.co_argcount:
+                first = frame.f_locals.get(code.co_varnames[0])
+                name = (first if isinstance(first, type) else type(first)).__name__
+            found = f"`{name}` of {package}"
     return found
 
 

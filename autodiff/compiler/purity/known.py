@@ -134,7 +134,7 @@ VERDICTS = {
         Verdict.FOR_PACKAGES, "", "builtins.id builtins.hash thread.get_ident weakref weakrefset"
     ),
     **_all(Verdict.FOR_PACKAGES, "", "thread.allocate_lock thread.RLock threading.RLock keyword"),
-    **_all(Verdict.FOR_PACKAGES, "", "ast struct unicodedata"),
+    **_all(Verdict.FOR_PACKAGES, "", "ast difflib reprlib struct unicodedata"),
     **_all(Verdict.FOR_PACKAGES, "importlib.metadata.", "DeprecatedList EntryPoints"),
     # The few functions in those parts that change a setting, or read the caller's variables.
     **_all(Verdict.IMPURE, "scipy.special.", "errstate geterr seterr"),

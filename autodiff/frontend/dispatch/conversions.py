@@ -47,11 +47,10 @@ def _refusal(purpose: str, reader: str) -> TracingError:
         fix = "draw standard numbers, then shift and scale them: mean + scale * rng.normal()."
     elif reader.startswith(("numpy.ma.", "numpy.matrixlib.")):
         fix = "use plain arrays: np.where for a mask, and @ for the product of matrices."
-    elif reader.startswith("scipy."):
-        fix = f"use a function that docs/scipy.md lists, or {fix}"
     elif call := library_call(frame for frame, _ in walk_stack(frame)):
         problem = f"{call} converts a traced value to a plain {purpose}, losing its derivative."
-        return TracingError(problem, compiled_step_fix(call))
+        listed = "use a function that docs/scipy.md lists, or " * call.endswith("scipy")
+        return TracingError(problem, listed + compiled_step_fix(call))
     elif purpose != "array" and not _PASSING_ON.isdisjoint(frame.f_code.co_names):
         fix = f"call float or a function of math directly, as in [float(v) for v in x], or {fix}"
     elif bytecode.operator(frame) or bytecode.is_comparing(frame) or isinstance(root, np.ufunc):

@@ -91,6 +91,41 @@ class _Groups:
 _STATISTICS = ("sum", "mean", "var", "std", "sem", "prod", "max", "min")
 
 
+class _WindowsOfGroups:
+    """What `groups.rolling(...)` and its kin return: the groups' results, one after another."""
+
+    def __init__(self, groups: "Grouped", kind: str, /, *args: Any, **kwargs: Any) -> None:
+        self._groups, self._call = groups, (kind, args, kwargs)
+
+    def __getitem__(self, key: Any) -> "_WindowsOfGroups":
+        kind, args, kwargs = self._call
+        return _WindowsOfGroups(self._groups[key], kind, *args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        kind, args, kwargs = self._call
+        if not hasattr(
+            type(
+                labeller := quietly(
+                    getattr(self._groups._blank, kind), *blank(args), **blank(kwargs)
+                )
+            ),
+            name,
+        ):
+            return self[name]
+
+        def statistic(*more: Any, **options: Any) -> Any:
+            template = quietly(getattr(labeller, name), *blank(more), **blank(options))
+            if not self._groups._blank.as_index or not self._groups._blank.sort or "on" in kwargs:
+                raise not_traced(f"`{kind}` of groups with `as_index`, `sort` or `on`")
+            parts = (x if x.ndim == 1 else x[template.columns] for _, x in self._groups)
+            found = (
+                getattr(getattr(x, kind)(*args, **kwargs), name)(*more, **options) for x in parts
+            )
+            return like(template, np.concatenate([numbers(x) for x in found]))
+
+        return statistic
+
+
 class Grouped:
     """What `table.groupby(...)` returns. `group` does the same to a plain table."""
 
@@ -117,6 +152,8 @@ class Grouped:
             return functools.partial(self._statistic, name, False)
         if name in _MOVES:
             return functools.partial(self._moved, name)
+        if name in ("rolling", "expanding", "ewm"):
+            return functools.partial(_WindowsOfGroups, self, name)
         found = getattr(self._blank, name)
         if not hasattr(type(self._blank), name) and name in getattr(self._table, "columns", ()):
             return self[name]

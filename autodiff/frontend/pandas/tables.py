@@ -72,6 +72,8 @@ class Table:
             return PROPERTIES[name](self)
         if name in METHODS or isinstance(getattr(self._kind, name, None), types.FunctionType):
             return functools.partial(call_method, name, self)
+        if name in self._kind._accessors:  # type: ignore[attr-defined]
+            getattr(self._shell, name)  # by its dtypes it may lack this one
         return getattr(plain(self, f"`{_public_name(name)}`"), name)
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -22,7 +22,7 @@ _LABELLED = {
         *(("pandas", name) for name in ("Series", "DataFrame")),
         *(("autodiff", name) for name in ("TracedSeries", "TracedFrame")),
     ],
-    "xarray": [("xarray", name) for name in ("DataArray", "Variable")],
+    "xarray": [("xarray", name) for name in ("DataArray", "Dataset", "Variable")],
 }
 
 for _library in ("scipy", "cupy", "pandas", "xarray"):

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import math
 import sys
 from collections.abc import Callable
 from types import ModuleType
@@ -73,15 +74,23 @@ def _watched(vectorized: Any) -> Any:
 
 def _vectorized(call: Callable[..., Any], self: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`np.vectorize` as the loop that it stands for."""
-    if self.signature is not None or not callable(self.pyfunc):
+    if not callable(self.pyfunc):
         return call(self, *args, **kwargs)
     if not contains((args, kwargs), is_live):
         with contextlib.suppress(_TracedResult):
             return recordable_if_new(call, _watched(self), *args, **kwargs)
     given: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
     mapped = {key: array(x) for key, x in given.items() if key not in self.excluded}
-    shape = np.broadcast_shapes(*(x.shape for x in mapped.values()))
-    flat = {key: np.broadcast_to(x, shape).reshape(-1) for key, x in mapped.items()}
+    # The numbers of the last axes that each argument keeps, by the signature.
+    cores = [len(names) for names in self._in_and_out_core_dims[0]] if self.signature else []
+    splits = {key: x.ndim - n for (key, x), n in zip(mapped.items(), cores or [0] * len(mapped))}
+    shape = np.broadcast_shapes(*(x.shape[: splits[key]] for key, x in mapped.items()))
+    flat = {
+        key: np.broadcast_to(x, shape + (core := x.shape[splits[key] :])).reshape(
+            math.prod(shape), *core
+        )
+        for key, x in mapped.items()
+    }
     results, function = [], with_tracers(self.pyfunc)
     for entries in zip(*flat.values()):
         given.update(
@@ -101,7 +110,7 @@ def _vectorized(call: Callable[..., Any], self: Any, /, *args: Any, **kwargs: An
     # As in NumPy, the first result decides the dtype.
     dtypes = self.otypes or [array(column[0]).dtype for column in columns]
     outputs = [
-        storage.converted(array(column), np.dtype(dtype)).reshape(shape)
+        storage.converted(array(column), np.dtype(dtype)).reshape(shape + np.shape(column[0]))
         for column, dtype in zip(columns, dtypes)
     ]
     return tuple(outputs) if isinstance(results[0], tuple) else outputs[0]

@@ -1,8 +1,9 @@
-"""xarray's DataArrays with traced values. This is a `FrontEnd` of `core.labelled`.
+"""xarray's DataArrays and Datasets with traced values. This is a `FrontEnd` of `core.labelled`.
 
 xarray wraps any array that follows NumPy's protocols, so its own code does the work.
 """
 
+import contextlib
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,11 +13,11 @@ import xarray as xr
 
 from gradients.arrays import Array
 
-from ...core.errors import NoGradientError
+from ...core.errors import ArgumentError, NoGradientError
 from ...core.tracer import Tracer, detached, is_live
 from ..dispatch.operands import exposed
 
-_LABELLED = (xr.DataArray, xr.Variable)
+_LABELLED = (xr.DataArray, xr.Dataset, xr.Variable)
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 # NumPy's Python hands a DataArray to its own methods here.
 _BY_METHODS = {
@@ -33,32 +34,55 @@ _RELABELLING = {
 }
 
 
-def _data(x: Any) -> Any:
-    """Without loading what is still in a file. It is None while `x` is being made."""
-    variable = x if isinstance(x, xr.Variable) else getattr(x, "_variable", None)
+def _variables(x: Any) -> dict[Any, Any]:
+    """Those that hold data, by name. There are none while `x` is being made."""
+    if isinstance(x, xr.Variable):
+        return {None: x}
+    own = lambda name: getattr(type(x), name).__get__(x)  # past xarray's own `__getattr__`
+    with contextlib.suppress(AttributeError):
+        if isinstance(x, xr.DataArray):
+            return {None: own("_variable")}
+        return {name: v for name, v in own("_variables").items() if name not in own("_coord_names")}
+    return {}
+
+
+def _data(variable: Any) -> Any:
+    """Without loading what is still in a file."""
     return getattr(variable, "_data", None)
 
 
+def _numeric(x: Any) -> dict[Any, Array]:
+    found = {name: _data(variable) for name, variable in _variables(x).items()}
+    is_numeric = lambda data: isinstance(data, Tracer | np.ndarray) and data.dtype.kind in "biufc"
+    return {name: data for name, data in found.items() if is_numeric(data)}
+
+
 def tracers_in(x: Any) -> Sequence[Array]:
-    return [_data(x)] if isinstance(_data(x), Tracer) else []
+    return [data for data in _numeric(x).values() if isinstance(data, Tracer)]
 
 
 def unlabelled(x: Any) -> Array:
+    if isinstance(x, xr.Dataset):
+        raise ArgumentError("A Dataset is not one array.", "take one of its variables at a time.")
     return _kept(x.data)
 
 
 def split(x: Any) -> tuple[list[Array], Any]:
-    if not isinstance(_data(x), Tracer | np.ndarray) or x.dtype.kind not in "biufc":
-        return [], x
-    return [x.data], joined(x, [np.broadcast_to(np.zeros((), x.dtype), x.shape)])
+    arrays = list(_numeric(x).values())
+    return arrays, joined(x, [np.broadcast_to(np.zeros((), a.dtype), a.shape) for a in arrays])
 
 
 def joined(template: Any, arrays: Sequence[Array]) -> Any:
-    return template.copy(deep=False, data=_kept(arrays[0]))
+    data = dict(zip(_numeric(template), map(_kept, arrays)))
+    if not isinstance(template, xr.Dataset):
+        return template.copy(deep=False, data=data[None]) if data else template
+    others = {name: x.data for name, x in template.data_vars.items() if name not in data}
+    return template.copy(deep=False, data=data | others)
 
 
 def have_same_labels(a: Any, b: Any) -> bool:
-    return a.dims == b.dims and (isinstance(a, xr.Variable) or a.coords.equals(b.coords))
+    dims = [[(name, v.dims) for name, v in _variables(x).items()] for x in (a, b)]
+    return dims[0] == dims[1] and (isinstance(a, xr.Variable) or a.coords.equals(b.coords))
 
 
 def _kept(x: Any) -> Any:

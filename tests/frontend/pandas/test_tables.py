@@ -165,6 +165,11 @@ DERIVED = [
         s.set_axis(DAYS).interpolate("time"),
         s.shift(-2).interpolate(limit_area="inside"),
     ),
+    lambda w, s, f, m: (
+        m.groupby("g").x.rolling(2).mean(),
+        f.groupby(MIXED.n).ewm(1)[["z"]].mean(),
+    ),
+    lambda w, s, f, m: (f.assign(n=MIXED.n).groupby("n").expanding().sum(), hasattr(f, "sparse")),
     lambda w, s, f, m: (s.autocorr(), f.corrwith(s), f.corrwith(F[["z", "x"]] ** 2)),
     lambda w, s, f, m: (s.describe(), m.drop(columns="t").describe([0.1, 0.5])),
     lambda w, s, f, m: (m.pivot_table("x", "g", "n"), m.pivot_table("y", "g", aggfunc="sum")),

@@ -94,6 +94,7 @@ def test_a_frame_as_an_argument_of_jit():
         lambda s: s.rolling(2).rank(),
         lambda s: s.groupby(F.g).quantile(),
         lambda s: s.value_counts(),
+        lambda s: S.rolling(2).corr(s),
         lambda s: s.to_dict(into=dict),
         lambda s: s if (s == 2).any() else -s,
         lambda s: s if s.sum() == 14 else -s,

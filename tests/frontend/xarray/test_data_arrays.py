@@ -34,3 +34,18 @@ def test_a_data_array_as_the_argument():
 def test_what_would_lose_the_labels_is_refused():
     with pytest.raises(ad.AutodiffError, match="reshape"):
         ad.grad(lambda w: np.reshape(w * B, 3).sum())(W)
+
+
+def test_a_dataset_as_an_operand_and_as_the_argument():
+    both = xr.Dataset({"a": A.fillna(1), "b": ("t", [2.0, 3.0])})
+    check(lambda w: tuple(np.hypot(w[0] - w[1] * both, w[2]).data_vars.values()))
+    named = both.assign(name=("t", ["u", "v"]))
+    gradient = ad.grad(lambda d: (d.a * d.b).sum())(named)
+    assert_same((gradient.a, gradient.b), (0 * both.a + both.b, both.a.sum("x")))
+    assert gradient.name.equals(named.name)
+
+
+def test_a_function_vectorised_over_core_dimensions():
+    spread = lambda row, scale: (np.cumsum(row * scale), np.max(row))
+    cores = {"input_core_dims": [["x"], []], "output_core_dims": [["x"], []], "vectorize": True}
+    check(lambda w: xr.apply_ufunc(spread, A.fillna(1) * w, w[0], **cores))
