@@ -10,7 +10,7 @@ import tempfile
 import numpy as np
 
 from .engines import ENGINES
-from .measuring import measure
+from .measuring import ROUNDS, measure
 from .workloads import WORKLOADS
 
 OURS = ("eager", "jit")
@@ -21,10 +21,10 @@ def has_loop(workload):
     return "repeat" in workload.__code__.co_cellvars
 
 
-def measure_all(workload, gpu):
+def measure_all(workload, gpu, rounds):
     # torch.compile unrolls a Python loop, and takes minutes over it.
     skipped = ["autograd"] * gpu + ["torch.compile"] * has_loop(workload)
-    row = measure([name for name in ENGINES if name not in skipped], workload, gpu)
+    row = measure([name for name in ENGINES if name not in skipped], workload, gpu, rounds)
     for name, measured in row.items():
         for got, want in zip(measured.results, row["eager"].results, strict=True):
             tolerance = np.finfo(want.dtype).eps ** 0.5 * np.max(np.abs(want))
@@ -86,9 +86,10 @@ def draw(ratios, path):
 
 
 def report(table, gpu):
-    print_head("model", "first call, s", *(f"{name}, MB" for name in (*OURS, "PyTorch")))
+    sized = () if gpu else (*OURS, "PyTorch")  # the figures are of host memory
+    print_head("model", "first call, s", *(f"{name}, MB" for name in sized))
     for name, row in table.items():
-        sizes = (f"{row[engine].peak_bytes / 1e6:.1f}" for engine in (*OURS, "PyTorch"))
+        sizes = (f"{row[engine].peak_bytes / 1e6:.1f}" for engine in sized)
         print_row(name, f"{row['jit'].first_call:.2f}", *sizes)
     print("\nSpeed-ups, as geometric means:\n")
     rows, small = table.values(), [table[name] for name in SMALL_ARRAYS if name in table]
@@ -115,13 +116,14 @@ def main():
     parser.add_argument("models", nargs="*", default=list(WORKLOADS))
     parser.add_argument("--gpu", action="store_true", help="the big sizes, on the device")
     parser.add_argument("--chart", help="where to save a picture of the ratios")
+    parser.add_argument("--rounds", type=int, default=ROUNDS, help="turns of each engine")
     options = parser.parse_args()
     table = {}
     print_head("model, ms", *ENGINES, "best peer / jit")
     with tempfile.TemporaryDirectory() as empty:
         os.environ.update(CUPY_CACHE_DIR=empty, CUDA_CACHE_DISABLE="1")  # for honest first calls
         for name in options.models:
-            row = table[name] = measure_all(WORKLOADS[name], options.gpu)
+            row = table[name] = measure_all(WORKLOADS[name], options.gpu, options.rounds)
             times = (f"{row[e].seconds * 1e3:.3g}" if e in row else "" for e in ENGINES)
             print_row(name, *times, f"{best_ratio(row):.2f}")
         report(table, options.gpu)

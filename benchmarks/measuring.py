@@ -9,7 +9,7 @@ import re
 import statistics
 import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ class Measurement(NamedTuple):
     results: list
 
 
-def measure(engines, workload, gpu):
+def measure(engines, workload, gpu, rounds=ROUNDS):
     with contextlib.ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         processes = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in engines}
@@ -39,8 +39,11 @@ def measure(engines, workload, gpu):
                 for name, process in processes.items()
             }
 
+        # All start together, but only the first call under jit is reported, and it runs alone.
+        jobs = ((name, id if name == "jit" else timed) for name in engines)
+        wait([processes[name].submit(_run_job, job, name, workload, gpu) for name, job in jobs])
         first_calls = each(timed)
-        turns = [each(median_time) for _ in range(ROUNDS)]
+        turns = [each(median_time) for _ in range(rounds)]
         return {
             name: Measurement(min(turn[name] for turn in turns), first_calls[name], *rest)
             for name, rest in each(_peak_and_results).items()
