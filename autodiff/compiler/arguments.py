@@ -17,6 +17,7 @@ from .purity.settings import guard_settings
 from .purity.survey import Survey
 from .recorder import is_dynamic
 from .state.changes import Plan
+from .state.inputs import LiftedInputs
 from .state.lifting import Lifting
 
 _MAX_DEPTH = 32
@@ -53,8 +54,10 @@ class SurveyedCall:
         lifting: Lifting | None = None,
         logs: Collection[int] = (),
     ) -> None:
-        self.lifting = lifting
-        inspector = functools.partial(_inspect, logs) if lifting is None else lifting.inspect
+        self.lifting, self.lifted = lifting, None if lifting is None else LiftedInputs(lifting)
+        inspector = (
+            functools.partial(_inspect, logs) if self.lifted is None else self.lifted.inspect
+        )
         self.survey = survey = Survey(inspector, coverage, called, is_live)
         for read in coverage.reads if coverage else ():
             follow_read(survey, read)
@@ -76,10 +79,10 @@ class SurveyedCall:
         survey.visit(survey.guards.fixed(default_registry, "ad.default_registry", None))
         survey.finish()
         self.own_inputs = len(self.inputs)
-        if lifting is not None:
-            lifting.complete(survey, [nest.ref for nest in self.nests])
-            self.inputs += [ref for ref, _ in lifting.inputs]
-            self.numbers += [lifted.number for _, lifted in lifting.inputs]
+        if self.lifted is not None:
+            self.lifted.complete(survey, [nest.ref for nest in self.nests])
+            self.inputs += [ref for ref, _ in self.lifted.inputs]
+            self.numbers += [x.number for _, x in self.lifted.inputs]
         guard_settings(survey)
 
     def _nest(self, ref: Ref, parts: dict[Any, Ref], outer: tuple[int, ...]) -> Container:
@@ -130,18 +133,17 @@ class SurveyedCall:
     def with_inputs(self, inputs: Sequence[Any]) -> tuple[list[Any], list[tuple[Any, Container]]]:
         """`[args, kwargs]` around these inputs, and each container that was copied to hold them."""
         copies: dict[int, tuple[Any, Container]] = {}
+        return [_built(nest, inputs, copies) for nest in self._roots], list(copies.values())
 
-        def build(nest: Container) -> Any:
-            if id(nest) in copies:
-                return copies[id(nest)][0]
-            parts = {
-                k: build(p) if isinstance(p, Container) else inputs[p]
-                for k, p in nest.parts.items()
-            }
-            copies[id(nest)] = _replaced(nest.ref.value, parts), nest
-            return copies[id(nest)][0]
 
-        return [build(nest) for nest in self._roots], list(copies.values())
+def _built(nest: Container, inputs: Sequence[Any], copies: dict[int, tuple[Any, Container]]) -> Any:
+    if id(nest) not in copies:
+        parts = {
+            key: _built(part, inputs, copies) if isinstance(part, Container) else inputs[part]
+            for key, part in nest.parts.items()
+        }
+        copies[id(nest)] = _replaced(nest.ref.value, parts), nest
+    return copies[id(nest)][0]
 
 
 def _inspect(logs: Collection[int], survey: Survey, ref: Ref) -> None:

@@ -21,6 +21,7 @@ from .recording import Recording, plan_for, record
 from .rehearsal import Rehearsal, first_line
 from .state import exclusion
 from .state.changes import Variation
+from .state.references import References
 
 P = ParamSpec("P")
 Q = ParamSpec("Q")
@@ -79,6 +80,7 @@ class Jitted(Transformed, Generic[P, R]):
                     else:
                         outputs = recording.program(found[0])
                 except LoopFailed:
+                    found = None
                     return self._run_python(args, kwargs)
                 except Exception:  # the Python will raise it in its own way
                     break
@@ -88,6 +90,7 @@ class Jitted(Transformed, Generic[P, R]):
                     if recording is not self._recordings[0]:
                         self._keep(recording)
                     return recording.finish(outputs, *found)
+        found = None  # an array takes a traced value only if nothing else refers to it
         return on_device_of(args, self._miss, args, kwargs, ledger or Ledger())
 
     def _may_attempt(self) -> bool:
@@ -111,7 +114,7 @@ class Jitted(Transformed, Generic[P, R]):
             return self._attempt(args, kwargs, ledger)
 
     def _attempt(self, args: Any, kwargs: Any, ledger: Ledger) -> Any:
-        start = time.perf_counter()
+        start, references = time.perf_counter(), References([self.function, args, kwargs])
         call = SurveyedCall(
             self.function, args, kwargs, called=self._called, logs=self._variation.logs
         )
@@ -123,7 +126,15 @@ class Jitted(Transformed, Generic[P, R]):
             return first.result
         settles = self._unsettled < _SETTLING_CALLS
         rehearsal = Rehearsal(
-            self.function, args, kwargs, ledger, self.strict, call, self._called, settles
+            self.function,
+            args,
+            kwargs,
+            ledger,
+            self.strict,
+            call,
+            self._called,
+            settles,
+            references,
         )
         if rehearsal.coverage is not None:
             self._called |= rehearsal.coverage.called

@@ -27,6 +27,7 @@ from .rehearsal import Rehearsal, first_line, watched
 from .results import Finish, Results
 from .state.changes import Plan, Variation
 from .state.draws import Rewinding
+from .state.effects import Append, Store, effects_of, require_steady_checks
 from .state.lifting import Lifting
 
 
@@ -69,10 +70,6 @@ class _Escape(Exception):
         self.numbers, self.reason = numbers, reason
 
 
-class _MoreOpened(Exception):
-    """A transform has taken an object apart whose attributes were not all guarded."""
-
-
 def record(rehearsal: Rehearsal) -> Recording | None:
     """Record the rehearsed call, with as many dynamic inputs as can be followed.
 
@@ -100,6 +97,7 @@ def record(rehearsal: Rehearsal) -> Recording | None:
             if not pins.numbers and _went_unwatched(rehearsal, call):
                 return None
             pins.look_at(call)
+            version = plan.version()
             try:
                 # A transform hands on a new object in place of one that it differentiates.
                 if shared := call.numbers_in_shared_objects() - pins.differentiated:
@@ -108,11 +106,11 @@ def record(rehearsal: Rehearsal) -> Recording | None:
                 return _record_with(rehearsal, call)
             except Refusal:
                 raise
-            except _MoreOpened:
-                continue
             except _Escape as escape:
                 more, reason = escape.numbers, escape.reason
             except Exception as error:
+                if plan.version() != version:
+                    continue
                 more, reason = pins.suspects(call), reason or _why(error, rehearsal)
         if not pins.add(more):
             raise Refusal(reason)
@@ -158,30 +156,31 @@ def _why(error: Exception, rehearsal: Rehearsal) -> Reason:
 
 def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
     lifting, plan, line = call.lifting, rehearsal.call.plan, first_line(rehearsal.function)
+    effects: list[Store | Append] = []
     listener = alerts.Listener(drops=True)  # the rehearsal has given the warnings
     coverage = rehearsal.watcher(call, listener)
     with Recorder(listener) as recorder:
         tracers: list[Any] = [recorder.input(ref.value) for ref in call.inputs[: call.own_inputs]]
-        tracers += lifting.activated(recorder) if lifting else []
+        tracers += call.lifted.activated(recorder) if call.lifted else []
         (args, kwargs), copies = call.with_inputs(tracers)
         before = [contents(container) for container, _ in copies]
         function = rehearsal.traced(recorder)
         primitives = Primitives(recorder, call.survey, rehearsal.ledger.outcomes)
-        known, opened = {id(x): nest.ref for x, nest in copies}, len(plan.opened)
+        known, version = {id(x): nest.ref for x, nest in copies}, plan.version()
         try:
             with (
                 intercepting(primitives, rehearsal.ledger.kept),
                 plan.noting_opened({n: id(x.value) for n, x in known.items()}),
             ):
                 result = watched(function, args, kwargs, listener, coverage)
-            if lifting is not None and len(plan.opened) == opened and recorder.problem is None:
-                lifting.note_effects(call.survey, line)
+            if lifting is not None and plan.version() == version and recorder.problem is None:
+                effects = effects_of(lifting, call.survey, line)
         finally:
             if lifting is not None:
                 lifting.uninstall()
             _refuse_side_effects(rehearsal)
-        if len(plan.opened) > opened:
-            raise _MoreOpened
+        if plan.version() != version:
+            raise Unfollowable("it reaches more than was planned")
         for (container, nest), items in zip(copies, before):
             if list(map(id, contents(container))) != list(map(id, items)):
                 why = f"it changes `{nest.ref.path}`"
@@ -190,8 +189,8 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
         if (objection := rehearsal.objection_to(listener.alerts)) is not None:
             raise Refusal(objection)
         primitives.require_unchanged()
-        if lifting is not None and plan.keeps_state:
-            lifting.require_steady_checks(recorder.graph, line)
+        if call.lifted is not None and plan.keeps_state:
+            require_steady_checks(call.lifted, recorder.graph, line)
             _refuse_state_in_primitives(rehearsal, primitives)
         for cache, _ in caches.new_results(call.survey):
             raise Refusal(call.survey.reason(cache, f"it changes what `{cache.path}` holds"))
@@ -202,7 +201,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
             )
             raise Unfollowable(why if site is None else f"{why}, at {site}")
         results = Results(call, recorder, tracers, known)
-        finish = results.finish(result, rehearsal.expected(result))
+        finish = results.finish(result, rehearsal.expected(result), effects)
         if recorder.problem is not None:
             raise Refusal(recorder.problem)
     written = [call.inputs[i] for i in results.written]
@@ -215,7 +214,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
     _guard_warnings(guards, recorder, rehearsal.alerts + listener.alerts)
     guard = guards.compile(call.inputs, results.held)
     if type(failed := guard(rehearsal.args, rehearsal.kwargs)) is int:
-        if lifting is not None and lifting.inputs:
+        if call.lifted is not None and call.lifted.inputs:
             path = guards.subjects[failed].path
             raise Unfollowable(f"it changes `{path}`, or an array that shares memory with it")
         why = "it writes to or compares arguments that share memory"

@@ -27,6 +27,7 @@ from .purity.guards import equal_bits
 from .purity.known import Verdict
 from .purity.reading import is_packages
 from .recorder import Recorder
+from .state.references import References
 
 
 def first_line(function: Any) -> str:
@@ -81,6 +82,7 @@ class Rehearsal:
         call: SurveyedCall,
         called: frozenset[str],
         settles: bool,
+        references: References,
     ) -> None:
         self.function, self.args, self.kwargs, self.ledger = function, args, kwargs, ledger
         may_watch = insists or not is_debugged()  # watching a run hides it from a debugger
@@ -100,7 +102,7 @@ class Rehearsal:
         arrays += {id(x): x for x in captured if not is_frozen(x)}.values()
         before = [x.copy() for x in arrays]
         start = time.perf_counter()
-        with ledger.new_pass(), plan.noting_opened():
+        with ledger.new_pass(), plan.noting_opened(), references.discounted():
             self.result = watched(function, args, kwargs, listener, self.coverage)
         self.seconds = time.perf_counter() - start
         self.alerts = listener.alerts

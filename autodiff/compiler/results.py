@@ -21,6 +21,7 @@ from .purity.libraries import is_python_class, is_users_class
 from .purity.overlaps import Footprint
 from .recorder import Recorder, is_dynamic
 from .source import Source
+from .state.effects import Append, Store
 from .state.holders import MISSING, store
 
 Finish = Callable[[Sequence[Array], Sequence[Array], Sequence[Any]], Any]
@@ -44,7 +45,7 @@ class Results:
         ]
         self._places: dict[str, int] = {}  # in `held`, by the guard's variable
         self._call, self._recorder = call, recorder
-        self._known = call.survey.seen | copies | (call.lifting.known() if call.lifting else {})
+        self._known = call.survey.seen | copies | (call.lifted.known() if call.lifted else {})
         self._memory = Footprint(ref.value for ref in (*call.inputs, *call.survey.arrays))
         self._source = Source()
         self._lines = [f"inputs[{i}][...] = {self._output(tracers[i])}" for i in self.written]
@@ -52,18 +53,12 @@ class Results:
         self._unnamed: dict[int, tuple[Any, ...]] = {}
         self._sharers: collections.Counter[int] = collections.Counter()
 
-    def finish(self, result: Any, expected: Any) -> Finish:
+    def finish(self, result: Any, expected: Any, effects: Sequence[Store | Append]) -> Finish:
         """`expected` is what the plain function returned."""
-        lifting = self._call.lifting
-        stores, appends = (lifting.stores, lifting.appends) if lifting else ([], [])
-        self._count_sharers([result, [x.value for x in stores], [x[1] for x in appends]], set())
+        self._count_sharers([result, [effect.value for effect in effects]], set())
         returned = self._expression(result, expected)
-        effects = [self._store(*x) for x in stores]
-        for ref, items, wanted in appends:
-            effects += [
-                f"{self._held(ref)}.append({x})" for x in map(self._expression, items, wanted)
-            ]
-        self._lines += effects
+        last = [self._store(*x) if isinstance(x, Store) else self._append(*x) for x in effects]
+        self._lines += last
         return self._source.function("outputs, inputs, held", [*self._lines, f"return {returned}"])
 
     def _store(self, holder: Ref, key: Key, x: Any, expected: Any) -> str:
@@ -72,6 +67,9 @@ class Results:
         if type(key) is Attribute and key.name in own and x is not MISSING:
             return f"{held}.__dict__[{self._source.constant(key.name)}] = {value}"
         return self._call_of(store, held, self._source.constant(key), value)
+
+    def _append(self, holder: Ref, x: Any, expected: Any) -> str:
+        return f"{self._held(holder)}.append({self._expression(x, expected)})"
 
     def _held(self, ref: Ref) -> str:
         place = self._places.setdefault(ref.variable, len(self.held))

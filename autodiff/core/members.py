@@ -185,6 +185,17 @@ def tuple_like(x: tuple[Any, ...], members: Members) -> tuple[Any, ...]:
     return other
 
 
+def is_tuple(x: Any) -> bool:
+    return isinstance(x, tuple) and layouts[type(x)] is not None
+
+
+def mapped_tuple(x: tuple[Any, ...], function: Callable[[Key, Any], Any]) -> tuple[Any, ...]:
+    """`x` itself, if the function leaves each of its members."""
+    items = members_of(x)
+    mapped = {key: function(key, item) for key, item in items.items()}
+    return x if are_same(items, mapped) else tuple_like(x, mapped)
+
+
 def are_same(a: Members, b: Members) -> bool:
     """Whether both have the very same values, under the same keys in the same order."""
     return list(a) == list(b) and list(map(id, a.values())) == list(map(id, b.values()))
@@ -205,23 +216,23 @@ def substitute(
     """
     seen: dict[int, tuple[Any, Any]] = {}
     pending: list[Any] = []
-
-    def replacement(x: Any) -> Any:
-        if id(x) not in seen:
-            other = swap(x)
-            if other is x and isinstance(x, tuple) and layouts[type(x)]:
-                items = members_of(x)
-                swapped = {key: replacement(item) for key, item in items.items()}
-                other = x if are_same(items, swapped) else tuple_like(x, swapped)
-            elif other is x and layouts[type(x)]:
-                pending.append(x)
-            seen[id(x)] = x, other
-        return seen[id(x)][1]
-
-    found = [replacement(root) for root in roots]
+    found = [_replacement(root, swap, seen, pending) for root in roots]
     while pending:
         holder = pending.pop()
         for key, x in members(holder).items():
-            if (other := replacement(x)) is not x:
+            if (other := _replacement(x, swap, seen, pending)) is not x:
                 put(holder, key, other)
     return found
+
+
+def _replacement(
+    x: Any, swap: Callable[[Any], Any], seen: dict[int, tuple[Any, Any]], pending: list[Any]
+) -> Any:
+    if id(x) not in seen:
+        other = swap(x)
+        if other is x and is_tuple(x):
+            other = mapped_tuple(x, lambda _, item: _replacement(item, swap, seen, pending))
+        elif other is x and layouts[type(x)]:
+            pending.append(x)
+        seen[id(x)] = x, other
+    return seen[id(x)][1]

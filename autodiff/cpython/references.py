@@ -19,6 +19,11 @@ def is_sole_item(table: dict[Any, Any], key: object) -> bool:
     return sys.getrefcount(table[key]) == _SOLE
 
 
+def reference_counts(objects: dict[int, object]) -> dict[int, int]:
+    """Up to a constant."""
+    return {key: sys.getrefcount(x) for key, x in objects.items()}
+
+
 def has_own_memory(a: ndarray) -> bool:
     """Whether `a` is the only way to its memory, as a reshaped temporary also is."""
     if type(a.base) is not ndarray:

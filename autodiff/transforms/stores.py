@@ -55,8 +55,8 @@ def _ends(x: Any) -> Members:
 def hand_back(copy: Copy, is_connected: Sequence[bool]) -> None:
     """Repeat on the caller's objects what the function stored in their copies.
 
-    Nothing is repeated if it changed a value by which its result has a derivative, as a
-    simulation does: the point at which a derivative is taken stays where it is.
+    Nothing is repeated if it replaced a value that its result depends on by a differentiated
+    one, as a simulation does: the point at which a derivative is taken stays where it is.
     """
     blueprint = copy.blueprint
     now = {
@@ -95,5 +95,8 @@ def _moves_the_point(copy: Copy, is_connected: Sequence[bool]) -> bool:
         now = copy.blueprint.leaves_of(copy.root, "", may_lack=True)
     except ArgumentError:  # it has rearranged its parameters
         return True
-    each = zip(now, copy.leaves, is_connected)
-    return any(matters and (x is not given or x.history is not None) for x, given, matters in each)
+    tape, each = copy.leaves[0].owner, zip(now, copy.leaves, is_connected)
+    moved = (
+        x for x, given, matters in each if matters and (x is not given or x.history is not None)
+    )
+    return any(layer.owner is tape for x in moved for layer in layers(x))

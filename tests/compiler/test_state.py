@@ -75,6 +75,21 @@ def dropout_and_statistics(jit):
     return lambda i: f(X + i), net.shown
 
 
+@with_recordings(2)
+def statistics_that_are_updated_in_place(jit):
+    norm = types.SimpleNamespace(mean=np.zeros(3), peak=np.zeros(3), sums={"a": np.zeros(3)})
+
+    def loss(w):
+        norm.mean *= 0.9
+        norm.mean += 0.1 * w
+        norm.peak[:] = np.maximum(norm.peak, w)
+        norm.sums["a"] += w
+        return w @ w if w[0] > 2.5 else w.sum()
+
+    f = jit(ad.grad(loss))
+    return lambda i: f(X + i), lambda: ad.tree.map(np.copy, vars(norm))
+
+
 @with_recordings(3)
 def training_and_evaluating_in_turn(jit):
     net, f = Net(), jit(Net.loss)
@@ -215,6 +230,20 @@ def logs_of_several_kinds(jit):
         state.snapshots.append(x + 1 if state.t % 3 == 0 else None)
 
     return lambda i: (f(X + i, mine := [0.5] * i), mine), lambda: (log, vars(state))
+
+
+@with_recordings(2)
+def a_list_that_grows_beside_its_log(jit):
+    history = {"train": [], "test": []}
+    f = jit(lambda x: history["train"].append(x.sum()))
+    return lambda i: (f(X + i), history["test"].append(X[0])), lambda: history
+
+
+@with_recordings(6)
+def a_growing_list_that_it_reads(jit):
+    history = {"train": [], "test": []}
+    f = jit(lambda x: history["train"].append(x * sum(history["test"])))
+    return lambda i: (f(X + i), history["test"].append(X[0])), lambda: history
 
 
 @dataclasses.dataclass(slots=True)

@@ -243,6 +243,16 @@ def test_what_a_model_stores_about_itself_is_kept_as_plain_values():
     assert_allclose([model.mean, model.peak, model.seen], [plain.mean, plain.peak, plain.seen])
 
 
+def test_state_that_the_result_reads_is_kept_if_it_has_no_derivative():
+    def recurrent(cell):
+        hidden = cell.gain * cell.w
+        cell.w = ad.stop_gradient(hidden)
+        return hidden.sum()
+
+    cell = Plain(W, 2.0)
+    assert [ad.grad(recurrent)(cell).gain for _ in range(2)] == [W.sum(), 2 * W.sum()]
+
+
 @pytest.mark.parametrize("in_place", [False, True])
 def test_a_simulation_leaves_the_point_where_it_was(in_place):
     def simulate(ball):

@@ -80,7 +80,8 @@ class Variation:
 
     def __init__(self) -> None:
         self.roles: set[Role] = set()  # in which values have differed
-        self.logs: set[int] = set()  # the ids of lists that were appended to
+        self.logs: set[int] = set()  # the ids of lists that have grown
+        self._lengths: dict[int, int] = {}
         self._marks: dict[Role, list[tuple[Any, Any]]] = {}
 
     def compare(self, changes: Changes, survey: Survey) -> None:
@@ -97,7 +98,13 @@ class Variation:
             pairs = zip(found, self._marks.get(role, ()))
             if any(form == old[0] and value != old[1] for (form, value), old in pairs):
                 self.roles.add(role)
-        self._marks = marks
+        lengths = {id(x.value): len(x.value) for x in changes.holders if type(x.value) is list}
+        self.logs = {
+            n
+            for n, length in lengths.items()
+            if n in self.logs or length > self._lengths.get(n, length)
+        }
+        self._marks, self._lengths = marks, lengths
 
 
 class Plan:
@@ -110,10 +117,15 @@ class Plan:
         self.copied: set[int] = set()  # and of the arguments' containers that a recording copies
         self.is_rehearsed = False
         variation.compare(self.changes, survey)
+        self.growing = set(variation.logs)  # lists that it is taken not to read, until it does
 
     @property
     def keeps_state(self) -> bool:
         return bool(self.changes or self.written)
+
+    def version(self) -> tuple[int, int]:
+        """If a traced run changes it, the recording starts over."""
+        return len(self.opened), len(self.growing)
 
     def needs_lifting(self) -> bool:
         return bool(self.keeps_state or self.opened or self.changes.starts or self.variation.roles)

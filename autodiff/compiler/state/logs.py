@@ -25,8 +25,9 @@ class Log:
     recorder: Recorder | None = None
     ref: Ref | None = None
 
-    def __init__(self, real: Any) -> None:
-        self.real, self.appended = real, list[Any]()
+    def __init__(self, real: Any, guesses: set[int] | None = None) -> None:
+        """If it is among the `guesses`, reading it only takes it out of them."""
+        self.real, self.appended, self._guesses = real, list[Any](), guesses
 
     def append(self, x: Any) -> None:
         (self.appended if self.recorder in state.open else self.real).append(x)
@@ -40,7 +41,9 @@ class Log:
         return self
 
     def __getattr__(self, name: str) -> Any:
-        if self.recorder is not None and self.ref is not None and self.recorder in state.open:
+        if self._guesses is not None:
+            self._guesses.discard(id(self.real))
+        elif self.recorder is not None and self.ref is not None and self.recorder in state.open:
             self.recorder.refuse(why := f"it appends to `{self.ref.path}`, and also reads it")
             raise Refusal(Reason(why, user_line()))
         return getattr(self.real, name)

@@ -18,6 +18,7 @@ from gradients.arrays import Array
 from ...core.errors import TracingError
 from ...core.members import layouts
 from ...core.refusals import compiled_step_fix
+from ...core.threads import state
 from ...core.tracer import Tracer, detached, is_live
 from ...cpython import bytecode, stepping
 from ...cpython.callsite import describe, library_call, user_frame
@@ -74,6 +75,7 @@ def buffer_for_operator(inputs: tuple[Any, ...], frame: FrameType) -> Tracer | N
         return None
     holders = Holders(inputs, frame)
     others = holders.others + bytecode.has_borrowed_operand(frame) - _IN_OPERATOR
+    others -= state.discounts.get(id(inputs[0]), 0)
     # With no holder it is the part in `a[key] += x`, and the store that follows decides.
     if others or holders.variables:
         # Python stores the result in the attribute or the item that the array came from.
@@ -127,7 +129,8 @@ def _rebind(
 ) -> bool:
     """Put `buffer` in the place of `box[0]`, if only variables and that attribute hold it."""
     holders = Holders(box, frame)
-    is_unshared = holders.others == _AT_REST + (attribute is not None) + is_held
+    others = holders.others - state.discounts.get(id(box[0]), 0)
+    is_unshared = others == _AT_REST + (attribute is not None) + is_held
     if not (is_unshared and has_own_memory(box[0]) and holders.rebind(buffer)):
         return False
     if attribute is not None:
@@ -194,6 +197,7 @@ def _begin(x: Tracer, frame: FrameType) -> Adoption | None:
     holders = Holders(box, frame)
     is_own = path or any(name not in f.f_code.co_freevars for f, name in holders.variables)
     # The interpreter holds it too, and NumPy may hold a view. The exact count comes afterwards.
-    if not is_own or holders.others > _AT_REST + bool(path) + 2:
+    others = holders.others - state.discounts.get(id(box[0]), 0)
+    if not is_own or others > _AT_REST + bool(path) + 2:
         return None
     return Adoption(frame, box[0], (owner, name) if path else None)
