@@ -4,6 +4,7 @@ The ops also return which pairs of eigenvalues are `close`: equal, up to roundin
 out the terms of such pairs, so callers mark the results that would need them with `fragile`.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -75,11 +76,17 @@ def _eig(a: Array) -> Outputs:
     """Always complex, so that the dtype does not depend on the values."""
     w, v = (x.astype(np.result_type(x.dtype, np.complex64)) for x in np.linalg.eig(a))
     close = close_pairs(w)
-    defective = is_repeated(close).any(axis=-1)
-    if defective.any():
-        s = np.linalg.svd(v, compute_uv=False)
-        defective = defective & (s[..., -1] <= resolution(v) ** 0.5 * s[..., 0])
-    return w, v, close, namespace(a).asarray(defective)[..., None, None]
+    return w, v, close, is_defective(v, close)
+
+
+def is_defective(v: Array, close: Array) -> Array:
+    """Which matrices lack a full set of eigenvectors. Not for tracers."""
+    xp = namespace(v)
+    if xp.count_nonzero(close) <= math.prod(close.shape[:-1]):  # each is close to itself
+        return xp.zeros((*v.shape[:-2], 1, 1), bool)
+    s = np.linalg.svd(v, compute_uv=False)
+    is_flat = s[..., -1] <= resolution(v) ** 0.5 * s[..., 0]
+    return xp.asarray(is_repeated(close).any(axis=-1) & is_flat)[..., None, None]
 
 
 def _left_vectors(v: Array, defective: Array) -> Array:

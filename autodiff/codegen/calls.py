@@ -17,6 +17,7 @@ from .values import Value
 
 Reader = Callable[[Slots], Any]
 _NUMBERS = (bool, int, float, complex)
+_SCALARS = (np.generic, *_NUMBERS)
 
 
 def reader(x: Value, form: type | None, memory: Memory, backend: Backend) -> Reader:
@@ -71,6 +72,9 @@ def call_step(value: Value, memory: Memory, backend: Backend) -> Callable[[Slots
     def call(slots: Slots) -> None:
         args = [read(slots) for read in readers]
         result = function(*args)
+        if type(result) is np.ndarray and result.shape == shape and result.dtype == dtype:
+            slots[slot] = _owned(result, args)
+            return
         if type(result) is tuple:
             slots[slot] = tuple(_owned(y, args) for y in result)
             return
@@ -80,7 +84,7 @@ def call_step(value: Value, memory: Memory, backend: Backend) -> Callable[[Slots
             raise OffPath
         if type(result) is int and not -(2**63) <= result < 2**63:
             raise OffPath
-        is_scalar = is_host and isinstance(result, np.generic | float | int | complex)
+        is_scalar = is_host and isinstance(result, _SCALARS)
         slots[slot] = np.asarray(result) if is_scalar else _owned(result, args)
 
     return write if value.overwrites else call
@@ -91,5 +95,5 @@ def _owned(result: Array, args: list[Any]) -> Array:
     if not hasattr(result, "flags") or isinstance(result, np.generic):
         return result
     flags = result.flags
-    is_own = flags.owndata and flags.c_contiguous and not any(result is x for x in args)
+    is_own = flags.owndata and flags.c_contiguous and id(result) not in map(id, args)
     return result if is_own else result.copy()

@@ -207,3 +207,14 @@ def test_rounding_and_the_derivatives_of_sinc(dtype):
     assert_as_numpy(lambda x: [np.round(40 * x, n) for n in (-1, 0, 2)], x)
     slope = ad.grad(lambda x: np.sum(np.sinc(x)))
     assert_as_numpy(lambda x: ad.jvp(slope, (x,), (np.sinc(x),)), x, ulps=20)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex128])
+def test_eigenvalues_of_any_matrix(dtype):
+    eager = ad.value_and_grad(lambda a: np.sum(np.abs(np.linalg.eigvals(a)) ** 3))
+    compiled, a = ad.jit(eager, strict=True), normal(2, 5, 5, dtype=dtype)
+    for x in (a, a * 2, np.triu(np.ones_like(a))):  # the last has one eigenvector
+        for got, want in zip(compiled(x), eager(x)):
+            np.testing.assert_allclose(got, want, rtol=np.finfo(dtype).eps ** 0.5)
+    with pytest.raises(np.linalg.LinAlgError):
+        compiled(a * np.nan)

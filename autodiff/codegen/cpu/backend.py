@@ -35,7 +35,7 @@ class Compiled(NamedTuple):
     partials: dict[Store, tuple[int, int]]
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(2048)  # of about 60 kB each
 def compiled(kernel: Kernel | Native | Product | Routine) -> Compiled:
     if isinstance(kernel, Native):
         source, chunks, work = _NATIVE[type(kernel.job)](kernel, kernel.job)

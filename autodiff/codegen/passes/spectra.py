@@ -7,13 +7,13 @@ import numpy as np
 from numpy.linalg import _umath_linalg
 
 from gradients.arrays import Shape
-from gradients.eigen import eigh
+from gradients.eigen import eig, eigh, is_defective
 from gradients.matrices import resolution
 from gradients.singular import pinv, svd
 
 from ...graph.nodes import Node
 from ..layouts import Layout, dense
-from ..values import CoreLoop, Strided, Value
+from ..values import BOOL, CoreLoop, Strided, Value
 from .complexes import converted, split
 from .products import product
 from .terms import Term
@@ -78,6 +78,18 @@ def _eigh(tools: Tools, node: Node, a: Value) -> Lowered:
     return w, v, _close_pairs(tools, w)
 
 
+def _eig(tools: Tools, node: Node, a: Value) -> Lowered:
+    if not _is_small(a):
+        return None
+    b, n = tools.builder, a.shape[-1]
+    for part in _parts(tools, a):
+        tools.checks.require(part.test("isfinite").value)
+    tools.checks.verify()  # LAPACK would print its complaint
+    w, v = _decomposed(tools, "eig", a, (n,), [((n,), True), ((n, n), True)])
+    close = _close_pairs(tools, w)
+    return w, v, close, b.call("IsDefective", is_defective, (v, close), (*a.shape[:-2], 1, 1), BOOL)
+
+
 def _svd(tools: Tools, node: Node, a: Value) -> Lowered:
     if not _is_small(a) or a.dtype.kind == "c":
         return None
@@ -113,4 +125,4 @@ def _pseudo_inverse(tools: Tools, node: Node, a: Value, u: Value, scaled_v: Valu
     return found and b.reshape(found, node.shape)
 
 
-WITH_LAPACK: Lowerings = {eigh: _eigh, svd: _svd, pinv: _pseudo_inverse}
+WITH_LAPACK: Lowerings = {eigh: _eigh, eig: _eig, svd: _svd, pinv: _pseudo_inverse}
