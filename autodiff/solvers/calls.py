@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from numbers import Number
 from types import CellType, FunctionType
 from typing import Any, NamedTuple, TypeVar
@@ -20,12 +21,16 @@ from ..core.trees import NAMESPACE
 from ..frontend.dispatch.operands import array, exposed
 from ..frontend.standins import intercept, stand_in_for
 from ..frontend.standins.callers import contains
+from ..frontend.standins.reach import Reach
+from ..transforms.batching import unbatched
 from ..transforms.callbacks.callback import Callback
-from ..transforms.callbacks.recording import Captures, unbatched
+from ..transforms.callbacks.keeping import Keeping
+from ..transforms.callbacks.recording import Captures
 from ..transforms.callbacks.surroundings import differentiators, is_recorded
 from ..transforms.reverse import stop_gradient
 from .caches import CacheWatch
-from .reaching import Lookout, Reached, replacing_tracers, signature_of
+from .entrances import catch_everywhere
+from .reaching import Lookout, Reached, replacing_tracers, seeing_numpy, signature_of
 
 Routine = Callable[..., Any]
 Arguments = dict[str, Any]
@@ -33,6 +38,7 @@ S = TypeVar("S", bound=Callable[[Routine, Arguments], Any])
 
 _PLAIN = frozenset({np.ndarray, np.float64, float, int})
 _SAMPLES = 16  # a function's calls that are kept, at the least
+_keeping = ContextVar[Keeping | None]("keeping", default=None)  # of the innermost solver's call
 
 
 def solves(module: str, names: str) -> Callable[[S], S]:
@@ -51,10 +57,22 @@ def solves(module: str, names: str) -> Callable[[S], S]:
             for name, parameter in arguments.signature.parameters.items():
                 if parameter.kind is parameter.VAR_KEYWORD:
                     given |= given.pop(name, {})
-            return solver(routine, given)
+            if any(trace.batches for trace in state.open):
+                for x in Reach().search(given.values()).tracers():
+                    unbatched(x)
+            if is_recorded() or not differentiators():
+                return solver(routine, given)
+            token = _keeping.set(keeping := Keeping(*given.values()))
+            try:
+                result = solver(routine, given)
+            finally:
+                _keeping.reset(token)
+            keeping.mark()
+            return result
 
         for name in names.split():
             intercept(module, name, replacement, when=lambda *_: True)
+        catch_everywhere(module, names)
         return solver
 
     return register
@@ -102,7 +120,7 @@ class Bound:
     def __call__(self, *leading: Any) -> Any:
         return self.function(*leading, *self.args, **self.kwargs)
 
-    def on_plain_values(self) -> Routine:
+    def on_plain_values(self, keeping: Keeping) -> Routine:
         traces = differentiators()
         function = _with_plain_closure(self.function)
         args, kwargs = tuple(map(_private, self.args)), _private(self.kwargs)
@@ -115,7 +133,9 @@ class Bound:
             calls += 1
             kept = None if calls % stride else copy.deepcopy(leading)
             if watch and watch.is_new(leading):
+                keeping.end()
                 result = watch.traced(leading)
+                keeping.begin()
             else:
                 try:
                     state.opaque = not is_rehearsed
@@ -126,6 +146,11 @@ class Bound:
                     state.opaque = True
                     for trace in traces:
                         trace.active = True
+                if keeping.has_filled():
+                    result = optree.tree_map(detached, _private(result))  # it may reuse its array
+                    with seeing_numpy(as_it_is=False):
+                        keeping.refill(lambda: self(*copy.deepcopy(leading)))
+                    keeping.begin()
             result = result if _is_plain(result) else _private(result)
             if kept is not None and self.depends:
                 self.samples.append((kept, optree.tree_map(detached, result)))
@@ -163,9 +188,13 @@ def solved(routine: Routine, given: Arguments) -> Any:
     leaves, structure = optree.tree_flatten(given, namespace=NAMESPACE)
     if is_recorded():
         return _replayable(lambda filled: routine(**structure.unflatten(filled)), leaves)
-    plain = [x.on_plain_values() if isinstance(x, Bound) else _private(x) for x in leaves]
+    keeping = _keeping.get() or Keeping()
+    plain = [x.on_plain_values(keeping) if isinstance(x, Bound) else _private(x) for x in leaves]
+    keeping.begin()
     with opaque():
-        return routine(**structure.unflatten(plain))
+        result = routine(**structure.unflatten(plain))
+    keeping.end()
+    return result
 
 
 def _is_inert(x: Any) -> bool:

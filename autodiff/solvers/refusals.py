@@ -16,6 +16,7 @@ from ..frontend.dispatch.functions import refuse
 from ..frontend.standins import intercept, when_imported
 from ..transforms.callbacks.surroundings import differentiators
 from .calls import Routine
+from .entrances import catch_everywhere
 from .reaching import Lookout, Reached, signature_of
 
 _SEARCHES, _ITERATES = "it searches", "it iterates to a tolerance"
@@ -25,9 +26,8 @@ _CALLS_BACK = "it calls back from compiled code"
 _POLISH = "search on constants, and start minimize from what that finds"
 _MINIMIZE = "call minimize, which is differentiated with bounds and constraints"
 _IMPLICIT = "give ad.implicit_root the equations that its result satisfies"
-_IVP = "call solve_ivp or odeint by name, and not out of a dictionary or a default argument"
+_IVP = "call solve_ivp or odeint"
 _FIT = "call least_squares or curve_fit"
-_BY_NAME = "call a solver of docs/solvers.md by name, and not out of a dictionary or a default"
 _GRAD = "use ad.grad, ad.jacobian or ad.hessian"
 
 _REFUSED = [
@@ -85,6 +85,7 @@ def refuses(module: str, names: str, reason: str, fix: str) -> None:
     for name in names.split():
         shown = f"{module}.{name.removesuffix('.__init__')}"
         intercept(module, name, functools.partial(replacement, shown), when=lambda *_: True)
+    catch_everywhere(module, names)
 
 
 @contextmanager
@@ -139,16 +140,15 @@ def _regress(method: Routine, /, job: Any) -> Any:
 
 
 def _refuse_iteration(helper: Routine, /, *args: Any, **kwargs: Any) -> Any:
-    """SciPy has got as far as one of its helpers, so the call of its solver had no stand-in."""
+    """Some of SciPy's functions go to this helper by a private way."""
     run = lambda lookout: lookout.call(helper, signature_of(helper).bind(*args, **kwargs))
-    return _guarded("This call of SciPy's", _ITERATES, _BY_NAME, run)
+    return _guarded("This call of SciPy's", _ITERATES, "call a listed solver, by its name", run)
 
 
 intercept("scipy.integrate", "ode.integrate", _integrate, when=lambda *_: True)
 intercept("scipy.odr", "ODR.run", _regress, when=lambda *_: True)
-intercept("scipy.optimize", "_zeros_py._results_select", _refuse_iteration)
-for _name in ("_zeros_py._array_newton", "_minpack_py._fixed_point_helper"):
-    intercept("scipy.optimize", _name, _refuse_iteration, when=lambda *_: True)
+intercept("scipy.optimize._nonlin", "nonlin_solve", _refuse_iteration, when=lambda *_: True)
+catch_everywhere("scipy.optimize._nonlin", "nonlin_solve")
 intercept("scipy._lib._elementwise_iterative_method", "_initialize", _refuse_iteration)
 for _module, *_rest in _REFUSED:
     refuses(f"scipy.{_module}", *_rest)

@@ -20,20 +20,21 @@ from ..core.blueprints import Blueprint, Selector, steps
 from ..core.errors import ArgumentError, TracingError
 from ..core.members import Key, is_object, layouts, members_of
 from ..core.trace import Trace
-from ..core.tracer import Tracer, bind, detached, live
+from ..core.tracer import Tracer, bind, detached, layers, live
 from ..core.values import as_array
 from ..frontend.standins import stand_in_for
 from .wrapping import Transformed
 
 P = ParamSpec("P")
+Outputs = tuple[list[Any], trees.Structure, list[Any]]  # with their nesting and their axes
 
 
 class BatchTrace(Trace):
     batches = True
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, can_loop: bool = False) -> None:
         super().__init__()
-        self.size = size
+        self.size, self.can_loop = size, can_loop
 
     def owns(self, x: Any) -> bool:
         return isinstance(x, Tracer) and x.owner is self
@@ -65,8 +66,8 @@ class BatchTrace(Trace):
             for i in range(self.size)
         ]
         if type(results[0]) is tuple:
-            return tuple(_stack(op, column) for column in zip(*results))
-        return _stack(op, results)
+            return tuple(_stack(op.name, column) for column in zip(*results))
+        return _stack(op.name, results)
 
     def release(self, tracer: Any, purpose: str) -> None:
         raise TracingError(
@@ -76,13 +77,30 @@ class BatchTrace(Trace):
         )
 
 
-def _stack(op: Op, examples: Sequence[Array]) -> Array:
+def _stack(name: str, examples: Sequence[Array]) -> Array:
     if len(set(map(shape_of, examples))) > 1:
         raise TracingError(
-            f"Under vmap the result of {op.name} has a different shape for each example.",
+            f"Under vmap the result of {name} has a different shape for each example.",
             "keep shapes fixed, with np.where(mask, x, 0) in place of x[mask].",
         )
     return concatenate(*(as_array(x)[None] for x in examples), axis=0)
+
+
+class NeedsLoop(BaseException):
+    """Makes a `vmap` start again, one example at a time. No callback takes it for its failure."""
+
+
+def unbatched(x: Any) -> Any:
+    """`x`, for code that takes its own steps for each example, as a solver does."""
+    traces = [layer.owner for layer in layers(live(x)) if layer.owner.batches]
+    if traces and traces[-1].can_loop:
+        raise NeedsLoop(traces[-1])
+    if traces:
+        raise TracingError(
+            "A gradient rule calls one of SciPy's solvers on many directions at once.",
+            "wrap that call in @ad.primitive, or take one direction at a time.",
+        )
+    return x
 
 
 class MapOptions(NamedTuple):
@@ -158,15 +176,45 @@ def _vmap(f: Callable[..., Any], options: MapOptions, args: Any, kwargs: Any) ->
             f"vmap needs one batch size, but the mapped axes have sizes {sizes}.",
             "map at least one argument, and give None in in_axes for those that are shared.",
         )
-    with BatchTrace(sizes[0]) as trace:
-        inputs: list[Any] = [
-            Tracer(trace, mapped[i]) if i in mapped else x for i, x in enumerate(leaves)
-        ]
+
+    def run(part: Callable[[Array], Array]) -> Outputs:
+        inputs = [part(mapped[i]) if i in mapped else x for i, x in enumerate(leaves)]
         args, kwargs = structure.unflatten(inputs)
         result = stand_in_for(f, args, kwargs)(*args, **kwargs)
+        return _with_axes(result, options.out_axes, "out_axes", _is_stacked)
+
+    with BatchTrace(sizes[0], can_loop=True) as trace:
+        try:
+            outputs, nesting, out_axes = run(partial(Tracer, trace))
+        except NeedsLoop as stop:
+            if stop.args[0] is not trace:
+                raise
+            outputs, nesting, out_axes = _looped(trace, run)
         trace.require_sound()
-        outputs, structure, out_axes = _with_axes(result, options.out_axes, "out_axes", _is_stacked)
-        return structure.unflatten([_output(trace, *pair) for pair in zip(outputs, out_axes)])
+        return nesting.unflatten([_output(trace, *pair) for pair in zip(outputs, out_axes)])
+
+
+def _looped(trace: BatchTrace, run: Callable[[Callable[[Array], Array]], Outputs]) -> Outputs:
+    if not trace.size:
+        raise ArgumentError("vmap cannot run a solver on no examples.", "pass at least one.")
+    rows = []
+    for i in range(trace.size):
+        outputs, nesting, axes = run(lambda x: detached(x[i]))  # noqa: B023
+        rows.append([detached(as_array(y)) for y in outputs])
+    if len(set(map(len, rows))) > 1:
+        raise TracingError("Under vmap the result is nested differently for each example.")
+    is_shared = lambda column: all(np.array_equal(_numbers(x), _numbers(column[0])) for x in column)
+    outputs = [
+        column[0]
+        if axis is None and is_shared(column)
+        else Tracer(trace, _stack("the function", column))
+        for column, axis in zip(zip(*rows), axes)
+    ]
+    return outputs, nesting, axes
+
+
+def _numbers(x: Array) -> Array:
+    return x.concrete() if isinstance(x, Tracer) else x
 
 
 def _output(trace: BatchTrace, y: Any, axis: int | None) -> Array:

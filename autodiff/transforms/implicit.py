@@ -15,7 +15,9 @@ from gradients.arrays import Array, dtype_of
 
 from ..core import trees
 from ..core.errors import ArgumentError
+from ..core.trace import state
 from ..core.tracer import Tracer, differentiating, for_any_example
+from .callbacks.keeping import Keeping, require_followed
 from .callbacks.surroundings import Process, differentiators, order_of, paused, witnessed
 from .inverses import Equations, Inverse, inverse_jacobian
 from .packing import packed, unpacked
@@ -105,14 +107,21 @@ def followed_root(equations: Equations, x: Array, failure: str | None = None) ->
 
 
 def _root(solve: Callable[..., Any], residual: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-    solution, structure = _solved(solve, args, kwargs)
-    if not differentiators(trees.flatten((args, kwargs))[0]):
+    traces = differentiators(trees.flatten((args, kwargs))[0])
+    if not traces:
+        solution, structure = _solved(solve, args, kwargs)
         return structure.unflatten(solution)
+    require_followed("implicit_root", traces.difference(state.open))
+    keeping = Keeping(solve, residual, args, kwargs)
+    keeping.begin()
+    solution, structure = _solved(solve, args, kwargs)
 
     def error_at(x: Array) -> Array:
         value = structure.unflatten(unpacked(x, solution))
         return packed(trees.flatten(residual(value, *args, **kwargs))[0])
 
+    keeping.refill(lambda: error_at(packed(solution)))
+    keeping.mark()
     fix = "check that the solver converged, and that the residual takes the solution first."
     equations = Equations(error_at, "The solver's result", "the residual", fix)
     return structure.unflatten(unpacked(followed_root(equations, packed(solution)), solution))

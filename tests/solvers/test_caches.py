@@ -64,3 +64,105 @@ def test_a_cache_by_the_argument_is_refused(f, message):
     with pytest.raises(ad.AutodiffError, match=message) as refusal:
         ad.grad(f)(2.0)
     assert __file__ in refusal.value.line
+
+
+def by_property(a):
+    model = Model(a)
+    return lambda: model.late
+
+
+def by_none(a):
+    class Lazy:
+        __slots__ = ("value",)
+
+    def get(lazy=Lazy()):  # noqa: B008
+        if getattr(lazy, "value", None) is None:
+            lazy.value = a**2
+        return lazy.value
+
+    return get
+
+
+def by_flag(a):
+    value, is_stale = 0.0, True
+
+    def get():
+        nonlocal value, is_stale
+        if is_stale:
+            value, is_stale = a**2, False
+        return value
+
+    return get
+
+
+def by_memo(a):
+    memo = {}
+    return lambda: memo["a"] if "a" in memo else memo.setdefault("a", a**2)
+
+
+LAZY = [by_property, by_none, by_flag, by_memo]
+LAZY += [lambda a: functools.cache(lambda: a**2), lambda a: functools.lru_cache(2)(lambda: a**2)]
+
+
+def in_jac(square, a):
+    return optimize.newton(lambda x: a**2 * x - 1, 1.0, lambda x: square()) * 0 + square()
+
+
+def on_a_late_path(square, a):
+    def rate(t, y):
+        day = min(int(t), 11)
+        return [square() if day == 11 else 0 * a]
+
+    return integrate.solve_ivp(rate, (0, 12), [0], max_step=0.5, rtol=1e-7).y[0, -1]
+
+
+def in_solve(square, a):
+    return ad.implicit_root(lambda x: x - square(), lambda: float(square()))()
+
+
+@pytest.mark.parametrize("lazy", LAZY)
+@pytest.mark.filterwarnings("ignore:jit runs")
+@pytest.mark.parametrize("use", [in_jac, on_a_late_path, in_solve])
+def test_a_value_that_a_plain_run_asks_for_first(lazy, use):
+    f = lambda a: use(lazy(a), a)
+    compiled = ad.jit(ad.grad(f))
+    found = [ad.grad(f)(3.0), ad.jvp(f, (3.0,), (1.0,))[1], compiled(3.0), 1.5 * compiled(2.0)]
+    np.testing.assert_allclose(found, 6, 1e-3)
+
+
+@pytest.mark.parametrize("lazy", LAZY)
+def test_a_value_that_only_solve_has_asked_for_is_right_or_refused(lazy):
+    def f(a):
+        square = lazy(a)
+        return ad.implicit_root(lambda x: x - a**2, lambda: float(square()))() + square()
+
+    if lazy in (by_none, by_flag, by_memo):
+        with pytest.raises(ad.AutodiffError, match="has stored"):
+            ad.grad(f)(3.0)
+    else:
+        assert ad.grad(f)(3.0) == pytest.approx(12)
+
+
+def test_logs_warm_starts_and_cached_constants_are_kept():
+    class Plant:
+        start, calls = None, 0
+
+        @functools.cached_property
+        def scale(self):
+            return np.float64(2)
+
+        def solve(self, a):
+            self.calls += 1
+            self.start = optimize.newton(lambda x: self.scale * x - a, self.start or 1.0)
+            return self.start
+
+    plant, history = Plant(), []
+
+    def f(a):
+        root = ad.implicit_root(lambda x, a: 2 * x - a, plant.solve)
+        fit = optimize.minimize(lambda x: (x[0] - a) ** 4 + x[0] ** 2, [0], callback=history.append)
+        return (root(a) + root(a)) * plant.scale + 0 * fit.fun
+
+    assert ad.grad(f)(3.0) == pytest.approx(2)
+    assert plant.calls == 2 and plant.start == pytest.approx(1.5)
+    assert {type(x) for x in history} == {np.ndarray}

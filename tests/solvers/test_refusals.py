@@ -65,13 +65,6 @@ def test_refused_unless_constant(name):
     assert ad.grad(lambda a: a * call(ad.stop_gradient(a)))(2.0) == call(2.0)
 
 
-@pytest.mark.parametrize("solver", [optimize.newton, optimize.fixed_point], ids=["newton", "fixed"])
-def test_a_solver_that_has_no_stand_in(solver):
-    table = {"solver": solver}
-    with pytest.raises(ad.AutodiffError, match="by name"):
-        ad.grad(lambda a: table["solver"](lambda x: x / 2 - a, 1.0))(2.0)
-
-
 def test_the_advice_for_a_search():
     def f(a):
         start = optimize.brute(lambda x: (x[0] - ad.stop_gradient(a)) ** 2, [(0, 3)])

@@ -113,7 +113,6 @@ def test_many_unknowns():
             "singular",
         ),
         (lambda a: np.sum(optimize.root(lambda x: x**3 - a, [1.0]).r), "estimate"),
-        (lambda a: np.sum(ad.vmap(SOLVERS["brentq"])(a * np.ones((2, 2)))), "loop over"),
     ],
 )
 def test_refusals(f, message):

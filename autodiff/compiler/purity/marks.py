@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from ...core.tracer import Tracer
+from ...cpython.caches import CACHE_TYPE
 from ...transforms.wrapping import Transformed
 from .descriptions import is_pandas, taken_apart
 from .libraries import CONTAINERS, is_users_class
 
 _HOLDERS = (*CONTAINERS, types.CellType, types.MethodType, types.SimpleNamespace)
-_WRAPPERS = (functools.partial, Transformed)
+_WRAPPERS = (functools.partial, CACHE_TYPE, Transformed)
 
 
 class Marks:

@@ -11,6 +11,9 @@ from collections.abc import Callable, Iterable
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
+from ...core.labelled import tracers_in
+from ...core.members import layouts, members_of
+from ...core.tracer import Tracer, is_live
 from ...cpython.caches import CACHE_TYPE, keys_and_results
 from ...cpython.callsite import USER, roles
 from ...cpython.lookups import globals_passed_on
@@ -53,19 +56,28 @@ class Reach:
         self.attributes: list[Namespace] = []
         self.cells: list[CellType] = []
         self.containers: list[Any] = []  # lists, dicts and functions with a cache
+        self.others: list[Any] = []  # the user's classes, and objects with slots
+        self.met: dict[int, Any] = {}  # everything, by its id
         self.codes: set[int] = set()  # the ids of the user's code objects
         self.passed_on: set[str] = set()  # the globals that serve for more than a simple call
         self._pending: deque[Any] = deque()
 
     def search(self, roots: Iterable[Any]) -> "Reach":
-        pending, seen = self._pending, set[int]()
+        pending, met, count = self._pending, self.met, 0
         pending += roots
-        while pending and len(seen) < _MOST_OBJECTS:
+        while pending and count < _MOST_OBJECTS:
             x = pending.popleft()
-            if (visit := _visitors[type(x)]) is not None and id(x) not in seen:
-                seen.add(id(x))
-                visit(self, x)
+            if id(x) not in met:
+                met[id(x)] = x
+                if (visit := _visitors[type(x)]) is not None:
+                    count += 1
+                    visit(self, x)
         return self
+
+    def tracers(self) -> list[Tracer]:
+        """The live ones that it has met, in tables too."""
+        each = ([x] if issubclass(type(x), Tracer) else tracers_in(x) for x in self.met.values())
+        return list(filter(is_live, itertools.chain(*each)))
 
     def read(self, code: CodeType, namespace: Namespace) -> None:
         _, names, codes, passed_on = _names_in(code)
@@ -101,10 +113,15 @@ class Reach:
         self._own(object.__getattribute__(x, "__dict__"))
         self._pending.append(type(x))
 
+    def _slotted(self, x: object) -> None:
+        self.others.append(x)
+        self._pending += [*members_of(x).values(), type(x)]
+
     def _class(self, cls: type) -> None:
         for base in cls.__mro__[:-1]:
             variables = getattr(sys.modules.get(str(base.__module__)), "__dict__", {})
             if _is_searched(base) and roles[variables.get("__file__") or ""] == USER:
+                self.others.append(base)
                 self._pending += list(vars(base).values())
 
     def _items(self, x: Any) -> None:
@@ -150,6 +167,8 @@ class _Visitors(dict[type, Callable[[Reach, Any], None] | None]):
         elif _is_searched(kind) and kind.__dictoffset__ and not issubclass(kind, ModuleType):
             is_proxy = any(type(vars(base).get("__dict__")) is property for base in kind.__mro__)
             visit = None if is_proxy or not _is_plain(kind) else Reach._instance
+        elif (layout := layouts[kind]) and layout.slots:
+            visit = Reach._slotted
         if len(self) > 4096:  # classes that are made in a loop must not pile up
             self.clear()
             self.update(_KNOWN)

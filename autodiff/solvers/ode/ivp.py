@@ -16,7 +16,7 @@ from ...cpython.callsite import user_line
 from ...frontend.dispatch.operands import array
 from ...frontend.scipy.calls import double
 from ...frontend.scipy.sparse.arithmetic import compressed
-from ...transforms.callbacks.recording import unbatched
+from ...transforms.batching import unbatched
 from ...transforms.callbacks.surroundings import differentiators, is_recorded
 from ...transforms.reverse import stop_gradient
 from ..calls import Arguments, Bound, Routine, bind_callbacks, setting, solved, solves

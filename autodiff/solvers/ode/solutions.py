@@ -16,8 +16,8 @@ from ...transforms.callbacks.recording import Captures
 from ...transforms.callbacks.surroundings import differentiators, numbers, order_of, paused
 from ...transforms.packing import packed
 from ...transforms.reverse import grad, stop_gradient
+from ...transforms.underivable import underivable
 from ..derivatives import Inputs, advanced, explored, reaches_more, with_derivatives
-from ..results import underivable
 from ..switches import require_same_results
 from .equation import Equation
 from .flows import Flow

@@ -22,6 +22,7 @@ from ...frontend.dispatch.operands import array, exposed
 from ...frontend.scipy.sparse.graphs import on_numbers
 from ...frontend.standins import intercept, original
 from ...transforms.forward import jvp
+from ..entrances import catch_everywhere
 from .direct import LINALG
 from .implicit import System, converged, solve
 from .krylov import Operands, involves_traced, may_involve_traced
@@ -214,3 +215,4 @@ def _eigsh(plain: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 intercept(LINALG, "eigsh", _eigsh, when=may_involve_traced)
+catch_everywhere(LINALG, "eigsh")

@@ -21,6 +21,7 @@ from ...frontend.scipy.sparse.graphs import note_refused, on_numbers, refusal
 from ...frontend.scipy.sparse.holding import entries_of, has_derivative
 from ...frontend.scipy.sparse.hooks import wraps
 from ...frontend.standins import intercept
+from ..entrances import catch_everywhere
 from .direct import LINALG
 from .krylov import involves_traced, may_involve_traced
 from .operators import image, irregular, is_operator
@@ -104,6 +105,7 @@ def _expm_multiply(
 
 
 intercept(LINALG, "expm_multiply", _expm_multiply, when=may_involve_traced)
+catch_everywhere(LINALG, "expm_multiply")
 
 
 def _scaled_operator(
@@ -132,6 +134,7 @@ def _refuses(names: str, reason: str, fix: str) -> None:
     note_refused(LINALG, names, reason)
     for name in names.split():
         intercept(LINALG, name, replacement, when=may_involve_traced)
+    catch_everywhere(LINALG, names)
 
 
 _ITERATES = "it iterates to a tolerance"

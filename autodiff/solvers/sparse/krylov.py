@@ -21,6 +21,7 @@ from ...frontend.scipy.sparse.graphs import on_numbers
 from ...frontend.scipy.sparse.holding import is_traced
 from ...frontend.scipy.sparse.hooks import gets_holder
 from ...frontend.standins import intercept
+from ..entrances import catch_everywhere
 from .direct import LINALG
 from .implicit import Solver, System, converged, gradients_of_solve
 from .operators import (
@@ -196,3 +197,4 @@ def _constant(x: Any) -> Any:
 
 for _name in _METHODS:
     intercept(LINALG, _name, _solve, when=may_involve_traced)
+    catch_everywhere(LINALG, _name)

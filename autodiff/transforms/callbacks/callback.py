@@ -9,8 +9,9 @@ from gradients.arrays import Array
 
 from ...codegen.passes.checks import OffPath
 from ...core.values import as_array
+from ..batching import unbatched
 from .paths import Fork, Path
-from .recording import Captures, record, unbatched
+from .recording import Captures, record
 from .source import written
 from .surroundings import numbers
 

@@ -16,9 +16,10 @@ from ...core.errors import TracingError
 from ...core.snapshots import Snapshots
 from ...core.ties import TESTS, DifferentiatingTrace, Tie
 from ...core.trace import Trace
-from ...core.tracer import NO_ATTRS, Tracer, detached, is_batched, is_differentiated, live
+from ...core.tracer import NO_ATTRS, Tracer, detached, is_differentiated, live
 from ...core.values import as_array
 from ...graph.nodes import CONSTANT, INPUT, PICK, Node
+from ..batching import unbatched
 from .paths import SAME_FORM, SAME_VALUE, Path
 from .surroundings import Process, differentiators, is_recorded, numbers, order_of, witnessed
 
@@ -30,15 +31,6 @@ _JUMPS = {
     UFUNC_OPS[np.copysign]: Op("Side", lambda a, b: np.signbit(b), "constant"),
     UFUNC_OPS[np.arctan2]: Op("Side", lambda a, b: np.signbit(a), "constant"),
 }
-
-
-def unbatched(x: Any) -> Any:
-    if is_batched(x):
-        raise TracingError(
-            "vmap cannot map one of SciPy's solvers, which takes its own steps for each example.",
-            "loop over the examples.",
-        )
-    return x
 
 
 def _identity(x: Tracer) -> tuple[int, ...]:
