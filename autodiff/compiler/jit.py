@@ -151,6 +151,7 @@ class Jitted(Transformed, Generic[P, R]):
             reason, result = refusal.reason, rehearsal.restored_result(refusal.needs_rerun)
             if reason.may_settle and settles:
                 self._unsettled += 1
+                self._variation = Variation()  # what differs next time may differ only once
                 return result
         cost = (time.perf_counter() - start) / max(rehearsal.seconds, 1e-6)
         self._refusal, self._next_attempt = reason, self._calls + int(_PYTHON_PER_ATTEMPT * cost)

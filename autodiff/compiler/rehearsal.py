@@ -106,6 +106,7 @@ class Rehearsal:
             self.result = watched(function, args, kwargs, listener, self.coverage)
         self.seconds = time.perf_counter() - start
         self.alerts = listener.alerts
+        call.survey.idle.use(plan.opened)  # the run has read their copies
         self.objection, self.writes = call.survey.overflow, []
         if self.objection is not None:
             return

@@ -185,6 +185,31 @@ def test_an_entry_that_the_user_reads(install):
         assert np.allclose(compiled(X), package.units["u7"].scale * X)
 
 
+def test_entries_that_only_a_transform_reads(install):
+    package = install("def total(table): return sum(u.scale * u.n for u in table)")
+    exec(
+        "few = [Unit() for _ in range(40)]\nfor u in few: u.n = 1\ndef some(): return few",
+        vars(package),
+    )
+    f = lambda x: package.total(ad.tree.map(lambda w: w * x, package.some()))
+    compiled = ad.jit(f, strict=True)
+    assert compiled(1.0) == compiled(1.0) == 80
+    package.few[3].n = 5
+    assert compiled(1.0) == 88
+    package.few[3].scale = 4.0
+    assert compiled(1.0) == 98
+
+
+def test_a_function_that_its_package_compiles_on_first_use(install):
+    package = install(
+        "def late(): return 2\ndef read():\n read.__code__ = late.__code__\n return 2"
+    )
+    read = package.read
+    compiled = ad.jit(lambda x: x * read(), strict=True)
+    assert [compiled(1.0) for _ in range(3)] == [2, 2, 2]
+    assert compiled.explain().startswith("recording")
+
+
 def test_the_environment_and_the_imported_modules(install, monkeypatch):
     package = install("def read(): return int(os.environ.get('N', 1)) + ('rare' in sys.modules)")
     compiled = ad.jit(lambda x: x * package.read(), strict=True)
@@ -221,14 +246,21 @@ CHANGES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore::autodiff.JitWarning")
 @pytest.mark.parametrize("source", CHANGES.values(), ids=CHANGES)
-def test_a_package_with_effects_runs_as_python(install, source):
+def test_a_packages_effects_happen_on_each_call(install, source):
     package = install(source)
     compiled = ad.jit(lambda x: x * package.read())
-    with pytest.warns(JitWarning):
-        assert len({compiled(1.0) for _ in range(6)}) == 6
+    found = [compiled(1.0) for _ in range(6)]
+    assert len(set(found)) == 6
+    if "+" in source or "append" in source:
+        assert np.array_equal(np.diff(found), np.ones(5))
+
+
+def test_effects_that_do_not_settle_are_reported(install):
+    package = install(CHANGES["list"])
     strict = ad.jit(lambda x: x * package.read(), strict=True)
-    with pytest.raises(JitError):
+    with pytest.raises(JitError, match="log"):
         for _ in range(3):
             strict(1.0)
 

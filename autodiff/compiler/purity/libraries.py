@@ -60,6 +60,11 @@ def is_packaged(f: types.FunctionType) -> bool:
     return is_installed(f.__code__.co_filename) or is_installed(str(f.__globals__.get("__file__")))
 
 
+def is_packaged_class(cls: type) -> bool:
+    variables = getattr(sys.modules.get(str(cls.__module__)), "__dict__", {})
+    return is_installed(str(variables.get("__file__")))
+
+
 def is_installed(filename: str) -> bool:
     return roles[filename] == LIBRARY and not is_standard(filename)
 

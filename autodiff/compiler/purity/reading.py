@@ -5,7 +5,7 @@ import functools
 import importlib.util
 import sys
 from collections.abc import Callable, Iterable
-from types import CodeType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 
 from ...cpython.mentions import Site, Use, uses_in
 from . import known, libraries
@@ -79,9 +79,10 @@ def _uses_by_line(code: CodeType) -> dict[int, list[Use]]:
 
 def is_packages(survey: Survey, ref: Ref) -> bool:
     """Whether it is a package's own state, which its first use may fill or set up."""
+    if type(ref.value) is FunctionType:
+        return libraries.is_packaged(ref.value)
     kind = ref.value if isinstance(ref.value, type) else type(ref.value)
-    home = getattr(sys.modules.get(str(kind.__module__)), "__file__", None)
-    return survey.is_observed(ref.site) or libraries.is_installed(str(home))
+    return survey.is_observed(ref.site) or libraries.is_packaged_class(kind)
 
 
 def follow_read(survey: Survey, read: Read) -> None:
