@@ -10,6 +10,7 @@ import numpy as np
 
 from ..codegen.program import Program
 from ..core import trees
+from ..core.members import is_object
 from ..cpython import alerts
 from ..cpython.callsite import describe
 from ..graph.nodes import Graph
@@ -120,7 +121,9 @@ def plan_for(
     call: SurveyedCall, function: Any, args: Any, kwargs: Any, variation: Variation
 ) -> Plan:
     plan = Plan(call.survey, [*args, *kwargs.values()], variation)
-    plan.copied = {id(nest.ref.value) for nest in call.nests} - call.survey.seen.keys()
+    nests = [nest.ref.value for nest in call.nests]
+    if not any(is_object(x) and isinstance(x, dict | list) for x in nests):  # which may hold ties
+        plan.copied = set(map(id, nests)) - call.survey.seen.keys()
     with plan.noting_opened():
         for place in np.atleast_1d(_argnums(function)):
             if -len(args) <= place < len(args):

@@ -82,6 +82,9 @@ class Results:
         seen.add(id(x))
         if isinstance(x, Tracer):
             self._sharers[id(x if x.origin is None else x.origin.base)] += 1
+        elif _is_filled(x):
+            for part in members.members_of(x).values():
+                self._count_sharers(part, seen)
         elif _is_rebuilt(x):
             for part in (*_items(x), *_attributes(x).values()):
                 self._count_sharers(part, seen)
@@ -121,10 +124,10 @@ class Results:
         if type(x) is types.MethodType is type(expected):
             parts = (self._expression(getattr(x, n), getattr(expected, n)) for n in _OF_METHODS)
             return self._call_of(types.MethodType, *parts)
+        if _is_filled(x) and type(x) is type(expected):
+            return self._object(x, expected)
         if not _is_rebuilt(x) or type(x) is not type(expected):
             raise Unfollowable(f"it returns a {type(expected).__name__}, which cannot be made anew")
-        if members.is_object(x) and not isinstance(x, tuple | list | dict):
-            return self._object(x, expected)
         return self._named(x, self._container(x, expected))
 
     def _named(self, x: Any, expression: str) -> str:
@@ -164,18 +167,23 @@ class Results:
     def _object(self, x: Any, expected: Any) -> str:
         """It is named before it is filled, since its parts may refer back to it."""
         parts, wanted = members.members_of(x), members.members_of(expected)
-        if parts.keys() != wanted.keys():
-            raise Unfollowable("a traced run returns another nesting than the Python does")
-        new = types.SimpleNamespace if isinstance(x, types.SimpleNamespace) else object
-        name = self._named(x, self._call_of(new.__new__, self._source.constant(type(x))))
-        values = {key: self._expression(part, wanted[key]) for key, part in parts.items()}
-        own, constant = getattr(x, "__dict__", {}), self._source.constant
-        if listed := ", ".join(
-            f"{constant(k.name)}: {v}" for k, v in values.items() if k.name in own
-        ):
-            self._lines.append(f"{name}.__dict__.update({{{listed}}})")
-        for key in (key for key in values if key.name not in own):
-            self._lines.append(self._call_of(members.put, name, constant(key), values[key]))
+        factory = x.default_factory if isinstance(x, collections.defaultdict) else None
+        if len(parts) != len(wanted) or not (factory is None or isinstance(factory, type)):
+            raise Unfollowable(f"it returns a {type(x).__name__}, which cannot be made anew")
+        constant, own = self._source.constant, getattr(x, "__dict__", {})
+        name = self._named(x, self._call_of(members.empty_like, constant(members.empty_like(x))))
+        plain, others = [], []
+        for (key, part), (twin, value) in zip(parts.items(), wanted.items()):
+            if type(key) is not Attribute:
+                others.append((self._expression(key, twin), self._expression(part, value)))
+            elif key != twin:
+                raise Unfollowable("a traced run returns another nesting than the Python does")
+            elif key.name in own:
+                plain.append(f"{constant(key.name)}: {self._expression(part, value)}")
+            else:
+                others.append((constant(key), self._expression(part, value)))
+        self._lines += [f"{name}.__dict__.update({{{', '.join(plain)}}})"] * bool(plain)
+        self._lines += [self._call_of(members.put, name, *pair) for pair in others]
         return name
 
     def _container(self, x: Any, expected: Any) -> str:
@@ -224,6 +232,12 @@ def _view(x: Array, steps: Sequence[ViewStep]) -> Array:
     for step in steps:
         x = step.plain(x)
     return x
+
+
+def _is_filled(x: Any) -> bool:
+    """Whether `x` is made empty, and then given its members."""
+    has_layout = members.layouts[type(x)] is not None
+    return has_layout and type(x) not in (list, dict) and not isinstance(x, tuple)
 
 
 def _is_rebuilt(x: Any) -> bool:

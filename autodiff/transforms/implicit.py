@@ -47,7 +47,7 @@ def _floating(x: Any) -> Array:
 
 def _solved(solve: Callable[..., Any], args: Any, kwargs: Any) -> tuple[list[Array], Any]:
     """The flat solution and its nesting. The solver sees plain values, in its closure too."""
-    leaves, structure = trees.flatten((args, kwargs))
+    leaves, structure = trees.opened((args, kwargs), trees.is_traced)
 
     def run(*plain: Any) -> tuple[Array, ...]:
         plain_args, plain_kwargs = structure.unflatten(plain)

@@ -18,19 +18,23 @@ from .control.recomputation import Follower, Recomputation
 State = TypeVar("State")
 
 
-def _is_carried(x: Any, owner: Any) -> bool:
+def is_carried(x: Any, owner: Any) -> bool:
     return isinstance(x, numbers.Number) or holds_numbers(x)
 
 
+def is_stack(x: Any, owner: Any) -> bool:
+    return holds_numbers(x) and bool(x.shape)
+
+
 def private(state: Any) -> Any:
-    return trees.tree_map(lambda x: recordable(detached(x)), state, _is_carried)
+    return trees.tree_map(lambda x: recordable(detached(x)), state, is_carried)
 
 
 def _step(body: Callable[[Any], Any], state: Any, going: Any) -> Any:
     if not is_batched(going):
         return body(state)
     # Under vmap, the examples that have finished keep their state.
-    old, structure = trees.opened(state, _is_carried)
+    old, structure = trees.opened(state, is_carried)
     new = trees.flatten_like(structure, body(private(state)), "the body's result")
     return structure.unflatten([b if a is b else np.where(going, a, b) for a, b in zip(new, old)])
 
@@ -89,13 +93,13 @@ def while_loop(
         for recomputation in tapes:
             recomputation.chain.limit = min(checkpoints, recomputation.chain.limit or checkpoints)
             follower = stack.enter_context(_following(recomputation))
-            state = trees.tree_map(follower.follow, state, _is_carried)
+            state = trees.tree_map(follower.follow, state, is_carried)
         state = _loop(cond, body, state, tapes)
     return private(state) if tapes else state
 
 
 def scan_length(xs: Any, length: int | None) -> int:
-    lengths = {np.shape(x)[:1] for x in trees.flatten(xs)[0]}
+    lengths = {np.shape(x)[:1] for x in trees.opened(xs, is_stack)[0]}
     lengths |= set() if length is None else {(operator.index(length),)}
     if len(lengths) != 1 or not (found := min(lengths)) or found[0] < 1:
         raise ArgumentError(
@@ -120,9 +124,9 @@ def scan(
     order = slice(None, None, -1 if reverse else 1)
     carry, ys = private(init), []
     for i in range(scan_length(xs, length))[order]:
-        carry, y = f(carry, private(trees.tree_map(operator.itemgetter(i), xs)))
+        carry, y = f(carry, private(trees.tree_map(operator.itemgetter(i), xs, is_stack)))
         ys.append(private(y))
-    structure = trees.flatten(ys[0])[1]
+    structure = trees.opened(ys[0], is_carried)[1]
     rows = [trees.flatten_like(structure, y, "the second result of f") for y in ys[order]]
     return carry, structure.unflatten([np.stack(column) for column in zip(*rows)])
 
@@ -133,6 +137,6 @@ def cond(
     """`true_fun(*operands) if pred else false_fun(*operands)`. Under vmap, both may run."""
     if not is_batched(pred):
         return (true_fun if pred else false_fun)(*private(operands))
-    first, structure = trees.flatten(true_fun(*private(operands)))
+    first, structure = trees.opened(true_fun(*private(operands)), is_carried)
     second = trees.flatten_like(structure, false_fun(*private(operands)), "the result of false_fun")
     return structure.unflatten([np.where(pred, a, b) for a, b in zip(first, second)])

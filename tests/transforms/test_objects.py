@@ -164,6 +164,31 @@ def test_while_loop_and_custom_gradient_take_objects():
     assert_allclose([*found.w, found.gain], [*(7 * X), 0])
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, functools.partial(ad.jit, strict=True)])
+def test_scan_over_a_stack_of_layers(wrap):
+    step = lambda h, layer: (h * layer.w**layer.power, types.SimpleNamespace(h=h))
+    found = wrap(ad.grad(lambda layers: ad.scan(step, 1.0, layers)[1].h[-1]))(
+        Plain(np.ones(30), 1.0)
+    )
+    assert_allclose(found.w, [2] * 29 + [0])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_under_jit(kind):
+    compiled = ad.jit(ad.grad(loss), strict=True)
+    for gain in (1.0, 2.0, 3.0):
+        found = compiled(model := kind(W * gain, gain))
+        assert type(found) is type(model) and found.power is None
+        assert_allclose([*found.w, found.gain], [*(2 * gain**2 * X * W), X @ model.w**2])
+    assert "3 call(s)" in compiled.explain()
+
+
+def test_an_implicit_root_of_an_objects_parameters():
+    root = ad.implicit_root(lambda x, m: x**m.power - m.gain, lambda m: m.gain ** (1 / m.power))
+    compiled = ad.jit(ad.grad(root), strict=True)
+    assert_allclose([compiled(Plain(W, gain)).gain for gain in (4.0, 16.0)], [1 / 4, 1 / 8])
+
+
 def test_tied_weights_are_one_parameter():
     first, second = Plain(W, 1.0), Plain(W, 1.0, 3)
     f = lambda layers: sum(map(loss, layers))

@@ -25,10 +25,11 @@ def _scan(
     carry, count = loops.private(init), loops.scan_length(xs, length)
     stacks = None
     for i in range(count - 1, -1, -1) if reverse else range(count):
-        carry, y = f(carry, trees.tree_map(lambda x: loops.private(x[i]), xs))  # noqa: B023
+        carry, y = f(carry, trees.tree_map(lambda x: loops.private(x[i]), xs, loops.is_stack))  # noqa: B023
         if stacks is None:
-            stacks = [trees.tree_map(lambda x: _stack_for(x, count), y)]
-        for stack, x in zip(trees.flatten(stacks[0])[0], trees.flatten(y)[0], strict=True):
+            stacks = [trees.tree_map(lambda x: _stack_for(x, count), y, loops.is_carried)]
+        leaves = (trees.opened(tree, loops.is_carried)[0] for tree in (stacks[0], y))
+        for stack, x in zip(*leaves, strict=True):
             stack[i] = x
     return carry, stacks and stacks[0]
 

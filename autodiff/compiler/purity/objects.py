@@ -137,7 +137,14 @@ def inspect(survey: Survey, ref: Ref) -> None:
     elif kind.__module__.startswith("numba.") and hasattr(x, "py_func"):
         guards.same_object(ref)  # it has frozen its globals, but it may print or draw
         survey.visit_unwatched(guards.attribute(ref, "py_func"))
-    elif kind in libraries.LOCKS and survey.is_observed(ref.site):
+    elif kind.__module__.startswith("numba.") and kind.__name__ == "DUFunc":
+        guards.same_object(ref)
+        survey.visit_unwatched(guards.attribute(guards.attribute(ref, "_dispatcher"), "py_func"))
+    elif (
+        kind.__module__.startswith("numba.core.types.")
+        or kind in libraries.LOCKS
+        and survey.is_observed(ref.site)
+    ):
         guards.same_object(ref)
     elif kind in _HOLDERS or (x is os.environ and survey.is_observed(ref.site)):
         guards.same_type(ref)

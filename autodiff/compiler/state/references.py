@@ -22,6 +22,7 @@ class References:
         self._holders = [
             x for x in (*reach.attributes, *reach.containers) if type(x) in (dict, list)
         ]
+        del reach  # which refers to the arrays
         self._before = self._counts()
 
     def _counts(self) -> dict[int, int]:

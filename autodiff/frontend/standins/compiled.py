@@ -1,6 +1,8 @@
 """Numba's functions: their Python source for a derivative, and else their compiled code."""
 
+import sys
 from collections.abc import Callable
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,9 +13,12 @@ from gradients import Op
 from ...core.errors import TracingError
 from ...core.trace import opaque
 from ...core.tracer import Tracer, bind, detached, for_any_example, is_batched, is_differentiated
+from ...cpython.source import codes_in
 from ..dispatch.operands import recordable
 from .table import intercept
 from .variables import stand_in_for
+
+_NUMBER_TYPES = {*np.sctypeDict, "boolean", "f4", "f8", "i4", "i8"}
 
 
 def is_numba_function(f: Any) -> bool:
@@ -22,6 +27,36 @@ def is_numba_function(f: Any) -> bool:
 
 def has_derivative(args: Any, kwargs: Any) -> bool:
     return any(map(is_differentiated, optree.tree_leaves((args, kwargs))))
+
+
+class _WithDtypes:
+    """One of Numba's modules, whose number types are NumPy's."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        return _for_numpy(getattr(self._module, name))
+
+
+def _for_numpy(x: Any) -> Any:
+    if isinstance(x, ModuleType) and x.__name__ in ("numba", "numba.core.types", "numba.types"):
+        return _WithDtypes(x)
+    kinds = sys.modules["numba.core.types"]
+    return np.dtype(x.name).type if isinstance(x, kinds.Number | kinds.Boolean) else x
+
+
+def source_of(kernel: Any) -> Callable[..., Any]:
+    """NumPy does not take `numba.float64` for a dtype, as it does in compiled code."""
+    f = kernel.py_func
+    names = {name for code in codes_in(f.__code__) for name in code.co_names}
+    if not names.isdisjoint(_NUMBER_TYPES):
+        space = f.__globals__ | {
+            n: _for_numpy(f.__globals__[n]) for n in names & f.__globals__.keys()
+        }
+        f = FunctionType(f.__code__, space, f.__name__, f.__defaults__, f.__closure__)
+        f.__kwdefaults__ = kernel.py_func.__kwdefaults__
+    return stand_in_for(f)
 
 
 def from_source(kernel: Any, source: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -103,8 +138,18 @@ def _bits(x: Any) -> bytes:
 
 def _call(call: Callable[..., Any], kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
     if has_derivative(args, kwargs):
-        return from_source(kernel, stand_in_for(kernel.py_func), args, kwargs)
+        return from_source(kernel, source_of(kernel), args, kwargs)
     return _as_op(call, kernel, args, kwargs)
 
 
+def _call_on_entries(call: Callable[..., Any], ufunc: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if kwargs:
+        return call(ufunc, *args, **kwargs)
+    if not has_derivative(args, kwargs):
+        return _as_op(call, ufunc, args, kwargs)
+    result = stand_in_for(np.vectorize(source_of(ufunc._dispatcher)))(*args)
+    return result if result.shape else result[()]
+
+
 intercept("numba.core.registry", "CPUDispatcher.__call__", _call)
+intercept("numba.np.ufunc.dufunc", "DUFunc.__call__", _call_on_entries)

@@ -42,6 +42,21 @@ def test_a_numba_function_is_differentiated_from_its_source():
     assert_allclose(ad.grad(ad.grad(damped))(0.5), -1.5 * math.exp(-0.5))
 
 
+def test_numbas_own_dtypes_and_ufuncs():
+    @numba.njit
+    def squares(x):
+        out = np.zeros(len(x), dtype=numba.float64)
+        out[:] = x * x
+        return out.sum()
+
+    leaky = numba.vectorize(lambda v: v if v > 0.5 else v * v)
+    assert_allclose(ad.jit(ad.grad(squares), strict=True)(X), 2 * X)
+    assert_allclose(
+        ad.jit(ad.grad(lambda x: leaky(x).sum()), strict=True)(X), np.where(X > 0.5, 1, 2 * X)
+    )
+    assert_allclose(ad.jit(leaky, strict=True)(X), leaky(X))
+
+
 def test_without_a_derivative_its_compiled_code_is_one_op():
     def f(x, limit):
         y = 2 * x
