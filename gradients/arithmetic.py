@@ -4,7 +4,7 @@ import math
 import operator
 
 import numpy as np
-from numpy import ndarray
+from numpy import float64, ndarray
 
 from .arrays import Array, is_complex
 from .batching import broadcasting
@@ -43,6 +43,8 @@ def _power(a: Array, b: Array) -> Array:
             return a * a
         if b == 3:
             return a * a * a  # ten times as fast as pow
+    elif type(a) is float64 and type(b) in (int, float) and b == 2:
+        return a * a
     return np.power(a, b)
 
 

@@ -90,16 +90,30 @@ def _sources(arity: int | None) -> dict[str, tuple[str, int]]:
     }
 
 
+def _call(formula: Formula, name: str, arity: int | None, spellings: dict[str, str]) -> str:
+    """The text of a call of `formula` as `name`, with other `spellings` of its arguments."""
+    sources = _sources(arity)
+    args = [sources[p][0] if p in sources else f"attrs[{p!r}]" for p in _parameters(formula)]
+    args = [spellings.get(arg, arg) for arg in args]
+    returns_argument = len(args) == 1 and formula.__code__.co_code == (lambda x: x).__code__.co_code
+    return args[0] if returns_argument else f"{name}({', '.join(args)})"
+
+
 def _adapt(formula: Formula | None, arity: int | None = None, body: str = "{}") -> Rule | None:
     """Give a formula the engine's one signature. Generated, since it runs once per operation."""
     if formula is None:
         return None
-    sources = _sources(arity)
-    args = [sources[p][0] if p in sources else f"attrs[{p!r}]" for p in _parameters(formula)]
-    returns_argument = len(args) == 1 and formula.__code__.co_code == (lambda x: x).__code__.co_code
-    call = body.format(args[0] if returns_argument else f"formula({', '.join(args)})")
+    call = body.format(_call(formula, "formula", arity, {}))
     code = compile(f"lambda inputs, y, attrs, g, like: {call}", __file__, "eval")
-    return eval(code, {"formula": formula})
+    return eval(code, {"formula": formula, "body": body})
+
+
+def inlined(rule: Rule, name: str, spellings: dict[str, str]) -> tuple[str, Formula]:
+    """The expression of a rule that reads no attrs, and the formula that it calls as `name`."""
+    if rule is unchanged:
+        return "g", rule
+    formula, body = rule.__globals__["formula"], rule.__globals__["body"]
+    return body.format(_call(formula, name, None, spellings)), formula
 
 
 def _reads(*formulas: Any, arity: int | None = None) -> int:
@@ -134,8 +148,8 @@ def times_partial(partial: Formula | complex | None) -> Rule | None:
     if partial == 1:
         return unchanged
     if partial == -1:
-        return lambda inputs, y, attrs, g, like: -g
-    return lambda inputs, y, attrs, g, like: g * partial
+        return _adapt(lambda g: g, body="-{}")
+    return _adapt(lambda g: g * partial)
 
 
 def elementwise(

@@ -113,10 +113,10 @@ def zeros_of(op: Op, known: Known, inputs: Sequence[Array]) -> Zeros:
     return _RULES[op](known, inputs) if op in _RULES else UNKNOWN
 
 
-@functools.cache
-def zeros_by_sign(op: Op, is_negative: bool, *known: Zeros | None) -> Zeros:
-    """The same where a constant is one number. Only a power reads more of that than its sign."""
-    return zeros_of(op, known, [-1.0 if is_negative else 1.0] * len(known))
+@functools.lru_cache(maxsize=1024)
+def zeros_beside(op: Op, number: float, *known: Zeros | None) -> Zeros:
+    """The same where the constant is `number`. Only a power reads more of it than its sign."""
+    return zeros_of(op, known, [number] * len(known))
 
 
 def _off_zero(x: Array, is_zero: Array) -> Array:
@@ -134,7 +134,7 @@ def _with_partial(op: Op, partial: Formula) -> Op:
 
 
 # Each root, with the rule that it has on a `FLAT` value. It reads no more than the usual rule.
-ROOTS = {
+_ROOTS = {
     arith.sqrt: _with_partial(arith.sqrt, lambda y: (y != 0) / (2 * _off_zero(y, y == 0))),
     arith.power: _with_partial(arith.power, _power_by_base),
 }
@@ -143,10 +143,10 @@ ROOTS = {
 def flat_root(op: Op, inputs: Sequence[Array]) -> Op:
     """The op whose rule applies when the first input of `op` is `FLAT`."""
     is_whole_power = op is arith.power and type(inputs[1]) in (int, float) and not 0 < inputs[1] < 1
-    return op if is_whole_power else ROOTS.get(op, op)
+    return op if is_whole_power else _ROOTS.get(op, op)
 
 
-_STEEP = {root: dataclasses.replace(root) for root in ROOTS.values()}
+_STEEP = {root: dataclasses.replace(root) for root in _ROOTS.values()}
 STEEP_ROOTS = frozenset(_STEEP.values())  # a tape follows the rest of their slope apart
 for _root_op in STEEP_ROOTS:
     _root_op.is_direct = False

@@ -9,15 +9,16 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
-from numpy import True_, count_nonzero, float64, ndarray, ones, zeros
+from numpy import True_, count_nonzero, float64, ndarray, zeros
 
+from gradients import OPS
 from gradients.arrays import HOST_TYPES, Array, filled, namespace
-from gradients.indexing import Key, index, scatter_add, update
+from gradients.indexing import index, scatter_add, update
 from gradients.op import unchanged
 from gradients.selection import keep
 from gradients.squares import STEEP_ROOTS
 
-from ..cpython.references import is_sole_item
+from ..cpython.references import holds_sole_array
 from .fitting import fit_gradient, fit_mask
 from .ownership import Box, write_to
 from .record import FLOAT64, FlatOperation, ForwardOperation, Slot, placeholder
@@ -47,10 +48,14 @@ class BackwardPass:
         self.found: dict[Slot, Array] = {}
         self._targets: list[tuple[Array, Array | None]] = []
         self._finite: Array = None
+        # Whether flat records may pull themselves back.
+        self._pulls = OPS.keys().isdisjoint(self.user_rules) and FlatOperation not in map(
+            type, sources
+        )
 
     def seed(self, slot: Slot, value: Array, g: Array, mask: Array | None = None) -> None:
         self._targets.append((value, mask))
-        self._add(slot, g, mask)
+        self.add(slot, g, mask)
 
     @np.errstate(all="ignore")  # discarded entries are computed too
     def run(self, records: list[ForwardOperation], free: bool, prune: bool) -> dict[Slot, Array]:
@@ -63,36 +68,16 @@ class BackwardPass:
     def _walk(
         self, records: list[ForwardOperation], useful: set[Slot | None] | None, free: bool
     ) -> None:
-        gradients, masks, sources = self.gradients, self.masks, self.sources
-        user_rules, steep = self.user_rules, self.steep
+        gradients, masks, steep = self.gradients, self.masks, self.steep
+        usual = FlatOperation if self._pulls and useful is None else None
         record: Any
         for record in reversed(records):
-            op = record.op
-            is_usual = (
-                type(record) is FlatOperation
-                and useful is None
-                and record not in sources
-                and not (steep and record in steep)
-                and not (user_rules and op.name in user_rules)
-            )
-            if not is_usual:
+            if type(record) is not usual or (steep and record in steep):
                 self._step_any(record, useful, free)
                 continue
-            if record not in gradients:
-                pass
-            elif not op.is_direct:
-                if op is index:
-                    self._step_index(record, record.first, ())
-                elif op is update and self._is_on_host(record):
-                    self._step_basic_update(record, record.first, record.second)
-                else:
-                    self._step(record, record.parents)
-            elif masks and record in masks and not self._drops_full_mask(record):
-                self._step(record, record.parents)
-            else:
-                self._step_direct(record, (record.first, record.second), (record.a, record.b))
+            if record in gradients:
+                record.pull(record, gradients, masks, self)
             if free:
-                record.count = 0
                 record.first = record.second = record.a = record.b = record.result = None
 
     def _step_any(
@@ -107,15 +92,13 @@ class BackwardPass:
             if record in self.sources:
                 self.found[record] = self.gradients[record]
             if op.name in self.user_rules:
-                self._step(record, parents)
+                self.step(record, parents)
             elif op is index and parents[0] is not None:
-                self._step_index(record, parents[0], record.saved[1:])
-            elif op is update and len(parents) == 2 and self._is_on_host(record):
-                self._step_basic_update(record, *parents)
-            elif op.is_direct and (record not in self.masks or self._drops_full_mask(record)):
-                self._step_direct(record, parents, record.saved)
+                self.step_index(record, parents[0])
+            elif op.is_direct and (record not in self.masks or self.drops_full_mask(record)):
+                self._step_direct(record, parents)
             else:
-                self._step(record, parents)
+                self.step(record, parents)
         elif record.ports is not None:
             self._step_several(record, parents, free)
         if free:
@@ -123,9 +106,7 @@ class BackwardPass:
             if op.transparent:  # its rule holds values
                 record.op = placeholder(op.name)
 
-    def _step_direct(
-        self, record: ForwardOperation, parents: Parents, saved: Sequence[Any]
-    ) -> None:
+    def _step_direct(self, record: ForwardOperation, parents: Parents) -> None:
         """The common case: no mask, and one call of a built-in rule per input."""
         gradients, op, i = self.gradients, record.op, 0
         g = gradients.pop(record)
@@ -137,11 +118,11 @@ class BackwardPass:
             if rule is unchanged:
                 d = g
             else:
-                d = rule(saved, record.result, record.attrs, g, parent)
+                d = rule(record.saved, record.result, record.attrs, g, parent)
                 if d is None:
                     continue
                 if op.overflows and (type(d) is not float64 or d != d):
-                    d = self._without_harmless_overflow(d, g, rule, record)
+                    d = self.without_harmless_overflow(d, g, rule, record)
             if type(d) is float64:
                 if parent.dtype is not FLOAT64 or parent.shape:
                     d = fit_gradient(d, parent)
@@ -153,7 +134,7 @@ class BackwardPass:
                     self.masks.pop(parent, None)
             gradients[parent] = d
 
-    def _drops_full_mask(self, record: ForwardOperation) -> bool:
+    def drops_full_mask(self, record: ForwardOperation) -> bool:
         """A scan costs less than the op's rule, except for a write to a few entries."""
         mask = self.masks[record]
         if type(mask) is not ndarray or record.op.arity or count_nonzero(mask) < mask.size:
@@ -161,7 +142,7 @@ class BackwardPass:
         del self.masks[record]
         return True
 
-    def _add(self, slot: Slot, g: Array, mask: Array | None) -> None:
+    def add(self, slot: Slot, g: Array, mask: Array | None) -> None:
         if type(g) is not float64 or slot.dtype is not FLOAT64 or slot.shape:
             g = fit_gradient(g, slot)
         if mask is not None and mask is not True_ and self._wants_mask(slot):
@@ -177,7 +158,7 @@ class BackwardPass:
 
     def _join_steep(self, slot: Slot) -> None:
         part = self.steep.pop(slot)
-        self._add(slot, part, part != 0)
+        self.add(slot, part, part != 0)
 
     def _step_steep(self, record: ForwardOperation, parents: Parents) -> None:
         is_builtin = record not in self.sources and record.name not in self.user_rules
@@ -221,7 +202,7 @@ class BackwardPass:
             record.attrs = {}
         for output, x, mask, port in zip(slots, g, masks, record.slots):
             if output is not None and x is not None:
-                self._add(output, x, mask)
+                self.add(output, x, mask)
                 if port in steep.values() and port:
                     self._add_steep(output, self.steep.pop(port))
         g = x = ()  # so that each gradient is freed once it has been used
@@ -238,9 +219,9 @@ class BackwardPass:
             found = user_gradients(rule, record, g)
         for parent, d in zip(parents, found):
             if parent is not None and d is not None:
-                self._add(parent, d, None)
+                self.add(parent, d, None)
 
-    def _step(self, record: ForwardOperation, parents: Parents) -> None:
+    def step(self, record: ForwardOperation, parents: Parents) -> None:
         op = record.op
         g, mask = Box(self.gradients.pop(record)), Box(self.masks.pop(record, None))
         if not any(parents):
@@ -265,16 +246,16 @@ class BackwardPass:
                 continue
             d, reached = rule(*arguments, parent), mask
             if op.overflows:
-                d = self._without_harmless_overflow(d, g, rule, record)
+                d = self.without_harmless_overflow(d, g, rule, record)
             if pick is not None:
                 picked = pick(*arguments, parent)
                 d = keep(picked, d)
                 reached = picked if mask is None else mask & picked
             elif mask is not None and op.hazardous:
                 d = keep(mask, d)
-            self._add(parent, d, reached)
+            self.add(parent, d, reached)
 
-    def _without_harmless_overflow(
+    def without_harmless_overflow(
         self, d: Array, g: Array, rule: Callable[..., Array], record: ForwardOperation
     ) -> Array:
         """Zero times an overflow is zero if the target is finite, as in 1 / (1 + exp(800))."""
@@ -315,15 +296,15 @@ class BackwardPass:
                 reached = [first, *reached[1:]]
         for parent, d, d_mask in zip(parents, found, reached):
             if parent is not None and d is not None:
-                self._add(
+                self.add(
                     parent, d if d_mask is None or not op.hazardous else keep(d_mask, d), d_mask
                 )
 
-    def _step_index(self, record: ForwardOperation, parent: Slot, indices: Sequence[Array]) -> None:
+    def step_index(self, record: ForwardOperation, parent: Slot) -> None:
         """Add to the parent's gradient in place, so that reading n elements costs O(n)."""
         gradients, masks = self.gradients, self.masks
         g, mask = gradients.pop(record), masks.pop(record, True_) if masks else True_
-        is_basic = not indices and (type(g) is float64 or isinstance(g, HOST_TYPES))
+        is_basic = len(record.saved) == 1 and isinstance(g, HOST_TYPES)
         if parent.hazard and (parent in masks or parent not in gradients):
             is_plain = mask is True_ or isinstance(mask, HOST_TYPES)
             _scatter(masks, parent, mask, record, g, is_basic and is_plain)
@@ -332,6 +313,13 @@ class BackwardPass:
     def _step_update(self, record: ForwardOperation, parents: Parents, g: Box, mask: Box) -> None:
         """Clear the written part of the gradient in place, so that n writes cost O(n)."""
         base, value, indices = parents[0], parents[1], record.saved[2:]
+        is_host = type(g.held) is ndarray and (mask.held is None or type(mask.held) is ndarray)
+        if is_host and not indices and value is not None:  # the part needs no mask of ones
+            part = index(g.held, **record.attrs).copy()
+            self.add(
+                value, part, None if mask.held is None else index(mask.held, **record.attrs).copy()
+            )
+            value = None
         if mask.held is None and any(p is not None and self._wants_mask(p) for p in parents):
             mask.held = filled(True, record.shape, bool, g.held)
         if value is not None:
@@ -340,47 +328,7 @@ class BackwardPass:
             reached = None
             if self._wants_mask(base):
                 reached = write_to(mask, update, (False, *indices), record.attrs)
-            self._add(base, write_to(g, update, (0, *indices), record.attrs), reached)
-
-    def _is_on_host(self, record: ForwardOperation) -> bool:
-        if type(self.gradients[record]) is not ndarray:
-            return False
-        return record not in self.masks or type(self.masks[record]) is ndarray
-
-    def _step_basic_update(
-        self, record: ForwardOperation, base: Slot | None, value: Slot | None
-    ) -> None:
-        """The same on the host, without index arrays."""
-        gradients, masks, key = self.gradients, self.masks, record.attrs["key"]
-        g, part = _cut_out(gradients, record, key)
-        mask = part_mask = None
-        if record in masks:
-            mask, part_mask = _cut_out(masks, record, key)
-        if value is not None:
-            self._add(value, part, part_mask)
-        if base is None:
-            return
-        if mask is None and base.hazard:
-            mask = ones(record.shape, bool)
-            mask[key] = False
-        if base in gradients:
-            self._add(base, g, mask)
-        else:
-            gradients[base] = g
-            if base.hazard:
-                masks[base] = mask
-
-
-def _cut_out(table: dict[Slot, Array], slot: Slot, key: Key) -> tuple[ndarray, Array]:
-    """Take a host array from the table. Return it with zeros at `key`, and what was there."""
-    is_private = table[slot].base is None and is_sole_item(table, slot)
-    whole = table.pop(slot)
-    if type(part := whole[key]) is ndarray:
-        part = part.copy()
-    if not is_private:
-        return update(whole, 0, key=key), part
-    whole[key] = 0
-    return whole, part
+            self.add(base, write_to(g, update, (0, *indices), record.attrs), reached)
 
 
 def _scatter(
@@ -400,7 +348,7 @@ def _scatter(
             total = table[slot] = zeros(slot.shape, part.dtype)
             total[record.attrs["key"]] = part
             return
-        if type(table[slot]) is ndarray and table[slot].base is None and is_sole_item(table, slot):
+        if holds_sole_array(table, slot):
             table[slot][record.attrs["key"]] += part
             return
     box = Box(table.pop(slot) if slot in table else filled(0, slot.shape, part.dtype, beside))

@@ -1,10 +1,11 @@
-"""A tape's commonest ops, each recorded in one call: those on plain host values, without attrs.
+"""A tape's commonest ops, each recorded by one generated function: those on plain host values.
 
-The records are those that `bind` and `ReverseTrace.process` would make in four calls. Whatever is
+It does what `bind` and `ReverseTrace.process` would, without the tests that the op settles. What is
 not known to be that simple goes to `otherwise`. `depth` counts the calls up to the user's frame.
 """
 
 import functools
+import textwrap
 from collections.abc import Callable
 from sys import _getframe
 from typing import Any
@@ -12,166 +13,173 @@ from typing import Any
 from numpy import float32, float64, int64, ndarray
 
 from gradients import Op
-from gradients.arithmetic import sqrt
+from gradients.arithmetic import power, sqrt
 from gradients.arrays import Array
-from gradients.indexing import Key, index, update
+from gradients.indexing import index, update
 from gradients.op import OUTPUT
-from gradients.squares import FOLLOWED, PRODUCTS, ROOTS, SOURCES, UNKNOWN, zeros_by_sign
+from gradients.squares import FOLLOWED, PRODUCTS, SOURCES, UNKNOWN, zeros_beside
 
-from ..cpython.callsite import is_internal, user_frame
 from ..cpython.references import is_sole
+from .generating import lazily
+from .pulls import array_pulls, pull_part, pull_write, scalar_pulls
 from .record import FLOAT64, FlatOperation
 from .tape import are_twins, note_zeros
 from .ties import TESTS
-from .tracer import NO_ATTRS, Tracer, bind
+from .tracer import Tracer
 
-Unary = Callable[[Any], Array]
-Binary = Callable[[Any, Any], Array]
+Function = Callable[..., Array]
 
 NUMBERS = frozenset([float, int, float64, float32, int64])
-_HELD = frozenset([ndarray, float64, float32])
-_KINDS = ("elementwise", "multilinear")
-_new = object.__new__
+HELD = frozenset([ndarray, float64, float32])
 
-
-def unary(op: Op, otherwise: Unary, depth: int = 1) -> Unary:
-    if op.kind not in _KINDS:
-        return otherwise
-    name, impl, hazardous, reaches = op.name, op.impl, op.hazardous, op.reach != ()
-    keeps_input, keeps_output = bool(op.reads[0] & 2), bool(op.reads[0] & OUTPUT)
-    is_followed, is_source = op in FOLLOWED, op in SOURCES
-
-    def apply(x: Any) -> Array:
-        if type(x) is not Tracer:
-            return otherwise(x)
-        if x.origin is not None:
-            x.origin.refresh(x)
-        tape, a, parent = x.owner, x.held, x.link
-        if (
-            type(a) not in _HELD
-            or tape is None
-            or not (tape.is_direct and tape.active)
-            or name in tape.registry.user_rules
-        ):
-            return otherwise(x)
-        y = impl(a)
+_NAMES = {
+    **{x.__name__: x for x in (float64, ndarray, FlatOperation, Tracer, _getframe, is_sole)},
+    **{x.__name__: x for x in (are_twins, note_zeros, pull_part, pull_write)},
+    **{"NUMBERS": NUMBERS, "HELD": HELD, "FLOAT64": FLOAT64, "UNKNOWN": UNKNOWN},
+    **{"array_pulls": array_pulls, "zeros_beside": zeros_beside, "new": object.__new__},
+}
+_INPUTS = (("x", "a", "first"), ("z", "b", "second"))  # the operand, its value and its link
+_IS_RECORDING = "tape.is_direct and tape.active and NAME not in tape.registry.user_rules"
+_APPEND = """
+frame = _getframe({depth})
+if frame.f_code is not tape.caller:
+    frame = tape.calling_frame({depth})
+record.code = frame.f_code
+record.offset = frame.f_lasti
+record.op = op
+tape.operations.append(record)
+"""
+_RETURN = """
+result = new(Tracer)
+result.owner = tape
+result.held = y
+result.link = record
+result.origin = result.history = None
+return result
+"""
+_CASE = """
+if {kinds}:
+{refreshing}
+    tape = {owner}.owner
+    if tape is None or not ({is_recording}):
+        return otherwise({parameters})
+{unpacking}
+    if {are_scalars} and type(y := impl({values})) is float64:
         record = FlatOperation()
-        record.op, record.attrs, record.count = op, NO_ATTRS, 1
-        record.first, record.a = parent, a if keeps_input else parent
-        record.second = record.b = None
-        record.result = y if keeps_output else None
-        record.hazard, record.zeros = hazardous or (reaches and parent.hazard), UNKNOWN
-        if type(y) is float64:
-            record.shape, record.dtype = (), FLOAT64
-        else:
-            record.shape, record.dtype = y.shape, y.dtype
-        if op is sqrt:
-            if parent.zeros or type(y) is not float64 or not y:
-                note_zeros(record, (a,), False)
-        elif is_followed and (is_source or parent.zeros) and record.dtype.kind == "f":
-            record.zeros = zeros_by_sign(op, False, parent.zeros)
-        frame = _getframe(depth)
-        if is_internal[(code := frame.f_code).co_filename]:
-            code = (frame := user_frame(depth + 1)).f_code
-        record.code, record.offset = code, frame.f_lasti
-        tape.operations.append(record)
-        result = _new(Tracer)
-        result.owner, result.held, result.link = tape, y, record
-        result.origin = result.history = None
-        return result
-
-    return apply
-
-
-def binary(op: Op, otherwise: Binary, depth: int = 1, reflected: bool = False) -> Binary:
-    if op.kind not in _KINDS:
-        return otherwise
-    name, impl, hazardous, reaches = op.name, op.impl, op.hazardous, op.reach != ()
-    first_reads, second_reads = op.reads[0], op.second_reads
-    is_followed, is_source = op in FOLLOWED, op in SOURCES
-    is_product, is_root = op in PRODUCTS, op in ROOTS
-
-    def apply(left: Any, right: Any) -> Array:
-        if reflected:
-            a, b = right, left
-        else:
-            a, b = left, right
-        tape: Any = None
-        first: Any = None
-        second: Any = None
-        needed, hazard, zeros = 0, False, UNKNOWN
-        if type(a) is Tracer:
-            if a.origin is not None:
-                a.origin.refresh(a)
-            tape, first, a = a.owner, a.link, a.held
-            if tape is None or not tape.is_direct or type(a) not in _HELD:
-                return otherwise(left, right)
-            needed, hazard, zeros = first_reads, first.hazard, first.zeros
-        elif type(a) not in NUMBERS and (type(a) is not ndarray or a.dtype.kind not in "fiubc"):
-            return otherwise(left, right)
-        if type(b) is Tracer:
-            if b.origin is not None:
-                b.origin.refresh(b)
-            if tape is None:
-                tape = b.owner
-            if tape is not b.owner or tape is None or not tape.is_direct:
-                return otherwise(left, right)
-            second, b = b.link, b.held
-            if type(b) not in _HELD:
-                return otherwise(left, right)
-            needed, hazard = needed | second_reads, hazard or second.hazard
-            zeros = zeros or second.zeros
-        elif type(b) not in NUMBERS and (type(b) is not ndarray or b.dtype.kind not in "fiubc"):
-            return otherwise(left, right)
-        if tape is None or not tape.active or name in tape.registry.user_rules:
-            return otherwise(left, right)
-
-        y = impl(a, b)
+        record.shape = ()
+        record.dtype = FLOAT64
+        record.pull = scalar_pull
+{scalar_fields}
+    elif {are_plain}:
+        y = impl({values})
         record = FlatOperation()
-        record.op, record.attrs, record.count = op, NO_ATTRS, 2
-        record.first, record.second = first, second
-        record.result = y if needed & OUTPUT else None
-        record.hazard, record.zeros = hazardous or (reaches and hazard), UNKNOWN
-        if type(y) is float64:
-            record.shape, record.dtype = (), FLOAT64
+        record.shape = y.shape
+        record.dtype = y.dtype
+        record.pull = array_pull
+{array_fields}
+    else:
+        return otherwise({parameters})
+{rest}
+"""
+
+
+def recorder(op: Op, otherwise: Function, depth: int = 1, reflected: bool = False) -> Function:
+    """A function of the op's one or two operands, which takes them in reverse if `reflected`."""
+    if op.kind not in ("elementwise", "multilinear"):
+        return otherwise
+    parameters = "x" if len(op.vjps) == 1 else "z, x" if reflected else "x, z"
+    cases = [(True,)] if len(op.vjps) == 1 else [(True, True), (True, False), (False, True)]
+
+    def write() -> tuple[str, dict[str, Any]]:
+        ordered = cases[::-1] if reflected else cases
+        body = "".join(_case(op, traced, parameters, depth) for traced in ordered)
+        names = {"op": op, "NAME": op.name, "impl": op.impl, "otherwise": otherwise}
+        names |= {"scalar_pull": scalar_pulls[op], "array_pull": array_pulls[op]}
+        return f"{body}return otherwise({parameters})", _NAMES | names
+
+    return lazily(op.name, parameters, write)
+
+
+def _block(lines: list[str], level: int) -> str:
+    return textwrap.indent("\n".join(lines), "    " * level)
+
+
+def _case(op: Op, traced: tuple[bool, ...], parameters: str, depth: int) -> str:
+    """The code for when just these operands are tracers."""
+    needed = functools.reduce(int.__or__, (r for r, own in zip(op.reads, traced) if own))
+    kinds, refreshing, unpacking, are_scalars, are_plain = [], [], [], [], []
+    scalar_fields, array_fields, links = [], [], []
+    rest = ["record.second = record.b = None"] * (len(traced) == 1)
+    for i, ((x, value, link), is_traced) in enumerate(zip(_INPUTS, traced)):
+        is_read = needed >> (i + 1) & 1
+        kinds.append(f"type({x}) {'is' if is_traced else 'is not'} Tracer")
+        if is_traced:
+            links.append(link)
+            refreshing += [f"if {x}.origin is not None:", f"    {x}.origin.refresh({x})"]
+            unpacking += [f"{value} = {x}.held", f"{link} = {x}.link"]
+            are_scalars.append(f"type({value}) is float64")
+            are_plain.append(f"type({value}) in HELD")
+            rest += [f"record.{link} = {link}", f"record.{value} = {value if is_read else link}"]
         else:
-            record.shape, record.dtype = y.shape, y.dtype
+            unpacking.append(f"{value} = {x}")
+            is_array = f"type({value}) is ndarray"
+            are_scalars.append(f"type({value}) in NUMBERS")
+            are_plain.append(f"({are_scalars[-1]} or {is_array} and {value}.dtype.kind in 'fiubc')")
+            scalar_fields.append(f"record.{value} = {value}")
+            array_fields.append(
+                f"record.{value} = tape.kept({value}, {is_read}) if {is_array} else {value}"
+            )
+            rest.append(f"record.{link} = None")
+    hazard = " or ".join(f"{link}.hazard" for link in links) if op.reach else "False"
+    rest.append(f"record.hazard = {op.hazardous or hazard}")
+    rest.append(f"record.result = {'y' if needed & OUTPUT else None}")
+    rest += [_APPEND.format(depth=depth), _zeros(op, traced), _RETURN]
+    return _CASE.format(
+        kinds=" and ".join(kinds),
+        refreshing=_block(refreshing, 1),
+        owner="x" if traced[0] else "z",
+        is_recording=_IS_RECORDING + " and z.owner is tape" * (traced == (True, True)),
+        parameters=parameters,
+        unpacking=_block(unpacking, 1),
+        are_scalars=" and ".join(are_scalars),
+        are_plain=" and ".join(are_plain),
+        values="a" if len(traced) == 1 else "a, b",
+        scalar_fields=_block(scalar_fields, 2),
+        array_fields=_block(array_fields, 2),
+        rest=_block(rest, 1),
+    )
 
-        if first is None:
-            constant = a
-            record.a = tape.kept(a, needed & 2) if type(a) is ndarray else a
-            record.b = b if needed & 4 else second
-        elif second is None:
-            constant = b
-            record.a = a if needed & 2 else first
-            record.b = tape.kept(b, needed & 4) if type(b) is ndarray else b
+
+def _zeros(op: Op, traced: tuple[bool, ...]) -> str:
+    """The code that notes what is known of the result's zeros, by the shortest way that applies."""
+    known = [f"{link}.zeros" if own else "None" for (*_, link), own in zip(_INPUTS, traced)]
+    values = "(a,)" if len(traced) == 1 else "(a, b)"
+    in_general = f"note_zeros(record, {values}, False)"
+    beside = lambda number: f"record.zeros = zeros_beside(op, {number}, {', '.join(known)})"
+    is_known = "True" if op in SOURCES else " or ".join(x for x in known if x != "None")
+    steps = []  # conditions and statements
+    if op is sqrt or op is power:  # a root may take another rule
+        in_general += "; record.pull = array_pulls[record.op]"
+        if traced == (True, False):
+            is_whole = "type(b) in (int, float) and not 0 < b < 1 and record.dtype.kind == 'f'"
+            steps.append((is_whole, beside("b")))
+        steps.append((f"{is_known} or type(y) is not float64 or not y", in_general))
+    elif op in FOLLOWED:
+        if op in PRODUCTS and all(traced):
+            is_square = "first.op is second.op and are_twins(first, second)"
+            steps.append((is_square, "note_zeros(record, (a, b), True)"))
+        steps.append((f"not ({is_known}) or record.dtype.kind != 'f'", "pass"))
+        if all(traced):
+            steps.append(("True", beside("1")))
         else:
-            constant = 0
-            record.a, record.b = a if needed & 2 else first, b if needed & 4 else second
-            if is_product and first.op is second.op and are_twins(first, second):
-                note_zeros(record, (a, b), True)
-                zeros = UNKNOWN  # nothing more to find out
-        if is_followed and (zeros or is_source):
-            if is_root or type(constant) is ndarray:
-                note_zeros(record, (a, b), False)
-            elif type(y) is float64 or record.dtype.kind == "f":
-                known = first and first.zeros, second and second.zeros
-                record.zeros = zeros_by_sign(op, constant < 0, *known)
-
-        frame = _getframe(depth)
-        if is_internal[(code := frame.f_code).co_filename]:
-            code = (frame := user_frame(depth + 1)).f_code
-        record.code, record.offset = code, frame.f_lasti
-        tape.operations.append(record)
-        result = _new(Tracer)
-        result.owner, result.held, result.link = tape, y, record
-        result.origin = result.history = None
-        return result
-
-    return apply
+            constant = "b" if traced[0] else "a"
+            steps.append((f"type({constant}) is ndarray", in_general))
+            steps.append(("True", beside(f"-1 if {constant} < 0 else 1")))
+    branches = [f"{'el' * bool(i)}if {test}:\n    {then}" for i, (test, then) in enumerate(steps)]
+    return "\n".join(["record.zeros = UNKNOWN", *branches])
 
 
-def comparison(op: Op, test: Binary) -> Callable[[Tracer, Any], Array | None]:
+def comparison(op: Op, test: Function) -> Callable[[Tracer, Any], Array | None]:
     """For scalars. It gives None for anything else, and for a tie, which the tape must follow."""
     name, may_tie = op.name, op in TESTS
 
@@ -188,64 +196,59 @@ def comparison(op: Op, test: Binary) -> Callable[[Tracer, Any], Array | None]:
     return apply
 
 
-@functools.lru_cache(maxsize=4096)
-def _attrs(key: Key) -> dict[str, Key]:
-    """Shared, since a dictionary is larger than a record."""
-    return {"key": key}
-
-
-def entry(x: Tracer, key: Key) -> Array:
-    """`x[key]`, where a direct tape owns `x`, which holds an array and is up to date."""
-    tape, parent = x.owner, x.link
-    if not tape.active or "Index" in tape.registry.user_rules:
-        return bind(index, (x,), {"key": key})
+# Of both: `x` is no view, and holds an array. `key` is an integer, or a tuple without index arrays.
+_READ = f"""
+tape = x.owner
+if tape is None or not ({_IS_RECORDING}):
+    return None
+record = FlatOperation()
+record.first = record.a = first = x.link
+if is_entry:
     y = x.held[key]
+    record.shape = ()
+else:
+    y = op.impl(x.held, key=key)
+    record.shape = y.shape
+record.second = record.b = record.result = None
+record.dtype = first.dtype
+record.hazard = first.hazard
+record.zeros = first.zeros
+record.key = key
+record.pull = pull_part
+{_APPEND.format(depth=2)}
+{_RETURN}
+"""
+_WRITE = f"""
+tape = x.owner
+if tape is None or not ({_IS_RECORDING}) or x.held.base is not None or not is_sole(x, "held"):
+    return False
+first = x.link
+if type(z) is Tracer and z.owner is tape and z.origin is None and type(z.held) is first.dtype.type:
+    x.held[key] = z.held
     record = FlatOperation()
-    record.op, record.attrs, record.count = index, _attrs(key), 1
-    record.first = record.a = parent
-    record.second = record.b = record.result = None
-    record.shape, record.dtype = (), parent.dtype
-    record.hazard, record.zeros = parent.hazard, parent.zeros
-    frame = _getframe(2)
-    if is_internal[(code := frame.f_code).co_filename]:
-        code = (frame := user_frame(3)).f_code
-    record.code, record.offset = code, frame.f_lasti
-    tape.operations.append(record)
-    result = _new(Tracer)
-    result.owner, result.held, result.link = tape, y, record
-    result.origin = result.history = None
-    return result
-
-
-def write_entry(x: Tracer, key: Key, value: Any) -> bool:
-    """`x[key] = value` in place, for such an `x`. It declines if the array may be shared."""
-    tape, base, link = x.owner, x.link, None
-    if type(value) is Tracer:
-        if value.owner is not tape or value.origin is not None:
-            return False
-        value, link = value.held, value.link
-        if type(value) is not base.dtype.type:
-            return False
-    elif type(value) not in NUMBERS:
-        return False
-    if not (tape.active and x.held.base is None and is_sole(x, "held")):
-        return False
-    if "Update" in tape.registry.user_rules:
-        return False
-    x.held[key] = value
+    record.second = record.b = second = z.link
+    record.hazard = first.hazard or second.hazard
+    record.zeros = first.zeros and zeros_beside(op, 1, first.zeros, second.zeros)
+elif type(z) in NUMBERS:
+    x.held[key] = z
     record = FlatOperation()
-    record.op, record.attrs, record.count = update, _attrs(key), 2
-    record.first = record.a = base
-    record.second, record.b = link, value if link is None else link
-    record.result, record.shape, record.dtype = None, base.shape, base.dtype
-    record.hazard = base.hazard or (link is not None and link.hazard)
-    record.zeros = base.zeros and zeros_by_sign(
-        update, link is None and value < 0, base.zeros, link and link.zeros
-    )
-    frame = _getframe(2)
-    if is_internal[(code := frame.f_code).co_filename]:
-        code = (frame := user_frame(3)).f_code
-    record.code, record.offset = code, frame.f_lasti
-    tape.operations.append(record)
-    x.link = record
-    return True
+    record.second, record.b, record.hazard = None, z, first.hazard
+    record.zeros = first.zeros and zeros_beside(op, -1 if z < 0 else 1, first.zeros, None)
+else:
+    return False
+record.first = record.a = first
+record.result = None
+record.shape = first.shape
+record.dtype = first.dtype
+record.key = key
+record.pull = pull_write
+{_APPEND.format(depth=2)}
+x.link = record
+return True
+"""
+# `x[key]`, or None if it is not that simple.
+read = lazily("Index", "x, key, is_entry", lambda: (_READ, _NAMES | {"op": index, "NAME": "Index"}))
+# Whether it has done `x[key] = z` for one entry, in place.
+write_entry = lazily(
+    "Update", "x, key, z", lambda: (_WRITE, _NAMES | {"op": update, "NAME": "Update"})
+)

@@ -1,6 +1,6 @@
 """What a tape stores: one record per operation."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import CodeType
 from typing import Any
 
@@ -101,28 +101,38 @@ class FlatOperation(ForwardOperation):
     With two tuples more for each record, the garbage collector doubles the time of scalar code.
     """
 
-    __slots__ = ("a", "b", "count", "first", "second")
-    count: int  # of the inputs; 0 once they are freed
-    first: Any
+    __slots__ = ("a", "b", "first", "key", "pull", "second")
+    first: Any  # the parents
     second: Any
-    a: Any
+    a: Any  # what is saved
     b: Any
+    key: Any  # of a read or a write
+    pull: Callable[..., None]
     ports = None
 
     @property
+    def attrs(self) -> dict[str, Any]:  # type: ignore[override]
+        if self.op.arity is None:
+            return {}
+        return {"key": self.key if type(self.key) is tuple else (self.key,)}
+
+    @property
     def parents(self) -> Sequence[Slot | None]:  # type: ignore[override]
-        return (self.first, self.second)[: self.count]
+        return (
+            ()
+            if self.first is self.second is None
+            else (self.first, self.second)[: len(self.op.vjps)]
+        )
 
     @property
     def saved(self) -> Sequence[Any]:
-        return (self.a, self.b)[: self.count]
+        return () if self.a is None else (self.a, self.b)[: len(self.op.vjps)]
 
     @saved.setter
     def saved(self, values: Sequence[Any]) -> None:
         self.a, self.b, *_ = *values, None, None
 
     def free(self) -> None:
-        self.count = 0
         self.first = self.second = self.a = self.b = self.result = None
 
 

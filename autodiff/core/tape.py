@@ -5,6 +5,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from sys import _getframe
+from types import CodeType, FrameType
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
@@ -25,7 +26,7 @@ from .entry import entry_point
 from .errors import ArgumentError, TapeError
 from .ownership import Box
 from .probing import would_break
-from .record import ForwardOperation, Slot
+from .record import FlatOperation, ForwardOperation, Slot
 from .registry import GradientRegistry, default_registry
 from .snapshots import NoSnapshots, Snapshots
 from .ties import TESTS, DifferentiatingTrace, Tie, tie_error
@@ -63,6 +64,7 @@ class ReverseTrace(DifferentiatingTrace):
         self._unbroken: set[Slot] = set()  # the sources that are known to break none of them
         self._answering = threading.RLock()
         self._spent = False
+        self.caller: CodeType | None = None  # the latest code that is known not to be the engine's
 
     def __enter__(self) -> Self:
         if self.is_open:
@@ -143,8 +145,8 @@ class ReverseTrace(DifferentiatingTrace):
             zeros = FLAT  # so that it is looked into
 
         frame = _getframe(3)
-        if is_internal[frame.f_code.co_filename]:
-            frame = user_frame(5)
+        while is_internal[frame.f_code.co_filename] and frame.f_back is not None:
+            frame = frame.f_back
         record = ForwardOperation()
         record.code, record.offset = frame.f_code, frame.f_lasti
         record.op, record.attrs = op, attrs
@@ -171,6 +173,12 @@ class ReverseTrace(DifferentiatingTrace):
         return Tracer(self, y, record)
 
     record = process  # which stays the tape's own during a diversion
+
+    def calling_frame(self, depth: int) -> FrameType:
+        """The user's frame, at least `depth` calls above the function that asks."""
+        frame = user_frame(depth + 2)
+        self.caller = frame.f_code
+        return frame
 
     @contextmanager
     def diverted(self, diversion: Diversion) -> Iterator[None]:
@@ -383,13 +391,14 @@ def are_twins(a: Slot | None, b: Slot | None, depth: int = 3) -> bool:
     """Whether both are one value, or one short expression written twice, as in `x[0] * x[0]`."""
     if a is b:
         return a is not None
+    if isinstance(a, FlatOperation) and isinstance(b, FlatOperation) and a.op is index is b.op:
+        return a.key == b.key and bool(depth) and are_twins(a.first, b.first, depth - 1)
     if not (depth and isinstance(a, ForwardOperation) and isinstance(b, ForwardOperation)):
         return False
     return (
         a.op is b.op
         and a.op.kind != "opaque"
         and len(a.parents) == len(b.parents) > 0
-        and (a.op is not index or a.attrs == b.attrs)  # which settles most cases
         and all(are_twins(x, y, depth - 1) for x, y in zip(a.parents, b.parents))
         and a.attrs == b.attrs
     )

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from gradients import Op
 
+from ..cpython.collector import set_patience
 from ..cpython.forks import release_after_interrupt
 from .errors import AutodiffError
 from .refusals import as_refusal, first_swallowed
@@ -89,6 +90,7 @@ class Trace:
         state.opaque = False  # a primitive may call `grad`
         self.active = self.is_open = True
         if len(state.open) == 1:
+            set_patience(True)
             for listener in listeners:
                 listener()
         return self
@@ -103,6 +105,7 @@ class Trace:
             state.opaque = self._was_opaque
             state.open = tuple([trace for trace in state.open if trace is not self])
         if not state.open:
+            set_patience(False)
             for listener in listeners:
                 listener()
         self._unfinished = None

@@ -1,22 +1,23 @@
 """Proof, by reference count, that nothing else can see an object."""
 
-import sys
+from sys import getrefcount
 from types import SimpleNamespace
 from typing import Any
 
 from numpy import ndarray
 
 _PROBE = SimpleNamespace(held=[])
-_SOLE = sys.getrefcount(_PROBE.held)  # measured, since it varies with the interpreter
+_SOLE = getrefcount(_PROBE.held)  # measured, since it varies with the interpreter
 
 
 def is_sole(holder: object, name: str) -> bool:
     """Whether that attribute of `holder` is the only reference to its value."""
-    return sys.getrefcount(getattr(holder, name)) == _SOLE
+    return getrefcount(getattr(holder, name)) == _SOLE
 
 
-def is_sole_item(table: dict[Any, Any], key: object) -> bool:
-    return sys.getrefcount(table[key]) == _SOLE
+def holds_sole_array(table: dict[Any, Any], key: object) -> bool:
+    """Whether that item is a host array whose memory nothing else can reach."""
+    return getrefcount(table[key]) == _SOLE and type(a := table[key]) is ndarray and a.base is None
 
 
 def reference_counts(objects: dict[int, object]) -> dict[int, int]:

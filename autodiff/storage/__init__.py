@@ -3,6 +3,8 @@
 from .loans import lent
 from .rows import around_row, row_of
 from .views import (
+    LARGE,
+    View,
     ViewStep,
     as_mutable,
     assign_shape,
@@ -16,7 +18,9 @@ from .views import (
 from .writes import WHOLE, add_at, converted, write, write_entry
 
 __all__ = [
+    "LARGE",
     "WHOLE",
+    "View",
     "ViewStep",
     "add_at",
     "around_row",

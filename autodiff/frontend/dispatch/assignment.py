@@ -29,12 +29,24 @@ def _unpacked(subscript: Any) -> Any:
     )
 
 
+def _read_directly(x: Tracer, subscript: Any) -> Tracer | None:
+    if key := entry_key(subscript, x.held.ndim):
+        return direct.read(x, key, True)
+    is_row = type(subscript) is int and x.history is None and x.held.size < storage.LARGE
+    key = (subscript,) if is_row and x.held.ndim else view_key(subscript)
+    if not key or (part := direct.read(x, key, False)) is None:
+        return None
+    part.origin = storage.View(x, (storage.ViewStep(index, {"key": key}),), True)
+    return part
+
+
 def getitem(x: Tracer, subscript: Any) -> Array:
     if x.origin is None and type(x.held) is ndarray and x.owner is not None and x.owner.is_direct:
         if type(subscript) is int and x.held.ndim == 1:
-            return direct.entry(x, (subscript,))
-        if key := entry_key(subscript, x.held.ndim):
-            return direct.entry(x, key)
+            if (y := direct.read(x, subscript, True)) is not None:
+                return y
+        elif (y := _read_directly(x, subscript)) is not None:
+            return y
     shape = x.shape
     if key := entry_key(subscript, len(shape)):
         return storage.copy_of_part(*storage.around_row(x, key), ())
@@ -57,8 +69,10 @@ def getitem(x: Tracer, subscript: Any) -> Array:
 def setitem(x: Tracer, subscript: Any, value: Any) -> None:
     is_written = x.history is not None and x.origin is None and type(x.held) is ndarray
     if is_written and x.owner is not None and x.owner.is_direct:
-        key = entry_key(subscript, x.held.ndim)
-        if key and direct.write_entry(x, key, value):
+        is_entry = (type(subscript) is int and x.held.ndim == 1) or entry_key(
+            subscript, x.held.ndim
+        )
+        if is_entry and direct.write_entry(x, subscript, value):
             storage.mark_written(x)
             return
     is_number = type(value) in _NUMBERS or (type(value) is Tracer and not value.shape)

@@ -76,7 +76,7 @@ def _binary(op: Op, name: str, reflected: bool) -> Callable[[Tracer, Any], Array
         result = bind(op, (other, self) if reflected else (self, other))
         return result if type(result) is Tracer else recordable(result)
 
-    return direct.binary(op, method, reflected=reflected)
+    return direct.recorder(op, method, reflected=reflected)
 
 
 def _comparison(op: Op, name: str) -> Callable[[Tracer, Any], Array]:
@@ -119,7 +119,7 @@ def _unary(op: Op) -> Callable[[Tracer], Array]:
         result = bind(op, (self,))
         return result if type(result) is Tracer else recordable(result)
 
-    return direct.unary(op, method)
+    return direct.recorder(op, method)
 
 
 def _array_ufunc(self: Tracer, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:

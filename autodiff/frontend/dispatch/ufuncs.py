@@ -73,7 +73,7 @@ class _SimpleCalls(dict[np.ufunc, Callable[..., Any]]):
             result = bind(op, inputs)
             return result if type(result) is Tracer else recordable(result)
 
-        self[ufunc] = (direct.unary if ufunc.nin == 1 else direct.binary)(op, general, depth=2)
+        self[ufunc] = direct.recorder(op, general, depth=2)
         return self[ufunc]
 
 

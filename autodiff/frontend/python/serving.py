@@ -47,7 +47,7 @@ class NumberStandIn(StandIn):
             _come_back()
             return replacement(*args, **kwargs)
 
-        record = op and direct.unary(op, functools.partial(follow, function), depth=2)
+        record = op and direct.recorder(op, functools.partial(follow, function), depth=2)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             for x in args:
