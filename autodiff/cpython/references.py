@@ -22,7 +22,7 @@ def holds_sole_array(table: dict[Any, Any], key: object) -> bool:
 
 def reference_counts(objects: dict[int, object]) -> dict[int, int]:
     """Up to a constant."""
-    return {key: sys.getrefcount(x) for key, x in objects.items()}
+    return {key: getrefcount(x) for key, x in objects.items()}
 
 
 def has_own_memory(a: ndarray) -> bool:
