@@ -67,7 +67,7 @@ class Jitted(Transformed, Generic[P, R]):
             self._report(Reason(why, first_line(self.function)))
             return result
         self._calls += 1
-        ledger = None
+        ledger, has_failed = None, False
         if self._misses < _LOSING_STREAK or self._may_look():
             for recording in self._recordings:
                 found = recording.guard(args, kwargs)
@@ -80,8 +80,8 @@ class Jitted(Transformed, Generic[P, R]):
                     else:
                         outputs = recording.program(found[0])
                 except LoopFailed:
-                    found = None
-                    return self._run_python(args, kwargs)
+                    has_failed = not self._loops.may_mend(recording)
+                    break
                 except Exception:  # the Python will raise it in its own way
                     break
                 if outputs is not None:
@@ -91,6 +91,8 @@ class Jitted(Transformed, Generic[P, R]):
                         self._keep(recording)
                     return recording.finish(outputs, *found)
         found = None  # an array takes a traced value only if nothing else refers to it
+        if has_failed:
+            return self._run_python(args, kwargs)
         return on_device_of(args, self._miss, args, kwargs, ledger or Ledger())
 
     def _may_attempt(self) -> bool:
@@ -119,7 +121,14 @@ class Jitted(Transformed, Generic[P, R]):
             self.function, args, kwargs, called=self._called, logs=self._variation.logs
         )
         call.plan = plan_for(call, self.function, args, kwargs, self._variation)
-        if not ledger.outcomes and (first := self._loops.record(call, args, kwargs)):
+        first, has_failed = None, False
+        try:
+            first = None if ledger.outcomes else self._loops.record(call, args, kwargs)
+        except LoopFailed:
+            has_failed = True  # the Python's own error should not be chained to this one
+        if has_failed:
+            return self._run_python(args, kwargs)
+        if first is not None:
             self._keep(first.recording)
             self._attempts, self._refusal = self._attempts + 1, None
             self._next_attempt = self._calls + _PYTHON_PER_ATTEMPT

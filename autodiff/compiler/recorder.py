@@ -50,8 +50,10 @@ def _follow_python(name: str, function: Callable[..., Any], reflected: bool = Fa
         if not all(type(x) in NUMBERS or type(x) is NumberTracer for x in others):
             return getattr(Tracer, name)(self, *others)
         operands = (*others, self) if reflected else (self, *others)
-        if function is operator.pow and dtype_of(operands[0]).kind != "c":
-            operator.lt(operands[0], 0)  # a check, since a negative base may give a complex power
+        kinds = [dtype_of(x).kind for x in operands]
+        if function is operator.pow and "c" not in kinds and type(self.owner) is Recorder:
+            # A check, since a negative number may give a complex power, or a float from integers.
+            bool(operands["f" not in kinds] < 0)
         return bind(op, operands)
 
     setattr(NumberTracer, name, method)

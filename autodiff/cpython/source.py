@@ -13,16 +13,18 @@ from typing import Any, NamedTuple
 
 from .bytecode import instructions
 
-Definition = ast.FunctionDef | ast.Lambda
-
 
 class Source(NamedTuple):
-    definition: Definition
+    definition: ast.FunctionDef  # also for a lambda
     imports: Sequence[ast.stmt]  # of its module. A call on an imported name compiles differently
 
 
 def has_loop(code: CodeType) -> bool:
     return any("JUMP_BACKWARD" in x.opname for x in instructions(code))
+
+
+def lines_of(code: CodeType) -> set[int]:
+    return {line for _, _, line in code.co_lines() if line is not None}
 
 
 def codes_in(code: CodeType) -> Iterator[CodeType]:
@@ -65,9 +67,12 @@ def source_of(function: FunctionType) -> Source | None:
         x
         for holder in holders
         for x in ast.walk(holder)
-        if isinstance(x, Definition)
+        if isinstance(x, ast.FunctionDef | ast.Lambda)
         and (_first_line(x), getattr(x, "name", "<lambda>")) == (line, name)
     ]
+    if len(found) > 1:  # lambdas on one line, of which the innermost that holds the code is meant
+        found = [x for x in found if isinstance(x, ast.Lambda) and _lies_in(code, x.body)]
+        found = sorted(found, key=lambda x: x.col_offset)[-1:]
     if len(found) != 1:
         return None
     imported = {x.asname or x.name.partition(".")[0] for x in _imports_in(tree)} - {"*"}
@@ -75,10 +80,25 @@ def source_of(function: FunctionType) -> Source | None:
     for imports in [ast.Import([ast.alias(x)]) for x in sorted(imported)], []:
         try:
             if code in codes_in(_compiled([*imports, *holders], code.co_filename, _flags(code))):
-                return Source(copy.deepcopy(found[0]), imports)
+                return Source(_as_definition(copy.deepcopy(found[0])), imports)
         except SyntaxError:
             return None
     return None
+
+
+def _lies_in(code: CodeType, node: Any) -> bool:
+    spans = [x for x in code.co_positions() if None not in x and x[2:] != (0, 0)]
+    first, last = (node.lineno, node.col_offset), (node.end_lineno, node.end_col_offset)
+    inside = [first <= (x[0], x[2]) and (x[1], x[3]) <= last for x in spans]
+    return bool(inside) and all(inside[:-1]) and any(inside)  # the last may return from the lambda
+
+
+def _as_definition(node: ast.FunctionDef | ast.Lambda) -> ast.FunctionDef:
+    if isinstance(node, ast.FunctionDef):
+        return node
+    found: Any = ast.copy_location(ast.parse("def f(): pass").body[0], node)
+    found.args, found.body = node.args, [ast.copy_location(ast.Return(node.body), node.body)]
+    return found
 
 
 def _imports_in(node: ast.AST) -> Iterator[ast.alias]:
@@ -95,11 +115,10 @@ def recompiled(source: Source, like: CodeType, extra: str) -> CodeType:
     factory: Any = ast.parse(f"def factory({', '.join([*like.co_freevars, extra])}): pass").body[0]
     definition.args.defaults = []
     definition.args.kw_defaults = [None] * len(definition.args.kwonlyargs)
-    if isinstance(definition, ast.FunctionDef):
-        definition.decorator_list, definition.name = [], "<edited>"  # its name may be a global's
-    factory.body = [ast.Expr(definition) if isinstance(definition, ast.Lambda) else definition]
+    definition.decorator_list, definition.name = [], "<edited>"  # its name may be a global's
+    factory.body = [definition]
     module = _compiled([*source.imports, factory], like.co_filename, _flags(like))
-    code = next(x for x in codes_in(module) if x.co_name in ("<edited>", "<lambda>"))
+    code = next(x for x in codes_in(module) if x.co_name == "<edited>")
     return code.replace(co_name=like.co_name, co_qualname=like.co_qualname)
 
 

@@ -4,6 +4,7 @@ op      args                                  sub-graphs
 LOOP    count, *carried, *captured            body(index, *carried, *captured) -> go on, *carried
 BRANCH  test, *for `then`, *for `otherwise`   then(...) and otherwise(...) -> the results
 CHECK   test                                  none; the run is void unless it is `expected`
+EMPTY                                         none; an array whose entries are not set
 """
 
 from gradients import Op
@@ -16,6 +17,7 @@ def _compiled_only(*args: object, **attrs: object) -> None:
 
 
 LOOP, BRANCH, CHECK = (Op(name, _compiled_only, "constant") for name in ("Loop", "Branch", "Check"))
+EMPTY = Op("Empty", _compiled_only, "constant")
 ENDLESS = 2**62  # the count of a `while`
 
 

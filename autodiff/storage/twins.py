@@ -10,6 +10,8 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from gradients import Op
 from gradients.arrays import Spec
 
@@ -30,6 +32,7 @@ class _Unknown(Trace):
         raise Unsupported(SHARED)
 
 
+_LOCK = np.empty(0)  # a twin that is plain, and so cannot become unknown
 UNKNOWN = _Unknown()
 UNKNOWN.level, UNKNOWN.active = math.inf, True
 
@@ -45,6 +48,15 @@ def entangle(x: Tracer, others: Iterable[Any]) -> None:
             if a is not b and isinstance(a, Tracer):
                 forget = functools.partial(TWINS.pop, id(a))
                 TWINS.setdefault(id(a), (weakref.ref(a, forget), []))[1].append(weakref.ref(b))
+
+
+def lock(x: Tracer) -> None:
+    """For an array that stands in for a view of another, so that nothing may write to it."""
+    entangle(x, [] if is_locked(x) else [_LOCK])
+
+
+def is_locked(x: Tracer) -> bool:
+    return any(twin is _LOCK for twin in twins_of(x if x.origin is None else x.origin.base))
 
 
 def make_unknown(x: Any) -> None:

@@ -18,6 +18,7 @@ from gradients.indexing import ARRAY, Key
 from .steps import BOOL, FLOAT, INT, SMALL, Buffer, Operand, Step, Unsupported, Writer, constant_of
 
 Place = Sequence[Operand]
+SINGLE = np.dtype(np.float32)
 
 
 class Entries(NamedTuple):
@@ -34,18 +35,18 @@ class Entries(NamedTuple):
 
 
 def held_as(dtype: np.dtype) -> np.dtype:
-    """Narrow integers are widened."""
-    if dtype in (FLOAT, BOOL):
-        return dtype
+    """Narrow numbers are widened."""
+    if dtype in (FLOAT, SINGLE, BOOL):
+        return BOOL if dtype == BOOL else FLOAT
     if dtype.kind in "iu" and np.can_cast(dtype, INT):
         return INT
     raise Unsupported(f"it computes with {dtype}")
 
 
 class ArrayWriter(Writer):
-    def places(self, shape: Shape) -> Iterator[Place]:
+    def places(self, shape: Shape, most_written_out: int = SMALL) -> Iterator[Place]:
         """Each place of a small array, or the one place inside loops over a large one."""
-        if math.prod(shape) <= SMALL:
+        if math.prod(shape) <= most_written_out:
             yield from itertools.product(*map(range, shape))
             return
         with ExitStack() as loops:
@@ -60,6 +61,15 @@ class ArrayWriter(Writer):
     def stored(self, buffer: Buffer, shape: Shape) -> Entries:
         at = lambda place: self.load(buffer, self.position(place, shape))
         return Entries(shape, buffer.dtype, at, frozenset([buffer]), buffer)
+
+    def readable(self, buffer: Buffer, shape: Shape) -> Entries:
+        """A small array is loaded at once."""
+        x = self.stored(buffer, shape)
+        return x if x.size > SMALL else self.settled(x)
+
+    def rounded(self, x: Operand, dtype: np.dtype) -> Step:
+        """To the precision of `dtype`."""
+        return self.apply("Cast", FLOAT, x, is_single=True) if dtype == SINGLE else self.operand(x)
 
     def fill(self, buffer: Buffer, x: Entries) -> Entries:
         if x.buffer is not buffer:

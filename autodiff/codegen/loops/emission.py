@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from .instructions import TYPES, Instructions, Register
-from .steps import BOOL, INT, Block, Buffer, Step, constant_of, walk
+from .steps import BOOL, INT, Block, Buffer, Step, total_of, walk
 
 DONE, FAILED, FULL, INTERRUPTED = range(4)
 ON_STACK = 64  # a buffer with no more entries needs no memory from the caller
-_STEPS_PER_POLL = 20_000_000
+_STEPS_PER_POLL = 4_000_000
+_LONG_ROW = 2**12  # steps. A loop over an array whose turn is that long looks for signals too
 
 # Python's lock is released while a routine runs, and is taken back to look for signals.
 PREAMBLE = """
@@ -25,16 +26,6 @@ define internal i32 @poll(ptr %thread) noinline cold nounwind {
 """
 
 
-def _static_total(block: Block, counts: Sequence[str] | None = None) -> int:
-    """How many steps of these kinds a block takes, with one turn for each of the user's loops."""
-    total = 0
-    for step in block.steps:
-        times = constant_of(step.args[0]) if step.kind == "loop" and not step.attr.is_users else 1
-        total += counts is None or step.kind in counts
-        total += sum(times * _static_total(inner, counts) for inner in step.blocks)
-    return total
-
-
 class Function(Instructions):
     """`i32 name(ptr* table)`. The table holds the stack's top and end, and then `buffers`.
 
@@ -48,7 +39,7 @@ class Function(Instructions):
         used = dict.fromkeys(x.attr for x in walk(body) if x.kind in ("load", "store"))
         others = [x for x in used if x not in given]
         self.scratch = [x for x in others if x.size > ON_STACK]
-        self.margin = 2 * _static_total(body, ("push",))
+        self.margin = 2 * total_of(body, "push", counts_turns=False)
         self._values: dict[Step, Register] = {}
         self._pointers = {x: f"%b{i}" for i, x in enumerate([*given, *self.scratch])}
         parameters = ["%base", "%end", *self._pointers.values()]
@@ -97,6 +88,8 @@ class Function(Instructions):
                     self._store(self._move_top(1)[0], args[0])
                 case "pop":
                     self._values[step.attr] = self._load(self._move_top(-1)[1], step.dtype)
+                case "segment":
+                    self._block(step.blocks[0])
                 case "branch":
                     self._branch(step, args[0])
                 case "loop":
@@ -143,7 +136,7 @@ class Function(Instructions):
         self._values[body.index] = (
             self.map("subtract", count, after) if step.attr.descends else made
         )
-        if step.attr.is_users:
+        if step.attr.is_users or total_of(body) > _LONG_ROW:
             self._before_turn(body)
         self._block(body)
         goes_on = self._value(body.goes_on) if body.goes_on else self.cast(one, BOOL)
@@ -154,7 +147,7 @@ class Function(Instructions):
         if any(step.kind == "push" for step in walk(body)):
             top = self.assign("load ptr, ptr %top", INT).name
             self.require(self.assign(f"icmp ule ptr {top}, %end", BOOL), "full")
-        cost = self.number(_static_total(body) + 1, INT)
+        cost = self.number(total_of(body, counts_turns=False) + 1, INT)
         self._store("%fuel", fuel := self.map("subtract", self._load("%fuel", INT), cost))
         poll, end = self.fresh(), self.fresh()
         has_more = self.map("greater", fuel, self.number(0, INT))

@@ -9,6 +9,7 @@ import numpy as np
 
 from ...graph.nodes import CONSTANT, Node
 from ..passes.elementwise import ON_FLOATS, as_map
+from . import functions
 from .steps import BOOL, FLOAT, INT, Step, Unsupported
 
 TYPES = {FLOAT: "double", INT: "i64", BOOL: "i1"}
@@ -19,6 +20,7 @@ _BITWISE = {"bitwise_and": "and", "bitwise_or": "or", "bitwise_xor": "xor"}
 _INTRINSICS = {name: name for name in ("sqrt", "floor", "ceil", "trunc", "rint", "copysign")}
 _INTRINSICS |= {"exp": "exp", "log": "log", "sin": "sin", "cos": "cos", "power": "pow"}
 _FROM_MATH = {"MathErf": "erf", "MathErfc": "erfc", "MathGamma": "tgamma"}
+_FROM_MATH |= {"MathLgamma": "lgamma", "MathRemainder": "remainder", "Fmax": "fmax", "Fmin": "fmin"}
 _IDENTITIES = ("Pos", "Real", "Floor", "Ceil", "Trunc", "Rint", "Round")  # on integers
 
 
@@ -41,6 +43,7 @@ class Instructions:
     def __init__(self, declarations: dict[str, None]) -> None:
         self.lines: list[str] = []
         self._declarations, self._count = declarations, itertools.count()
+        self._is_inlined = False  # whether the present step is in a loop that LLVM may vectorise
 
     def fresh(self) -> str:
         return f"v{next(self._count)}"
@@ -55,8 +58,14 @@ class Instructions:
 
     def call(self, name: str, *args: Register, result: str = "double") -> Register:
         types = ", ".join(TYPES[x.dtype] for x in args)
-        self._declarations[f"declare {result} @{name}({types}) nounwind memory(none)"] = None
+        effects = "" if name.startswith("llvm.") else " memory(none)"
+        self._declarations[f"declare {result} @{name}({types}) nounwind{effects}"] = None
         return self.assign(f"call {result} @{name}({', '.join(map(str, args))})", args[0].dtype)
+
+    def _own(self, name: str, x: Register, order: int = 0) -> Register:
+        source, declarations = functions.definition(name, order)
+        self._declarations |= dict.fromkeys([*declarations, source])
+        return self.assign(f"call double @own_{name}{order}({x})", FLOAT)
 
     def number(self, x: Any, dtype: np.dtype) -> Register:
         text = "0x" + struct.pack(">d", x).hex() if dtype == FLOAT else str(int(x))
@@ -114,6 +123,8 @@ class Instructions:
             case "isinf" | "isfinite":
                 test = "equal" if name == "isinf" else "less"
                 return self.map(test, self.map("absolute", x), number(np.inf))
+        if name in functions.SERIES and self._is_inlined:
+            return self._own(name, x)
         if name in _INTRINSICS:
             return self.call(f"llvm.{_INTRINSICS[name]}.f64", *args)
         assert name in ON_FLOATS
@@ -122,25 +133,52 @@ class Instructions:
     def apply(self, step: Step, args: Sequence[Register]) -> Register:
         (op, attrs), dtype = step.attr, step.dtype
         name, like = op.name, lambda: [self.cast(x, dtype) for x in args]
-        if attrs.get("may_overflow"):
+        self._is_inlined = attrs.get("is_inlined", False)
+        if dtype == INT and name in ("LeftShift", "RightShift"):
+            return self._shifted(name == "LeftShift", *like())
+        if dtype == INT and name == "Pow" and args[1].number != 2:
+            return self._whole_power(*like())
+        if attrs.get("may_overflow") and name != "Pow":
             a, b = [self.number(0, INT), *like()][-2:]
             return self._exactly({"Neg": "sub"}.get(name, name.lower()), a, b)
+        if attrs.get("may_reorder") and (dtype, name) == (FLOAT, "Add"):
+            a, b = like()
+            return self.assign(f"fadd reassoc {a}, {b.name}", FLOAT)
+        if attrs.get("is_single"):
+            single = self.assign(f"fptrunc {like()[0]} to float", FLOAT).name
+            return self.assign(f"fpext float {single} to double", FLOAT)
+        if name == "Round" and dtype == FLOAT and 0 <= attrs["decimals"] <= 15:
+            scale = self.number(10 ** attrs["decimals"], FLOAT)
+            return self.map("divide", self.map("rint", self.map("multiply", *like(), scale)), scale)
+        if name == "MathPolygamma":
+            self.require(self.map("greater", like()[0], self.number(0, FLOAT)))
+            return self._own("polygamma", like()[0], attrs["order"])
         if dtype == INT and name in ("Add", "Sub", "Mul"):
-            return self.assign(f"{name.lower()} nsw {args[0]}, {args[1].name}", INT)
+            a, b = like()
+            return self.assign(f"{name.lower()} nsw {a}, {b.name}", INT)
         if name in ("Cast", "CastToExact") or (dtype == INT and name in _IDENTITIES and not attrs):
             return self.cast(args[0], dtype)
         if name in ("FloorDivide", "Mod"):
             return self._divided(*like())[name == "Mod"]
         if dtype == INT and (name == "Square" or (name == "Pow" and args[1].number == 2)):
             return self._exactly("mul", like()[0], like()[0])
-        if name in _FROM_MATH:
+        if name in _FROM_MATH and dtype == FLOAT:
             return self.call(_FROM_MATH[name], *like())
+        if name == "Clip" and dtype == INT:
+            x, low, high = like()
+            return self.map("minimum", self.map("maximum", x, low), high)
         if name == "DirectionCosine":
             is_zero = self.cast(self.map("equal", args[2], self.number(0, FLOAT)), FLOAT)
             return self.map("divide", like()[0], self.map("add", args[2], is_zero))
         operands = tuple(Node(CONSTANT, (), {}, (), x.dtype, x.dtype.type) for x in args)
         builder: Any = self
         found: Any = as_map(builder, Node(op, operands, attrs, (), dtype, dtype.type), args)  # type: ignore[arg-type]
+        is_special = found is None and dtype == FLOAT and op.ufunc is not None
+        if is_special and (address := functions.address_in_scipy(op.ufunc)):
+            passed = ", ".join(map(str, like()))
+            return self.assign(
+                f"call double inttoptr (i64 {address} to ptr)({passed}, i32 0)", FLOAT
+            )
         if found is None:
             raise Unsupported(f"it uses {name} on {args[0].dtype}, which has no code for a loop")
         return found
@@ -149,6 +187,18 @@ class Instructions:
         pair = self.call(f"llvm.s{how}.with.overflow.i64", a, b, result="{i64, i1}").name
         self.require(self.map("invert", self.assign(f"extractvalue {{i64, i1}} {pair}, 1", BOOL)))
         return self.assign(f"extractvalue {{i64, i1}} {pair}, 0", INT)
+
+    def _shifted(self, is_left: bool, x: Register, by: Register) -> Register:
+        self.require(self.assign(f"icmp ult {by}, 63", BOOL))
+        if is_left:
+            return self._exactly("mul", x, self.assign(f"shl i64 1, {by.name}", INT))
+        return self.assign(f"ashr {x}, {by.name}", INT)
+
+    def _whole_power(self, x: Register, y: Register) -> Register:
+        """Exact, as far as floats hold every integer."""
+        power = self.map("power", self.cast(x, FLOAT), self.cast(y, FLOAT))
+        self.require(self.map("less", self.map("absolute", power), self.number(2**50, FLOAT)))
+        return self.cast(self.map("rint", power), INT)
 
     def _divided(self, a: Register, b: Register) -> tuple[Register, Register]:
         """Python's `divmod`."""

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from gradients.indexing import scatter_add, update
-from gradients.selection import where
 
-from ...graph.control import BRANCH, CHECK, LOOP, arms
+from ...graph.control import BRANCH, CHECK, EMPTY, LOOP, arms
 from ...graph.nodes import CONSTANT, INPUT, PICK, Graph, Node
 from .arrays import SMALL, Entries, broadcast, held_as
 from .operations import Operations, elementwise_op
@@ -89,6 +88,10 @@ class _Lowering:
         w, op = self.w, node.op
         if op is CONSTANT:
             return self._constant(np.asarray(node.attrs["value"], held_as(node.dtype)))
+        if op is EMPTY:
+            size, dtype = math.prod(node.shape), held_as(node.dtype)
+            zeros = w.table([w.cast(0, dtype)] * min(size, SMALL), node.shape, dtype)
+            return w.stored(Buffer(size, dtype), node.shape) if size > SMALL else zeros
         if op is PICK:
             results, position = self.live[node.args[0]], node.attrs["position"]
             # Each is picked once, and must not seem to be needed after that.
@@ -102,8 +105,7 @@ class _Lowering:
         if op is update or op is scatter_add:
             return self._write(node)
         users = self.users[node]
-        may_branch = not all(user and user.op is where for user in users)
-        x = w.lower(node, [self.live[x] for x in node.args], may_branch)
+        x = w.lower(node, [self.live[x] for x in node.args])
         if not isinstance(x, Entries) or x.buffer and x.size > SMALL:
             return x
         is_fused = len(users) == 1 and _reads_once(users[0], node)
@@ -145,7 +147,7 @@ class _Lowering:
         shape, locate = w.selection(node.shape, node.attrs["key"], [self.live[i] for i in indices])
         value = self.live[source]
         is_whole = node.op is update and node.attrs["key"] == (Ellipsis,)
-        if is_whole and (value.shape, value.dtype) == (node.shape, dtype):
+        if is_whole and (source.shape, source.dtype) == (node.shape, node.dtype):
             return value if value.is_cheap else w.settled(value)
         buffer = self._claim(target, node)
         value = self._clear_of(buffer, self.live[source])
@@ -153,12 +155,11 @@ class _Lowering:
             position, x = w.position(locate(place), node.shape), broadcast(value, place)
             if node.op is scatter_add:
                 x = w.arithmetic("Add", dtype, w.load(buffer, position), x)
-            w.store(buffer, position, x)
+            w.store(buffer, position, w.rounded(x, node.dtype))
         return self._read(buffer, node)
 
     def _read(self, buffer: Buffer, node: Node) -> Entries:
-        x = self.w.stored(buffer, node.shape)
-        return x if x.size > SMALL else self.w.settled(x)
+        return self.w.readable(buffer, node.shape)
 
     def _inner(
         self, graph: Graph, inputs: Sequence[Entries], own: Sequence[Buffer]

@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 
 from ...graph.nodes import Node
+from . import factorisations
 from .arrays import ArrayWriter, Entries
-from .steps import BOOL, FLOAT, Step, Unsupported
+from .factorisations import LEAST_PIVOT
+from .steps import BOOL, FLOAT, Step
 
-OPS = ("Solve", "Inv", "Det", "Slogdet", "Cholesky")
-_LARGEST = 6
+OPS = ("Solve", "Inv", "Det", "Slogdet", "Cholesky", "SolveTriangular")
+_LARGEST = 4
 Rows = list[list[Step]]
 
 
 def lower(w: ArrayWriter, node: Node, args: Sequence[Entries]) -> Entries | tuple[Entries, ...]:
     name, n = node.op.name, args[0].shape[-1]
-    if any(len(x.shape) != 2 or not 0 < x.shape[-1] <= _LARGEST for x in args):
-        raise Unsupported(f"it uses {name} on a stack, or on more than {_LARGEST} rows")
+    is_small = all(len(x.shape) == 2 and 0 < x.shape[-1] <= _LARGEST for x in args)
+    if not is_small or name == "SolveTriangular":
+        return factorisations.lower(w, node, args)
     a, *others = (
         [[w.cast(x.at((i, j)), FLOAT) for j in range(x.shape[1])] for i in range(n)] for x in args
     )
@@ -53,10 +56,11 @@ def _eliminate(w: ArrayWriter, rows: Rows) -> Step:
             rows[k] = [w.where(swaps, low, high) for high, low in pairs]
             rows[i] = [w.where(swaps, high, low) for high, low in pairs]
             sign = w.where(swaps, w.apply("Neg", FLOAT, sign), sign)
-        # LAPACK rounds otherwise, so it may find a 0 where cancellation has left little.
         scale = size(rows[k - 1][k]) if k else w.operand(0.0)
         least = w.apply("Mul", FLOAT, scale, size(rows[k][k - 1])) if k else scale
-        w.check(w.apply("Greater", BOOL, size(rows[k][k]), w.apply("Mul", FLOAT, least, 1e-14)))
+        w.check(
+            w.apply("Greater", BOOL, size(rows[k][k]), w.apply("Mul", FLOAT, least, LEAST_PIVOT))
+        )
         for row in rows[k + 1 :]:
             row[k] = factor = w.apply("Div", FLOAT, row[k], rows[k][k])
             for j in range(k + 1, len(row)):
@@ -83,7 +87,7 @@ def _cholesky(w: ArrayWriter, a: Rows) -> Rows:
             for k in range(j):
                 x = _less_product(w, x, lower[i][k], lower[j][k])
             if i == j:
-                w.check(w.apply("Greater", BOOL, x, w.apply("Mul", FLOAT, a[i][i], 1e-14)))
+                w.check(w.apply("Greater", BOOL, x, w.apply("Mul", FLOAT, a[i][i], LEAST_PIVOT)))
             lower[i][j] = (
                 w.apply("Sqrt", FLOAT, x) if i == j else w.apply("Div", FLOAT, x, lower[j][j])
             )

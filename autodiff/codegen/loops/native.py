@@ -3,7 +3,7 @@
 import ctypes
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from . import emission
 from .steps import Routine
 
 _SIGNATURE = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)  # it passes on a signal's error
-_FIRST_STACK = 2**17
+_MOST_SPARE = 2**24  # numbers. Fresh pages would take as long to fault in as a loop takes to run
+_spare: list[np.ndarray] = []
 
 
 class LoopFailed(Exception):
@@ -21,11 +22,33 @@ class LoopFailed(Exception):
     why = "a loop meets an error, a tie or a derivative that only the Python can handle"
 
 
-class Stack(NamedTuple):
-    """What a forward routine has pushed, for the backward one to pop."""
+class StackFull(Exception):
+    pass
+
+
+@dataclass(slots=True)
+class Stack:
+    """What a forward routine pushes, for the backward one to pop. All are counted in numbers."""
 
     memory: np.ndarray
-    top: int
+    capacity: int  # a turn may go past it, by a margin that the memory has
+    height: int = 0
+
+    @classmethod
+    def new(cls, capacity: int, margin: int) -> "Stack":
+        try:
+            memory = _spare.pop()
+        except IndexError:
+            memory = np.empty(0)
+        if len(memory) < capacity + margin:
+            del memory
+            memory = np.empty(capacity + margin)
+        return cls(memory, capacity)
+
+    def release(self) -> None:
+        if len(self.memory) <= _MOST_SPARE:
+            _spare[:] = [self.memory]
+        del self.memory
 
 
 @functools.lru_cache(maxsize=32)
@@ -33,45 +56,41 @@ def _compiled(source: str) -> Code:
     return Code(source, optimised=True)
 
 
+def _address(x: np.ndarray) -> int:
+    return x.__array_interface__["data"][0]
+
+
 class Native:
     """A routine, which is compiled at its first call. `Unsupported` is raised before that."""
 
     def __init__(self, routine: Routine) -> None:
-        self.routine = routine
+        self._inputs = [x.dtype for x in routine.inputs]
+        self._constants = list(routine.constants.values())
         declarations: dict[str, None] = {}
         given = [*routine.inputs, *routine.constants, *routine.outputs]
         function = emission.Function("main", routine.body, given, declarations)
         self._source = emission.module([function], declarations)
-        self._scratch, self._margin = function.scratch, function.margin
-        self._capacity = _FIRST_STACK if self._margin else 0
+        self._outputs, self._scratch, self.margin = (
+            routine.outputs,
+            function.scratch,
+            function.margin,
+        )
 
     @functools.cached_property
     def _code(self) -> tuple[Code, Callable[..., int]]:
         code = _compiled(self._source)
         return code, _SIGNATURE(code.addresses["main"])
 
-    def __call__(
-        self, inputs: Sequence[object], stack: Stack | None = None
-    ) -> tuple[list[np.ndarray], Stack]:
-        """The outputs, which are flat, and the stack. It pops from `stack`, if that is given."""
-        routine = self.routine
-        arrays = [np.require(x, b.dtype, ["C", "A"]) for x, b in zip(inputs, routine.inputs)]
-        arrays += routine.constants.values()
-        made = [np.empty(b.size, b.dtype) for b in (*routine.outputs, *self._scratch)]
-        addresses = [x.__array_interface__["data"][0] for x in (*arrays, *made)]
-        while True:
-            capacity = self._capacity
-            memory = np.empty(capacity + self._margin) if stack is None else stack.memory
-            start = memory.__array_interface__["data"][0]
-            table = (ctypes.c_void_p * (2 + len(addresses)))(
-                stack.top if stack else start, start + 8 * capacity, *addresses
-            )
-            status = self._code[1](table)
-            if status == emission.DONE:
-                if stack is None:  # the next call is likely to need about as much
-                    self._capacity = (table[0] - start) // 8 * 5 // 4 + 1024
-                return made[: len(routine.outputs)], Stack(memory, table[0] or 0)
-            if status != emission.FULL:
-                raise LoopFailed
-            self._capacity = max(8 * capacity, _FIRST_STACK)
-            del memory
+    def __call__(self, inputs: Sequence[object], stack: Stack | None = None) -> list[np.ndarray]:
+        """The outputs, which are flat."""
+        arrays = [np.require(x, dtype, ["C", "A"]) for x, dtype in zip(inputs, self._inputs)]
+        made = [np.empty(x.size, x.dtype) for x in (*self._outputs, *self._scratch)]
+        start = 0 if stack is None else _address(stack.memory)
+        ends = (0, 0) if stack is None else (start + 8 * stack.height, start + 8 * stack.capacity)
+        addresses = [*ends, *map(_address, (*arrays, *self._constants, *made))]
+        status = self._code[1](table := (ctypes.c_void_p * len(addresses))(*addresses))
+        if status != emission.DONE:
+            raise StackFull if status == emission.FULL else LoopFailed
+        if stack is not None:
+            stack.height = ((table[0] or 0) - start) // 8
+        return made[: len(self._outputs)]

@@ -13,8 +13,8 @@ from gradients.arrays import Shape
 from gradients.op import UFUNC_OPS
 
 from ...graph.nodes import Node
-from . import matrices
-from .arrays import SMALL, ArrayWriter, Entries, Place, broadcast, computed, held_as, moved
+from . import matrices, orders
+from .arrays import SINGLE, SMALL, ArrayWriter, Entries, Place, broadcast, computed, held_as, moved
 from .steps import BOOL, FLOAT, INT, Buffer, Operand, Step, Unsupported
 
 _PYTHON: dict[Any, np.ufunc] = {  # the operators of Python's own numbers
@@ -28,6 +28,19 @@ _PYTHON: dict[Any, np.ufunc] = {  # the operators of Python's own numbers
 _REDUCTIONS = {"Sum": "Add", "Mean": "Add", "Norm": "Add", "Prod": "Mul"}
 _REDUCTIONS |= {"Any": "LogicalOr", "All": "LogicalAnd"}
 _ROUNDING = ("StopGradient", "CastToExact", "Round")
+_MOVES = ("Index", "Copy", "Transpose", "BroadcastTo", "Reshape", "Roll", "Concatenate")
+SERIES_OPS = (
+    "Exp",
+    "Expm1",
+    "Tanh",
+    "Log",
+    "Log1p",
+    "Sigmoid",
+    "Expit",
+    "LogAddExp",
+    "SechSquared",
+)
+_LONG_ROW = 8  # a product then adds up whole rows, which LLVM can vectorise
 _MOST_PRODUCTS = 2**18  # in a product of matrices. BLAS is much faster at more
 
 
@@ -46,46 +59,61 @@ class Operations(ArrayWriter):
         super().__init__()
         self._heeds_warnings = heeds_warnings
 
-    def lower(self, node: Node, args: Sequence[Entries], may_branch: bool) -> Any:
-        """The entries of `node`, or a tuple of them. `may_branch`: a branch may depend on it."""
-        name = node.op.name if OPS.get(node.op.name) is node.op else ""
+    def lower(self, node: Node, args: Sequence[Entries]) -> Any:
+        """The entries of `node`, or a tuple of them."""
         if (op := elementwise_op(node.op)) is not None:
-            at = lambda place: self._entry(
-                op, node, [broadcast(x, place) for x in args], may_branch
-            )
+            at = lambda place: self._entry(op, node, [broadcast(x, place) for x in args])
             return computed(node.shape, held_as(node.dtype), at, *args)
+        x = self._of_whole_arrays(node, args)
+        if node.dtype != SINGLE or node.op.name in _MOVES:
+            return x
+        return computed(x.shape, FLOAT, lambda place: self.rounded(x.at(place), SINGLE), x)
+
+    def _of_whole_arrays(self, node: Node, args: Sequence[Entries]) -> Any:
+        name = node.op.name if OPS.get(node.op.name) is node.op else ""
         if name in _REDUCTIONS or name in ("Max", "Min"):
-            return self._reduction(node, args[0], may_branch)
+            return self._reduction(node, args[0])
         if name in matrices.OPS:
             return matrices.lower(self, node, args)
         if name in _METHODS:
             return _METHODS[name](self, node, *args, **node.attrs)
         raise Unsupported(f"it uses {node.op.name}, which has no code for a loop")
 
-    def _entry(self, op: Op, node: Node, args: list[Step], may_branch: bool) -> Step:
+    def _entry(self, op: Op, node: Node, args: list[Step]) -> Step:
         name, dtype = op.name, held_as(node.dtype)
         attrs = {key: x for key, x in node.attrs.items() if key != "dtype"}
         if name == "Invert" and node.args[0].form is bool:
             raise Unsupported("it applies ~ to a Python bool")
-        if may_branch and (name in ("Equal", "NotEqual") or name.startswith("Logical")):
-            for pair in [args] if name.endswith("Equal") else [(x, 0.0) for x in args]:
-                self._tie(*pair)
+        if any(x.dtype == SINGLE for x in node.args):  # Python's numbers are weak
+            is_weak = lambda x: x.form in (int, float) and node.dtype != FLOAT
+            args = [self.rounded(y, SINGLE) if is_weak(x) else y for x, y in zip(node.args, args)]
+        if name in SERIES_OPS and math.prod(node.shape) > SMALL:
+            attrs["is_inlined"] = True
+        if dtype == INT and name == "Pow":
+            self.check(self.apply("GreaterEqual", BOOL, args[1], 0))
         # Which scalars are Python's, and raise, may differ from turn to turn.
         if name in ("Div", "FloorDivide", "Mod") and (not node.shape or dtype == INT):
             self.check(self.apply("NotEqual", BOOL, args[1], 0))
-        if dtype == INT and name in ("Add", "Sub", "Mul", "Neg"):
+        if dtype == INT and name in ("Add", "Sub", "Mul", "Neg", "LeftShift", "Pow"):
             attrs["may_overflow"] = True
         y = self.apply(op, dtype, *args, **attrs)
-        if dtype != node.dtype:
+        if name in ("Equal", "NotEqual"):
+            self._tie(args[0], args[1], y)
+        elif name == "Sign" or name.startswith(("Logical", "Cast")) and dtype == BOOL:
+            for x in args:
+                self._tie(x, 0.0, y)
+        if node.dtype == SINGLE:
+            y = self.rounded(y, SINGLE)
+        elif dtype != node.dtype:
             self.check(self.apply("GreaterEqual", BOOL, y, int(np.iinfo(node.dtype).min)))
             self.check(self.apply("LessEqual", BOOL, y, int(np.iinfo(node.dtype).max)))
         if self._heeds_warnings or (name == "Pow" and not node.shape):
             self._require_silence(y, args)
         return y
 
-    def _tie(self, a: Operand, b: Operand) -> None:
+    def _tie(self, a: Operand, b: Operand, test: Step) -> None:
         if a is not b and FLOAT in (self.operand(a).dtype, self.operand(b).dtype):
-            self.add("tie", (a, b), None)
+            self.add("tie", (a, b, test), None)
 
     def _require_silence(self, y: Step, args: Sequence[Step]) -> None:
         """A NaN or an infinity that was there before passes without a warning."""
@@ -99,8 +127,10 @@ class Operations(ArrayWriter):
                 is_old = self.apply("LogicalOr", BOOL, is_old, stays)
             self.check(is_old)
 
-    def arithmetic(self, name: str, dtype: np.dtype, *args: Step) -> Step:
-        y = self.apply(name, dtype, *args, **({"may_overflow": True} if dtype == INT else {}))
+    def arithmetic(self, name: str, dtype: np.dtype, *args: Step, **attrs: bool) -> Step:
+        if dtype == BOOL:
+            name = {"Add": "LogicalOr", "Mul": "LogicalAnd"}.get(name, name)
+        y = self.apply(name, dtype, *args, **({"may_overflow": True} if dtype == INT else attrs))
         if self._heeds_warnings:
             self._require_silence(y, args)
         return y
@@ -117,10 +147,10 @@ class Operations(ArrayWriter):
         self.store(cell := Buffer(1, dtype), 0, start)
         for place in self.places(shape):
             x = self.cast(term(place), dtype)
-            self.store(cell, 0, self.arithmetic(name, dtype, self.load(cell), x))
+            self.store(cell, 0, self.arithmetic(name, dtype, self.load(cell), x, may_reorder=True))
         return self.load(cell)
 
-    def _reduction(self, node: Node, x: Entries, may_branch: bool) -> Entries:
+    def _reduction(self, node: Node, x: Entries) -> Entries:
         name, axes, dtype = node.op.name, node.attrs["axis"], held_as(node.dtype)
         inner = tuple(x.shape[axis] for axis in axes)
         kept = [axis for axis in range(len(x.shape)) if node.attrs["keepdims"] or axis not in axes]
@@ -129,8 +159,8 @@ class Operations(ArrayWriter):
             def term(within: Place) -> Step:
                 found = dict(zip(kept, place)) | dict(zip(axes, within))
                 entry = x.at([found[axis] for axis in range(len(x.shape))])
-                if may_branch and name in ("Any", "All"):
-                    self._tie(entry, 0)
+                if name in ("Any", "All"):
+                    self._tie(entry, 0, entry := self.cast(entry, BOOL))
                 return self.arithmetic("Mul", dtype, entry, entry) if name == "Norm" else entry
 
             if name in ("Max", "Min"):
@@ -157,32 +187,15 @@ class Operations(ArrayWriter):
         total, count = (self.fold("Add", dtype, shape, each) for each in (share, wins))
         return self.apply("WithDerivativeOf", dtype, best, self.apply("Div", dtype, total, count))
 
-    def _first_extreme(self, node: Node, x: Entries, axis: int) -> Entries:
-        def at(place: Place) -> Step:
-            term = lambda i: x.at([*place[:axis], i, *place[axis:]])
-            self.store(best := Buffer(1, x.dtype), 0, term(0))
-            self.store(winner := Buffer(1, INT), 0, 0)
-            for (i,) in self.places((x.shape[axis],)):
-                entry, old = term(i), self.load(best)
-                self.check(self.apply("Equal", BOOL, entry, entry))
-                wins = self.apply(
-                    "Greater" if node.op.name == "ArgMax" else "Less", BOOL, entry, old
-                )
-                self.store(best, 0, self.where(wins, entry, old))
-                self.store(winner, 0, self.where(wins, self.operand(i), self.load(winner)))
-            return self.load(winner)
-
-        return self.settled(computed(node.shape, INT, at, x))
-
-    def _running_sum(self, node: Node, x: Entries, axis: int, reverse: bool) -> Entries:
-        dtype, n = held_as(node.dtype), x.shape[axis]
+    def _running(self, node: Node, x: Entries, axis: int, reverse: bool) -> Entries:
+        dtype, n, name = held_as(node.dtype), x.shape[axis], _REDUCTIONS[node.op.name[3:]]
         sums, cell = Buffer(x.size, dtype), Buffer(1, dtype)
         for others in self.places((*x.shape[:axis], *x.shape[axis + 1 :])):
-            self.store(cell, 0, 0)
+            self.store(cell, 0, int(name == "Mul"))
             for (i,) in self.places((n,)):
                 place = [*others[:axis], self.integer("Sub", n - 1, i) if reverse else i]
                 place += others[axis:]
-                total = self.arithmetic("Add", dtype, self.load(cell), x.at(place))
+                total = self.arithmetic(name, dtype, self.load(cell), x.at(place))
                 self.store(cell, 0, total)
                 self.store(sums, self.position(place, x.shape), total)
         return self.stored(sums, x.shape)
@@ -193,15 +206,39 @@ class Operations(ArrayWriter):
             raise Unsupported("it multiplies large matrices")
         has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
 
-        def at(place: Place) -> Step:
+        def term(place: Place, k: Place) -> Step:
             stack = place[: len(place) - has_rows - has_columns]
             row, column = place[len(stack) :][:has_rows], place[len(stack) + has_rows :]
-            left = lambda k: broadcast(a, [*stack, *row, *k])
-            right = lambda k: broadcast(b, [*stack, *k, *column])
-            term = lambda k: self.arithmetic("Mul", dtype, left(k), right(k))
-            return self.fold("Add", dtype, (length,), term)
+            left, right = broadcast(a, [*stack, *row, *k]), broadcast(b, [*stack, *k, *column])
+            return self.arithmetic("Mul", dtype, left, right)
 
+        if not has_columns or node.shape[-1] < _LONG_ROW or math.prod(node.shape) <= SMALL:
+            at = lambda place: self.fold("Add", dtype, (length,), lambda k: term(place, k))
+            return self.settled(computed(node.shape, dtype, at, a, b))
+        sums = self.copied(Entries(node.shape, dtype, lambda _: self.cast(0, dtype)))
+        assert sums.buffer is not None
+        for *rest, k, j in self.places((*node.shape[:-1], length, node.shape[-1])):
+            total = self.arithmetic("Add", dtype, sums.at([*rest, j]), term([*rest, j], [k]))
+            self.store(sums.buffer, self.position([*rest, j], node.shape), total)
+        return sums
+
+    def _convolution(self, node: Node, a: Entries, b: Entries, start: int, size: int) -> Entries:
+        a, b = (a, b) if a.shape[-1] >= b.shape[-1] else (b, a)
+        dtype, n = held_as(node.dtype), a.shape[-1]
+
+        def term(place: Place, k: Place) -> Step:
+            i = self.operand(self.integer("Sub", self.integer("Add", place[-1], start), k[0]))
+            inside = self.apply("Minimum", INT, self.apply("Maximum", INT, i, 0), n - 1)
+            factors = broadcast(a, [*place[:-1], inside]), broadcast(b, [*place[:-1], *k])
+            product = self.arithmetic("Mul", dtype, *factors)
+            return self.where(self.apply("Equal", BOOL, i, inside), product, self.cast(0, dtype))
+
+        at = lambda place: self.fold("Add", dtype, b.shape[-1:], lambda k: term(place, k))
         return self.settled(computed(node.shape, dtype, at, a, b))
+
+    def _windows(self, node: Node, x: Entries, axis: int, size: int) -> Entries:
+        shifted = lambda place: self.integer("Add", place[axis], place[-1])
+        return moved(x, node.shape, lambda p: [*p[:axis], shifted(p), *p[axis + 1 : -1]])
 
     def _index(self, node: Node, x: Entries, *indices: Entries, key: Any) -> Entries:
         return moved(x, *self.selection(x.shape, key, indices))
@@ -259,7 +296,12 @@ _METHODS: dict[str, Callable[..., Entries]] = {
     "Roll": Operations._roll,
     "Concatenate": Operations._concatenate,
     "MatMul": Operations._product,
-    "CumSum": Operations._running_sum,
-    "ArgMax": Operations._first_extreme,
-    "ArgMin": Operations._first_extreme,
+    "CumSum": Operations._running,
+    "CumProd": Operations._running,
+    "Convolve": Operations._convolution,
+    "SlidingWindows": Operations._windows,
+    "ArgMax": orders.first_extreme,
+    "ArgMin": orders.first_extreme,
+    "SearchSorted": orders.search,
+    "ArgSort": orders.order,
 }

@@ -9,9 +9,10 @@ apply   operands       (an elementwise op, its attrs)
 load    position       the buffer
 store   position, x    the buffer
 check   test           the run fails unless it holds
-tie     a, b           a derivative fails if they are equal
+tie     a, b, test     a derivative fails if they are equal and the test holds
 branch  test           (its two blocks are in `blocks`)
 loop    count          a `Turns`. Its value is the number of turns made
+segment                (its one block runs once, and again in the backward routine)
 index                  the turn of its block's loop
 push    x
 pop                    the step whose value it brings back
@@ -27,10 +28,23 @@ import numpy as np
 
 from gradients import OPS, Op
 
+from ...graph.control import ENDLESS
+
 FLOAT, INT, BOOL = np.dtype(np.float64), np.dtype(np.int64), np.dtype(bool)
 SMALL = 16  # an array with no more entries is written out
 Kind = Literal[
-    "number", "apply", "load", "store", "check", "tie", "branch", "loop", "index", "push", "pop"
+    "number",
+    "apply",
+    "load",
+    "store",
+    "check",
+    "tie",
+    "branch",
+    "loop",
+    "segment",
+    "index",
+    "push",
+    "pop",
 ]
 _FOLDED = {"Add": operator.add, "Sub": operator.sub, "Mul": operator.mul}
 _FOLDED |= {"FloorDivide": operator.floordiv, "Mod": operator.mod}
@@ -91,6 +105,22 @@ def walk(block: Block) -> Iterator[Step]:
 def constant_of(x: Operand) -> Any:
     """The number, if it is known before the run."""
     return x if not isinstance(x, Step) else x.attr if x.kind == "number" else None
+
+
+def total_of(
+    block: Block, kind: Kind | None = None, counts_turns: bool = True, counts_branches: bool = True
+) -> int:
+    """How many steps of this kind a block takes. A count of turns that is not known is 1."""
+    total = 0
+    for step in block.steps:
+        times = int(step.kind != "branch" or counts_branches)
+        if step.kind == "loop" and (counts_turns or not step.attr.is_users):
+            count = constant_of(step.args[0])
+            is_sure = count is not None and (counts_branches or not step.blocks[0].goes_on)
+            times = max(count, 0) if is_sure and count != ENDLESS else 1
+        inner = (total_of(x, kind, counts_turns, counts_branches) for x in step.blocks)
+        total += (kind in (None, step.kind)) + times * sum(inner)
+    return total
 
 
 class Writer:
@@ -166,6 +196,10 @@ class Writer:
         step = self.add("branch", (test,), None)
         step.blocks = Block(), Block()
         return step.blocks
+
+    def segment(self) -> Block:
+        self.add("segment", (), None).blocks = (block := Block(),)
+        return block
 
     def loop(self, count: Operand, turns: Turns) -> Step:
         step, body = self.add("loop", (count,), turns, INT), Block()

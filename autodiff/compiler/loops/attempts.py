@@ -1,8 +1,10 @@
 """When `jit` tries to keep a function's loops, and what became of each."""
 
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ...codegen.loops.native import LoopFailed
 from ...codegen.loops.steps import Unsupported
 from ...cpython.source import has_loop
 from ..arguments import SurveyedCall
@@ -11,8 +13,12 @@ from ..purity.survey import Survey
 from ..recording import Recording, record
 from ..rehearsal import first_line
 from . import combinators
+from .assumptions import MOST_CAUTION
+from .doubts import Abandoned, Doubts
 from .session import COMPILED
-from .speculation import Speculation
+from .speculation import NO_LOOP, Speculation
+
+_MOST_FAILURES = 4  # after which loops are unrolled, since every call seems to need the Python
 
 
 class FirstCall(NamedTuple):
@@ -25,46 +31,72 @@ def has_loops(survey: Survey) -> bool:
     return uses_combinator or any(map(has_loop, survey.codes.values()))
 
 
-def obstacle(survey: Survey) -> str | None:
-    """Why code that no run has vouched for may not be traced."""
-    if survey.refusals:
-        return survey.refusals[0].why
-    for ref in (*survey.verdicts.values(), *survey.caches):
-        return f"it uses `{ref.path}`, which only a run can show to be safe"
-    return "it calls a primitive" if survey.primitive_bodies else None
-
-
 class LoopAttempts:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._outcomes: dict[str, str] = {}  # by the loop's line
         self._has_side_effects = False
+        self._caution = 0  # with which the next attempt starts
+        self._guessing: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._failures = 0  # of first calls in a row
+
+    def may_mend(self, recording: Recording) -> bool:
+        """After a loop has failed: whether to record again, since a guess may be the cause."""
+        caution = self._guessing.pop(recording.program, MOST_CAUTION)
+        self._caution = max(self._caution, caution + 1) if caution < MOST_CAUTION else self._caution
+        return caution < MOST_CAUTION
 
     def record(self, call: SurveyedCall, args: Any, kwargs: Any) -> FirstCall | None:
-        """A recording that keeps a loop. Without one, everything is left as it was."""
+        """A recording that keeps a loop. Without one, everything is left as it was.
+
+        It raises `LoopFailed` where that may be due to this call's numbers, as an error would be.
+        """
         if self._has_side_effects or not has_loops(call.survey):
             return None
         notes: dict[str, str] = {}
-        speculation, why = None, obstacle(call.survey)
+        first_caution, self._caution = self._caution, 0
         try:
-            if why is None:
-                speculation = Speculation(self._function, args, kwargs, call, notes)
-                recording = record(speculation)
-                if recording is not None and not speculation.before.has_changed():
-                    first = FirstCall(recording, recording.first_result(speculation))
-                    self._outcomes, speculation = self._outcomes | notes, None
+            doubts = Doubts(call, lambda lines: SurveyedCall(self._function, args, kwargs, lines))
+            for caution in range(first_caution, MOST_CAUTION + 1):
+                speculation = Speculation(self._function, args, kwargs, doubts, caution)
+                notes = speculation.notes
+                if (first := self._unless_failed(speculation)) is not None:
+                    self._outcomes, self._failures = self._outcomes | notes, 0
+                    if speculation.assumptions.has_guessed:
+                        self._guessing[first.recording.program] = caution
                     return first
-        except (Refusal, Unsupported) as error:
+                if not speculation.assumptions.has_guessed:
+                    break
+            self._failures += 1
+            if self._failures <= _MOST_FAILURES:
+                raise LoopFailed
+            why = LoopFailed.why
+        except (Refusal, Unsupported, Abandoned) as error:
             why = error.reason.why if isinstance(error, Refusal) else str(error)
-        finally:
-            if speculation is not None and speculation.before.has_changed():
-                self._has_side_effects = True
-                speculation.before.restore()
-        if why is not None and not notes and speculation is None:
-            notes[first_line(self._function)] = COMPILED
+        if not notes and why != NO_LOOP:
+            notes = {first_line(self._function): COMPILED}
         unrolled = f"unrolled, because {why}"
         self._outcomes |= {line: unrolled if x == COMPILED else x for line, x in notes.items()}
         return None
+
+    def _unless_failed(self, speculation: Speculation) -> FirstCall | None:
+        try:
+            return self._first_call(speculation)
+        except Refusal as refusal:
+            if isinstance(refusal.__cause__, LoopFailed):
+                return None
+            raise
+
+    def _first_call(self, speculation: Speculation) -> FirstCall:
+        try:
+            recording = record(speculation)
+            if recording is None or speculation.before.has_changed():
+                raise Unsupported("it changes an object that it has not made")
+        finally:
+            if speculation.before.has_changed():
+                self._has_side_effects = True
+                speculation.before.restore()
+        return FirstCall(recording, recording.first_result(speculation))
 
     def describe(self) -> list[str]:
         return [f"loop at {line}: {outcome}" for line, outcome in self._outcomes.items()]

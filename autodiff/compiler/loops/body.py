@@ -1,6 +1,7 @@
 """The trace of a loop's body. Its values stand for every turn, and hold mere examples."""
 
 import contextlib
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,11 +15,12 @@ from gradients.arrays import HOST_TYPES, Array, dtype_of, shape_of
 
 from ...codegen.loops.arrays import held_as
 from ...codegen.loops.steps import Unsupported
-from ...core.trace import Trace
+from ...core.trace import Trace, state
 from ...core.tracer import NO_ATTRS, Tracer, live
 from ...cpython.callsite import is_internal
-from ...graph.control import CHECK
+from ...graph.control import CHECK, EMPTY
 from ...graph.nodes import CONSTANT, INPUT, PICK, Graph, Node
+from ..errors import raises_on_float_errors
 from ..recorder import NUMBERS, NumberTracer
 
 _HAND_ON_TRUTH = ("release", "released", "<lambda>", "truth")  # the engine's frames under `bool`
@@ -74,12 +76,17 @@ class Scope:
 
 
 class BodyTrace(Trace):
-    def __init__(self, is_differentiated: bool) -> None:
+    def __init__(self, is_differentiated: bool, rooms: dict[int, tuple[int, int]]) -> None:
         super().__init__()
         self.root = self.scope = Scope(None)
         self.decisions: list[bool] = []  # how the tests of the innermost region come out
         self.asked = 0  # how many of them have been met
-        self.plain_twins: dict[int, np.ndarray] = {}  # they must stay as they are
+        self.turns: list[int | None] = []  # the counts of the user's loops around this point
+        self.heads: set[Node] = set()  # what the innermost loop carries into its turn
+        self.snapshots: list[Any] = []  # those of the regions and loops around this point
+        self.rooms = rooms  # by a list's id: how many loops lie outside it, and what it may gain
+        self.tables: dict[int, tuple[list[Any], Any]] = {}  # by a list's id: its items, and packed
+        self.operands: dict[Node, Sequence[Node]] = {}  # as their own scopes know them
         self.copies: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # of large plain arrays
         self._is_differentiated = is_differentiated
         self._constants: dict[Any, tuple[Any, Node]] = {}
@@ -92,6 +99,36 @@ class BodyTrace(Trace):
         finally:
             self.scope = before
 
+    @contextmanager
+    def under(self, snapshot: Any) -> Iterator[None]:
+        self.snapshots.append(snapshot)
+        try:
+            yield
+        finally:
+            self.snapshots.pop()
+
+    def close(self) -> None:
+        """It stays active, so that a value that has escaped cannot pass for its example."""
+        super().close()
+        self.active = True
+        self.tables.clear()
+
+    def _require_open(self) -> None:
+        if not self.is_open:
+            raise Unsupported("it uses a value of a loop's turn that cannot outlast the loop")
+
+    def gain_in_this_turn(self, length: dict[Node | None, int]) -> int:
+        """Of a list, whose `length` is given as a sum."""
+        return max(length.get(None, 0), 0) if self.heads & length.keys() else 0
+
+    def has_room(self, items: Any, each: int) -> bool:
+        depth, room = self.rooms.get(id(items), (0, 0))
+        return each * math.prod(n or 1 for n in self.turns[depth:]) <= room
+
+    def empty(self, shape: Sequence[int], dtype: np.dtype) -> Tracer[Node]:
+        example = np.zeros(shape, dtype)
+        return self.tracer(example, self.scope.add(example, EMPTY, (), NO_ATTRS))
+
     def tracer(self, example: Array, node: Node, may_vary: bool = True) -> Tracer[Node]:
         if type(example) in NUMBERS:
             return NumberTracer(self, example, node)
@@ -99,6 +136,7 @@ class BodyTrace(Trace):
         return Tracer(self, Tracer(SHADOW, example) if is_followed else example, node)
 
     def input(self, example: Array) -> Tracer[Node]:
+        self._require_open()
         example = _finite(example)
         return self.tracer(example, self.scope.add(example, INPUT, (), NO_ATTRS))
 
@@ -106,6 +144,7 @@ class BodyTrace(Trace):
         return self.tracer(x, self.node_of(x), may_vary=False)
 
     def node_of(self, x: Any) -> Node:
+        self._require_open()
         if isinstance(x := live(x), Tracer):
             if x.owner is not self:
                 x.owner.release(x, "int")
@@ -123,6 +162,8 @@ class BodyTrace(Trace):
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         if op.kind == "opaque":
             raise Unsupported(f"it calls {op.name}, which has a rule of its own")
+        if raises_on_float_errors():
+            raise Unsupported("np.errstate asks for floating-point errors")
         donation.withdraw()
         nodes = [self.node_of(x) for x in args]
         key = op, repr(attrs), *nodes
@@ -138,6 +179,7 @@ class BodyTrace(Trace):
     def results(self, y: Any, op: Op, args: Sequence[Node], attrs: dict[str, Any]) -> Any:
         """The example and the node of a new value, or a list of those for a tuple."""
         node = self.scope.add(y, op, args, attrs)
+        self.operands[node] = args
         if isinstance(y, tuple):
             return [self.results(x, PICK, [node], {"position": i}) for i, x in enumerate(y)]
         held_as(node.dtype)
@@ -149,6 +191,7 @@ class BodyTrace(Trace):
             self.scope.known[test] = outcome
 
     def release(self, tracer: Tracer[Node], purpose: str) -> None:
+        self._require_open()
         if purpose != "bool" or tracer.shape:
             raise Unsupported(f"it needs a plain {purpose} that may differ from turn to turn")
         frame = sys._getframe()
@@ -167,6 +210,10 @@ class BodyTrace(Trace):
         tracer.held = (
             np.array(outcome) if type(tracer.held) is np.ndarray else type(tracer.held)(outcome)
         )
+
+
+def open_body() -> BodyTrace | None:
+    return next((trace for trace in state.open if type(trace) is BodyTrace), None)
 
 
 def _finite(x: Array) -> Array:

@@ -1,79 +1,72 @@
-"""What rewritten code calls in the place of a function: one that is rewritten too, or its twin."""
+"""What rewritten code calls in the place of a function: a rewritten one, or a substitute."""
 
 import ast
-import builtins
+import collections
 import functools
-import importlib
-import math
+import sys
 from collections.abc import Callable
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from gradients.steps import cast_to_exact
-
-from ...codegen.loops.steps import INT
-from ...core.tracer import Tracer, is_live
+from ...core.tracer import Tracer
 from ...cpython import source
 from ...frontend.standins import original, stand_in_for
 from ...frontend.standins.compiled import from_source, has_derivative, is_numba_function
+from ...frontend.standins.type_tests import TypeStandIn
 from ...transforms import checkpointing, forward, reverse
 from ...transforms.wrapping import Transformed
-from . import combinators, stretches
-from .body import BodyTrace
-from .lists import Collected
-from .merging import slot_for
-from .rewriting import RUNTIME, Rewriter, can_rewrite
-from .session import body_trace, current
-from .snapshots import contents, is_library, is_record
-from .stretches import Stretch, Subscripted, as_form, choose
+from . import combinators, substitutes
+from .doubts import EDITED, TYPE_TESTS
+from .rewriting import Rewriter, can_rewrite, last_name
+from .session import current
+from .simplifying import RUNTIME, Departing
+from .snapshots import contents, is_library, is_record_class
+from .subscripts import Subscripted
+from .substitutes import Named
 
 _MOST_EDITED = 1024
-_edited: dict[tuple[CodeType, str], CodeType | None] = {}
-_OF_LISTS: tuple[Any, ...] = (
-    np.array,
-    np.asarray,
-    np.stack,
-    np.sum,
-    np.mean,
-    np.std,
-    np.var,
-    np.max,
-    np.min,
-)
-_OF_STRETCHES: tuple[Any, ...] = (
-    np.dot,
-    np.outer,
-    np.where,
-    np.add,
-    np.subtract,
-    np.multiply,
-    np.maximum,
-    np.minimum,
-)
-_SEEN = {f.__name__ for f in (*_OF_LISTS, *_OF_STRETCHES, *combinators.TWINS)} | {
-    "floor",
-    "ceil",
-    "trunc",
-}
-_SEEN |= {"vjp", "jvp"}
-_CONVERSIONS = ("float", "complex")  # the front end looks at the code around these calls
+_edited: dict[tuple[Any, ...], CodeType | None] = {}
+_REDONE = ("float", "complex", "dot", "item")  # the front end looks at the code around these calls
+_STRAIGHT = ("float", "complex", "len", "abs", "int", "range")
+_WITH_FUNCTIONS = {f.__name__ for f in (*combinators.TWINS, forward.jvp, reverse.vjp)}
+
+
+@substitutes.substitutes(forward.jvp, reverse.vjp)
+def _of_function(f: Named, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return f.direct(callee(function), *args, **kwargs)
+
+
+def substitute(holder: Any, name: str | None, direct: Callable[..., Any]) -> Any:
+    """For `holder`, or for its attribute `name`. `direct` calls that from the user's code."""
+    f = holder if name is None else getattr(holder, "__dict__", {}).get(name)
+    if id(plain := _plain(f)) in substitutes.SUBSTITUTES:
+        return Named(plain, direct)
+    if name is not None and isinstance(holder, ModuleType) and is_library(holder.__name__):
+        return Named(plain, direct) if plain not in combinators.TWINS else callee(plain)
+    return callee(holder if name is None else getattr(holder, name))
+
+
+def _plain(f: Any) -> Any:
+    return type if f is TypeStandIn else original(f)
 
 
 def subscripted(x: Any) -> Any:
     trace = current.session.trace
-    is_known = type(x) in (np.ndarray, list, tuple) or isinstance(x, Tracer)
+    is_known = type(x) in (np.ndarray, list, tuple, collections.deque) or isinstance(x, Tracer)
     return Subscripted(trace, x) if trace is not None and is_known else x
 
 
 def callee(f: Any) -> Any:
-    kind, plain = type(f), original(f)
-    if id(plain) in _TWINS:
-        return functools.partial(_TWINS[id(plain)], f)
+    kind = type(f)
+    if id(plain := _plain(f)) in substitutes.SUBSTITUTES:
+        return Named(plain, f)
     if kind is FunctionType:
         return rewritten(combinators.TWINS.get(f, f))
     if kind is MethodType:
+        if f.__func__ is Tracer.tolist:
+            return functools.partial(substitutes.as_python_list, f)
         return MethodType(callee(f.__func__), f.__self__)
     if kind is functools.partial:
         return functools.partial(callee(f.func), *f.args, **f.keywords)
@@ -84,17 +77,20 @@ def callee(f: Any) -> Any:
         if kind is not Transformed or is_needless:  # compiled, or to be recomputed
             return callee(f.function)
         return Transformed(f.run, callee(f.function), f.options)
-    if (
-        not issubclass(kind, type)
-        and is_record(f)
-        and callable(f)
-        and type(kind.__call__) is FunctionType
-    ):
-        is_method = all(
-            type(vars(base).get("__call__", callee)) is FunctionType for base in kind.__mro__
-        )
-        return MethodType(callee(kind.__call__), f) if is_method else f
-    return f
+    if issubclass(kind, type):
+        is_usual = kind.__call__ is type.__call__ and f.__new__ is object.__new__
+        return functools.partial(_instance, f) if is_usual and _has_method(f, "__init__") else f
+    return MethodType(callee(kind.__call__), f) if _has_method(kind, "__call__") else f
+
+
+def _has_method(cls: type, name: str) -> bool:
+    found = next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), None)
+    return type(found) is FunctionType and is_record_class(cls)
+
+
+def _instance(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    callee(cls.__init__)(x := object.__new__(cls), *args, **kwargs)
+    return x
 
 
 def _numba(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -106,108 +102,80 @@ def _numba(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
 def rewritten(f: FunctionType) -> FunctionType:
     """`f` itself, if its source cannot be had or used."""
     code = f.__code__
-    if RUNTIME in code.co_freevars or is_library(f.__globals__.get("__name__")):
+    doubts = current.session.doubts
+    is_surveyed = id(code) in doubts.codes and not is_library(f.__globals__.get("__name__"))
+    if not is_surveyed and f not in combinators.TWINS.values():
         return f
-    if (key := (code, code.co_filename)) not in _edited:
+    if (key := (code, code.co_filename, lines := doubts.within(code))) not in _edited:
         if len(_edited) > _MOST_EDITED:
             _edited.clear()
-        _edited[key] = _edit(f)
+            EDITED.clear()
+        _edited[key] = edited = _edit(f, *lines)
+        EDITED.update({id(inner): inner for inner in source.codes_in(edited)} if edited else {})
     if (edited := _edited.get(key)) is None:
         if source.has_loop(code):
-            why = "its function has no source, or uses try, match, yield, global or super"
+            why = "its function has no source, or uses yield, match, finally or global"
             current.session.note(f, f"unrolled, because {why}")
         return f
-    runtime = importlib.import_module(f"{__package__}.runtime")
-    return source.with_code(f, edited, {RUNTIME: runtime})
+    return source.with_code(f, edited, {RUNTIME: sys.modules[f"{__package__}.runtime"]})
 
 
-def _edit(f: FunctionType) -> CodeType | None:
+def _edit(f: FunctionType, barred: frozenset[int], watched: frozenset[int]) -> CodeType | None:
+    """The `barred` lines must not run, and the `watched` ones only as rewritten code."""
     found = source.source_of(f)
-    if found is None or not can_rewrite(found.definition):
+    if found is None or not can_rewrite(found.definition) or _evades(found.definition, watched):
         return None
+    definition = found.definition
+    definition.body = Departing(barred).generic_visit(ast.Module(definition.body, [])).body  # type: ignore[attr-defined]
     cells = zip(f.__code__.co_freevars, f.__closure__ or ())
     variables = f.__globals__ | {name: contents(cell).get(0) for name, cell in cells}
-    Rewriter(functools.partial(_is_left_alone, variables)).visit(found.definition)
+    Rewriter(_Callees(variables)).visit(definition)
     return source.recompiled(found, f.__code__, RUNTIME)
 
 
-def _is_left_alone(variables: dict[str, Any], function: ast.expr) -> bool:
-    """Whether it seems to be a library's. A wrong guess can only leave a loop unrolled."""
-    if isinstance(function, ast.Name):
-        return function.id in (*_CONVERSIONS, "len", "abs")
-    if not isinstance(function, ast.Attribute) or function.attr in _SEEN - {
-        "dot",
-        "sum",
-        "max",
-        "min",
-    }:
-        return False
-    root = function.value
-    while isinstance(root, ast.Attribute):
-        root = root.value
-    if isinstance(module := variables.get(getattr(root, "id", "")), ModuleType):
-        return is_library(module.__name__) and function.attr not in _SEEN
-    return hasattr(np.ndarray, function.attr)
-
-
-def _traced_scalars(args: tuple[Any, ...]) -> BodyTrace | None:
-    are_scalars = all((slot := slot_for(x)) and slot.form is not np.ndarray for x in args)
-    return body_trace() if are_scalars and any(map(is_live, args)) else None
-
-
-def _whole_number(rounding: np.ufunc, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    is_number = len(args) == 1 and not kwargs and is_live(args[0]) and not args[0].shape
-    if not is_number or (trace := body_trace()) is None:
-        return f(*args, **kwargs)
-    x = args[0]
-    return as_form(trace, cast_to_exact(rounding(x) if x.dtype.kind == "f" else x, dtype=INT), 0)
-
-
-def _extreme(is_most: bool, f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    kinds = {slot.dtype.kind for x in args if (slot := slot_for(x))}
-    if kwargs or len(args) < 2 or "b" in kinds or (trace := _traced_scalars(args)) is None:
-        return f(*args, **kwargs)
-    better = lambda a, b: choose(trace, b > a if is_most else b < a, b, a)
-    return functools.reduce(better, args)
-
-
-def _sum(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    if len(args) == 1 and not kwargs and type(args[0]) is Collected:
-        return np.sum(args[0].whole(), axis=0)
-    is_stretch = len(args) == 1 and not kwargs and type(args[0]) is Stretch and args[0].ndim == 1
-    return args[0].sum() if is_stretch else f(*args, **kwargs)
-
-
-def _of_arrays(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    plain = original(f)
-    if args and type(args[0]) is Collected and plain in _OF_LISTS:
-        if plain is np.stack and len(args) == 1 and not kwargs:
-            return args[0].whole()
-        return f(args[0].whole(), *args[1:], **kwargs)
-    if kwargs or not any(type(x) is Stretch for x in args) or plain not in _OF_STRETCHES:
-        return f(*args, **kwargs)
-    return (
-        stretches.mapped(plain, *args)
-        if type(plain) is np.ufunc
-        else stretches.FUNCTIONS[plain](*args)
+def _evades(definition: ast.FunctionDef, lines: frozenset[int]) -> bool:
+    """Whether something on these lines would run with no substitute, and no watch either."""
+    nodes: list[Any] = list(ast.walk(definition))
+    called = {x.func for x in nodes if isinstance(x, ast.Call)}
+    return any(
+        (
+            isinstance(x, ast.expr)
+            and last_name(x) in TYPE_TESTS
+            and x not in called
+            and x.lineno in lines
+        )
+        or (
+            isinstance(x, ast.FunctionDef)
+            and not can_rewrite(x)
+            and not lines.isdisjoint(range(x.lineno, (x.end_lineno or 0) + 1))
+        )
+        for x in nodes
     )
 
 
-def _of_function(f: Callable[..., Any], function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return f(callee(function), *args, **kwargs)
+class _Callees:
+    def __init__(self, variables: dict[str, Any]) -> None:
+        self._variables = variables
 
+    def _is_in_library(self, function: ast.expr) -> bool:
+        if not isinstance(function, ast.Attribute):
+            return False
+        while isinstance(function, ast.Attribute):
+            function = function.value
+        found = self._variables.get(getattr(function, "id", ""))
+        return isinstance(found, ModuleType) and is_library(found.__name__)
 
-_ROUNDINGS = {
-    int: np.trunc,
-    round: np.rint,
-    math.floor: np.floor,
-    math.ceil: np.ceil,
-    math.trunc: np.trunc,
-}
-_TWINS: dict[int, Callable[..., Any]] = {
-    **{id(original(f)): functools.partial(_whole_number, how) for f, how in _ROUNDINGS.items()},
-    **{id(f): functools.partial(_extreme, f is max) for f in (min, max)},
-    **{id(original(f)): _of_arrays for f in (*_OF_LISTS, *_OF_STRETCHES)},
-    **{id(f): _of_function for f in (forward.jvp, reverse.vjp)},
-    id(builtins.sum): _sum,
-}
+    def stays(self, function: ast.expr) -> bool:
+        if self._is_in_library(function):
+            return last_name(function) not in {*substitutes.NAMES, *_WITH_FUNCTIONS}
+        return last_name(function) in _REDONE
+
+    def has_substitute(self, function: ast.expr) -> bool:
+        is_named = isinstance(function, ast.Name) and function.id in substitutes.NAMES
+        return is_named or self._is_in_library(function)
+
+    def may_branch(self, function: ast.expr) -> bool:
+        name = last_name(function)
+        if self._is_in_library(function):
+            return name in _WITH_FUNCTIONS
+        return name not in (_STRAIGHT if isinstance(function, ast.Name) else vars(np.ndarray))

@@ -26,10 +26,11 @@ from .body import BodyTrace
 from .operation import Nest
 from .snapshots import Snapshot
 from .tangents import varied
+from .ties import with_flagged_ties
 
 FEWEST_TURNS = 32  # a shorter loop is unrolled
 MANY_TURNS = 256  # and so is one up to this long, if it works on large arrays
-_LARGE = 256
+_LARGE = 2**14  # entries or products, at which kernels on several threads are faster
 
 
 class Constant(Unsupported):
@@ -37,17 +38,21 @@ class Constant(Unsupported):
 
 
 def capture(
-    recorder: Recorder, run: Callable[[BodyTrace], None], roots: list[Any], is_long: bool
-) -> list[np.ndarray]:
-    """Does what `run` does, or raises and changes nothing. Gives arrays that must now stay."""
+    recorder: Recorder,
+    run: Callable[[BodyTrace], None],
+    before: Snapshot,
+    rooms: dict[int, tuple[int, int]],
+    is_long: bool,
+) -> None:
+    """Does what `run` does, or raises and leaves everything as it was `before`."""
     _require_built_in_rules()
-    before = Snapshot(roots)
     if not any(map(is_live, before.bases)):
         raise Constant
     lifted: dict[int, Node] = {}
     operands: dict[Node, Any] = {}
     try:
-        with BodyTrace(any(trace.differentiates for trace in state.open)) as trace:
+        trace = BodyTrace(any(trace.differentiates for trace in state.open), rooms)
+        with trace, trace.under(before):
             for x in before.bases:
                 if x.owner is not UNKNOWN:
                     value, inner = detached(x), _lifted(trace, x)
@@ -60,9 +65,10 @@ def capture(
         results = [x for x in after.bases if x.owner is trace and x.link is not lifted.get(id(x))]
         graph = _closed(trace, results)
         _require_gain(graph, is_long)
-        nest = Nest(
-            lower(graph, recorder.heeds_warnings()), _specs(graph.inputs), _specs(graph.outputs)
-        )
+        args = [operands[x] for x in graph.inputs]
+        differentiated = [is_differentiated(x) for x in args]
+        routine = with_flagged_ties(lower(graph, recorder.heeds_warnings()), differentiated)
+        nest = Nest(lambda _: routine, _specs(graph.inputs), _specs(graph.outputs))
         for x in results:
             require_returned(x)
     except BaseException:
@@ -71,22 +77,20 @@ def capture(
     unknown = [x for x in before.bases if x.owner is UNKNOWN]
     for x in before.bases:
         before.restore_tracer(x)
-    args = [operands[x] for x in graph.inputs]
-    moving = varied(nest.routine, [is_differentiated(x) for x in args])
+    moving = varied(routine, differentiated)
     values = bind(nest.op, args)
-    for x, node, buffer, y in zip(results, graph.outputs, nest.routine.outputs, values):
+    for x, node, buffer, y in zip(results, graph.outputs, routine.outputs, values):
         if id(x) in lifted:
             renew_history(x)
         y = y if buffer in moving or not is_differentiated(y) else bind(stop_gradient, (y,))
         if type(x) is NumberTracer:
-            y = _as_number(recorder, y, node.form)
+            y = as_number(recorder, y, node.form)
             object.__dict__["__class__"].__set__(x, type(y))
         point(x, y)
     for x in unknown:
         invalidate(x)
     for x in after.views:
         x.origin.seen = False
-    return list(trace.plain_twins.values())
 
 
 def _require_built_in_rules() -> None:
@@ -121,24 +125,22 @@ def _specs(nodes: list[Node]) -> list[Spec]:
 
 
 def _require_gain(graph: Graph, is_long: bool) -> None:
-    """A count that is not known stands for many turns, unless they multiply large matrices."""
+    """An unrolled loop is recorded anew for other branches, so one with a branch always gains."""
     nodes = list(_all_nodes(graph))
-    turns = math.inf if is_long else _turns(graph, {})
     if not graph.inputs:
-        raise Unsupported("it computes constants")
-    if turns < FEWEST_TURNS and not any(x.op is BRANCH for x in nodes):
+        raise Constant("it computes constants")
+    if is_long or any(x.op is BRANCH for x in nodes):
+        return
+    if (turns := _turns(graph, {})) < FEWEST_TURNS:
         raise Unsupported("it is short")
-    is_product = lambda x: (
-        x.op.name == "MatMul" and max(math.prod(y.shape) for y in x.args) > _LARGE
-    )
-    is_map = lambda x: x.op.kind == "elementwise" and math.prod(x.shape) > _LARGE
-    if not is_long and (
-        any(map(is_product, nodes))
-        and (turns <= MANY_TURNS or turns == math.inf)
-        or any(map(is_map, nodes))
-        and turns <= MANY_TURNS
-    ):
+    if turns <= MANY_TURNS and any(_work(x) > _LARGE for x in nodes):
         raise Unsupported("it makes few turns on large arrays")
+
+
+def _work(node: Node) -> int:
+    if node.op.name == "MatMul":
+        return math.prod(node.shape) * node.args[0].shape[-1]
+    return math.prod(node.shape) if node.op.kind == "elementwise" else 0
 
 
 def _all_nodes(graph: Graph) -> Iterator[Node]:
@@ -164,7 +166,7 @@ def _turns(graph: Graph, outer: dict[Node, Node]) -> float:
     return total
 
 
-def _as_number(recorder: Recorder, y: Tracer, form: type) -> Tracer:
+def as_number(recorder: Recorder, y: Tracer, form: type) -> Tracer:
     """A Python number, where only the recorder follows it."""
     if y.owner is not recorder or form not in NUMBERS:
         return y

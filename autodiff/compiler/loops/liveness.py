@@ -18,12 +18,13 @@ class Exits(NamedTuple):
 
 def own_nodes(nodes: Iterable[ast.AST]) -> Iterator[ast.AST]:
     """Without the insides of functions, and without the targets of comprehensions."""
-    for node in nodes:
-        yield node
+    pending = list(nodes)[::-1]
+    while pending:
+        yield (node := pending.pop())
         if isinstance(node, ast.comprehension):
-            yield from own_nodes([node.iter, *node.ifs])
-        elif not isinstance(node, SCOPES):
-            yield from own_nodes(ast.iter_child_nodes(node))
+            pending += [*node.ifs, node.iter]
+        elif not isinstance(node, (*SCOPES, ast.Name, ast.Constant)):
+            pending += list(ast.iter_child_nodes(node))[::-1]
 
 
 def assigned(nodes: Iterable[ast.AST]) -> Names:
@@ -38,8 +39,23 @@ def assigned(nodes: Iterable[ast.AST]) -> Names:
     return frozenset(found)
 
 
+def _free(root: ast.AST) -> Iterator[ast.Name]:
+    """Without the variables of its comprehensions."""
+    pending = [root]
+    while pending:
+        if type(node := pending.pop()) is ast.Name:
+            yield node
+        elif parts := getattr(node, "generators", None):
+            own = assigned(part.target for part in parts)
+            inner = (x for child in ast.iter_child_nodes(node) for x in _free(child))
+            yield from (x for x in inner if x.id not in own)
+            pending.append(parts[0].iter)
+        else:
+            pending += ast.iter_child_nodes(node)
+
+
 def _mentioned(node: ast.AST) -> Names:
-    return frozenset(x.id for x in ast.walk(node) if isinstance(x, ast.Name))
+    return frozenset(x.id for x in _free(node))
 
 
 def escaping(body: Sequence[ast.AST]) -> Names:
@@ -63,13 +79,13 @@ def escaping(body: Sequence[ast.AST]) -> Names:
 
 
 def _consumes(node: ast.AST) -> bool:
-    names = ("sum", "min", "max", "any", "all", "tuple", "list")
-    return isinstance(node, ast.Call) and getattr(node.func, "id", None) in names
+    names = ("sum", "min", "max", "any", "all", "tuple", "list", "fsum", "prod")
+    function = getattr(node, "func", None)
+    return getattr(function, "id", getattr(function, "attr", None)) in names
 
 
-def _read(node: ast.AST) -> Names:
-    names = (x for x in ast.walk(node) if isinstance(x, ast.Name))
-    return frozenset(x.id for x in names if not isinstance(x.ctx, ast.Store))
+def read(node: ast.AST) -> Names:
+    return frozenset(x.id for x in _free(node) if not isinstance(x.ctx, ast.Store))
 
 
 def _replaced(target: ast.AST) -> Names:
@@ -86,21 +102,21 @@ def live_before(block: Sequence[ast.stmt], exits: Exits) -> Names:
             case ast.Break() | ast.Continue():
                 live = exits.broken if isinstance(node, ast.Break) else exits.continued
             case ast.Return() | ast.Raise():
-                live = _read(node)
+                live = read(node)
             case ast.If():
                 live = (
-                    _read(node.test) | live_before(node.body, here) | live_before(node.orelse, here)
+                    read(node.test) | live_before(node.body, here) | live_before(node.orelse, here)
                 )
             case ast.For():
-                live = _read(node.iter) | live_at_turn(node, live)
+                live = read(node.iter) | live_at_turn(node, live)
             case ast.While():
                 live = live_at_turn(node, live)
             case ast.With():
-                live = live_before(node.body, here).union(*map(_read, node.items))
+                live = live_before(node.body, here).union(*map(read, node.items))
             case ast.Assign():
-                live = live.difference(*map(_replaced, node.targets)) | _read(node)
+                live = live.difference(*map(_replaced, node.targets)) | read(node)
             case ast.FunctionDef():
-                live = live - {node.name} | _read(node.args).union(*map(_read, node.decorator_list))
+                live = live - {node.name} | read(node.args).union(*map(read, node.decorator_list))
             case _:
                 live = live | _mentioned(node)
     return live
@@ -109,7 +125,7 @@ def live_before(block: Sequence[ast.stmt], exits: Exits) -> Names:
 def live_at_turn(loop: ast.For | ast.While, after: Names) -> Names:
     """What is live between two turns."""
     if isinstance(loop, ast.While):
-        live = after | _read(loop.test)
+        live = after | read(loop.test)
         return live | live_before(loop.body, Exits(live, after, live))
     inside = live_before(loop.body, Exits(after, after, after))
-    return after | (inside - _replaced(loop.target)) | _read(loop.target)
+    return after | (inside - _replaced(loop.target)) | read(loop.target)

@@ -1,8 +1,10 @@
 """What a variable holds on several paths, as one nesting with a `Slot` wherever they differ."""
 
 import copy
+from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -66,16 +68,25 @@ def _parts(x: Any) -> dict[Any, Any] | None:
     kind = type(x)
     if kind is Slot or issubclass(kind, Tracer | type):
         return None
-    return contents(x) if issubclass(kind, tuple) or kind in (list, dict) or is_record(x) else None
+    return (
+        contents(x)
+        if issubclass(kind, tuple) or kind in (list, dict, deque) or is_record(x)
+        else None
+    )
 
 
 def _rebuilt(like: Any, parts: dict[Any, Any]) -> Any:
     if isinstance(like, tuple):
         return tuple.__new__(type(like), parts.values())
-    other = copy.copy(like)
+    other = copy.copy(like) if isinstance(like, list | dict | deque) else _bare_copy(like)
     for key, part in parts.items():
         Place(other, key).set(part)
     return other
+
+
+def _bare_copy(x: Any) -> Any:
+    """With no attributes yet, and without running any of its code."""
+    return SimpleNamespace() if type(x) is SimpleNamespace else object.__new__(type(x))
 
 
 def _is_same(a: Any, b: Any) -> bool:
@@ -96,14 +107,19 @@ def joined(a: Any, b: Any, old: Collection[int] = ()) -> Any:
         return _widest(first, second)
     if a is UNBOUND or b is UNBOUND:
         raise Mismatch("a variable gets a value on only some of its paths")
+    if hasattr(type(b), "require_like"):
+        b.require_like(a)
     left, right = _parts(a), _parts(b)
     if type(a) is not type(b) or left is None or right is None or list(left) != list(right):
-        raise Mismatch(
-            f"a variable holds now a {type(a).__name__} and now another {type(b).__name__}"
-        )
+        raise Mismatch(f"a variable holds now {_kind(a)} and now {_kind(b)} that differs from it")
     if not isinstance(a, tuple) and (id(a) in old or id(b) in old):
         raise Mismatch(f"a variable holds now one {type(a).__name__} and now another")
     return _rebuilt(a, {key: joined(left[key], right[key], old) for key in left})
+
+
+def _kind(x: Any) -> str:
+    slot = slot_for(x)
+    return f"a {type(x).__name__}" if slot is None else "an array" if slot.shape else "a number"
 
 
 def _has_slots(template: Any, seen: tuple[int, ...] = ()) -> bool:

@@ -1,31 +1,38 @@
 """A routine as an op, with derivatives of every order.
 
-Both derivatives of a gradient come from the gradient of the routine with tangents. Native code
-keeps no masks of discarded entries: without them a derivative is right or NaN, and a NaN is left
-to the Python.
+Both derivatives of a gradient come from the gradient of the routine with tangents. Without masks
+of discarded entries a derivative is right or NaN. So masks are compiled in only after a NaN, and
+one that stays is left to the Python.
 """
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gradients import Op
 from gradients.arrays import Array, Spec
+from gradients.batching import batch_size, with_batch
 
-from ...codegen.loops.native import LoopFailed, Native, Stack
-from ...codegen.loops.steps import Routine, prune
+from ...codegen.loops.native import LoopFailed, Native
+from ...codegen.loops.steps import Routine
 from ...core.tracer import bind
 from ...graph.nodes import Graph, Node
-from .adjoints import with_adjoints
+from .batches import for_each_example
+from .passes import Backward, Passes
 from .tangents import with_tangents
 
 Flags = tuple[bool, ...]
 Optional = Sequence[Array | None]
 
 
+def _has_nan(arrays: Sequence[Array]) -> bool:
+    return any(np.isnan(x).any() for x in arrays)
+
+
 def require_numbers(*arrays: Array) -> np.bool_:
-    if any(np.isnan(x).any() for x in arrays):
+    if _has_nan(arrays):
         raise LoopFailed
     return np.True_
 
@@ -59,30 +66,53 @@ class Nest:
     """`op` gives a tuple. The outputs after the first `values` are derivatives."""
 
     def __init__(
-        self, routine: Routine, inputs: list[Spec], outputs: list[Spec], values: int | None = None
+        self,
+        routines: Callable[[bool], Routine],
+        inputs: list[Spec],
+        outputs: list[Spec],
+        values: int | None = None,
     ) -> None:
-        self.routine, self.inputs, self.outputs = routine, inputs, outputs
+        """`routines` gives one with masks or without."""
+        self.routines, self.inputs, self.outputs = functools.cache(routines), inputs, outputs
         self.values = len(outputs) if values is None else values
-        self._native = Native(routine)
+        self._native, self._is_careful = Native(self.routines(False)), False
         self._tangents: dict[Flags, tuple[Nest, list[bool]]] = {}
         self._gradients: dict[tuple[Flags, Flags], Gradient] = {}
-        self.op = Op("CompiledLoop", self._run, "general", joint_vjp=self._vjp, jvp=self._jvp)
+        self._batches: dict[tuple[Flags, int], Nest] = {}
+        rules: dict[str, Any] = {"joint_vjp": self._vjp, "jvp": self._jvp, "batch": self._batch}
+        self.op = Op("CompiledLoop", self._run, "general", **rules)
 
     def _run(self, *inputs: Array) -> tuple[Array, ...]:
-        return self.checked(self._native(inputs)[0])
-
-    def checked(self, flat: Sequence[np.ndarray]) -> tuple[Array, ...]:
+        was_careful, flat = self._is_careful, self._native(inputs)
+        if not was_careful and _has_nan(flat[self.values :]):
+            self._native, self._is_careful = Native(self.routines(True)), True
+            flat = self._native(inputs)
         require_numbers(*flat[self.values :])
         return _shaped(flat, self.outputs)
 
     def with_tangents(self, wanted: Flags) -> tuple["Nest", list[bool]]:
         if wanted not in self._tangents:
-            routine, moving = with_tangents(self.routine, wanted)
-            prune(routine.body, routine.outputs)
+            make = functools.cache(
+                lambda careful: with_tangents(self.routines(careful), wanted, careful)
+            )
+            moving = make(False)[1]
             inputs = self.inputs + _chosen(self.inputs, wanted)
             outputs = self.outputs + _chosen(self.outputs, moving)
-            self._tangents[wanted] = Nest(routine, inputs, outputs, self.values), moving
+            nest = Nest(lambda careful: make(careful)[0], inputs, outputs, self.values)
+            self._tangents[wanted] = nest, moving
         return self._tangents[wanted]
+
+    def batched(self, flags: Flags, size: int) -> "Nest":
+        if (flags, size) not in self._batches:
+            longer = lambda x: Spec((size, *x.shape), x.dtype)
+            inputs = [longer(x) if flag else x for x, flag in zip(self.inputs, flags)]
+            make = lambda careful: for_each_example(self.routines(careful), flags, size)
+            outputs = list(map(longer, self.outputs))
+            self._batches[flags, size] = Nest(make, inputs, outputs, self.values)
+        return self._batches[flags, size]
+
+    def _batch(self, op: Op, inputs: Sequence[Array], batched: Sequence[bool]) -> Any:
+        return bind(self.batched(tuple(batched), batch_size(inputs, batched)).op, inputs)
 
     def push(self, inputs: Sequence[Array], tangents: Optional) -> list[Array | None]:
         nest, moving = self.with_tangents(wanted := _present(tangents))
@@ -111,24 +141,39 @@ class Gradient:
 
     def __init__(self, nest: Nest, wanted: Flags, seeded: Flags) -> None:
         self.nest, self._wanted, self._seeded = nest, wanted, seeded
-        self._forward, self._backward = map(Native, with_adjoints(nest.routine, wanted, seeded))
+        self._passes, self._is_careful = Passes(nest.routines(False), wanted, seeded), False
         self._count, self._outputs = len(nest.inputs), _chosen(nest.inputs, wanted)
-        self.op = Op(
-            "CompiledLoopGradient", self._run, "general", joint_vjp=self._vjp, jvp=self._jvp
-        )
+        rules: dict[str, Any] = {"joint_vjp": self._vjp, "jvp": self._jvp, "batch": self._batch}
+        self.op = Op("CompiledLoopGradient", self._run, "general", **rules)
 
     def _run(self, *inputs: Array) -> tuple[Array, ...]:
-        return self.backward([self._forward(inputs[: self._count])[1]], *inputs)
+        return self.backward(self._passes.forward(inputs[: self._count])[1], *inputs)
 
     def forward(self, *inputs: Array) -> tuple[Any, ...]:
-        """The nest's outputs, and then its stack in a list."""
-        flat, stack = self._forward(inputs)
-        return *self.nest.checked(flat), [stack]
+        """The nest's outputs, and then the way back."""
+        flat, way_back = self._passes.forward(inputs)
+        if _has_nan(flat[self.nest.values :]):
+            return *self.nest.op.impl(*inputs), way_back
+        return *_shaped(flat, self.nest.outputs), way_back
 
-    def backward(self, holder: list[Stack], *inputs: Array) -> tuple[Array, ...]:
-        flat, _ = self._backward(inputs, holder.pop())
+    def backward(self, way_back: Backward, *inputs: Array) -> tuple[Array, ...]:
+        flat = way_back(inputs[: self._count], inputs[self._count :])
+        if not self._is_careful and _has_nan(flat):
+            passes = Passes(self.nest.routines(True), self._wanted, self._seeded, is_careful=True)
+            self._passes, self._is_careful = passes, True
+            return self._run(*inputs)
         require_numbers(*flat)
         return _shaped(flat, self._outputs)
+
+    def _batch(self, op: Op, inputs: Sequence[Array], batched: Sequence[bool]) -> Any:
+        """Each example needs a gradient of its own, so it gets its own copy of what is wanted."""
+        size, count = batch_size(inputs, batched), self._count
+        flags = tuple(a or b for a, b in zip(batched, self._wanted))
+        longer = [with_batch(x, is_batched, size) for x, is_batched in zip(inputs, batched)]
+        values = [a if flag else b for a, b, flag in zip(longer, inputs, flags)]
+        seeds = _spread(longer[count:], self._seeded)
+        found = self.nest.batched(flags, size).pull(values, seeds, self._wanted)
+        return tuple(_chosen(found, self._wanted))
 
     def _second(
         self, inputs: Sequence[Array], along: Optional, g: Optional, wanted: Flags
@@ -162,9 +207,12 @@ def _owner(node: Node) -> Any:
 def finish(graph: Graph) -> None:
     """Fits a recording to its loops."""
     _leave_nans_to_python(graph)
-    nests = {(_owner(x), *x.args): x for x in graph.nodes if type(_owner(x)) is Nest}
-    for node in [x for x in graph.nodes if type(_owner(x)) is Gradient]:
-        gradient = _owner(node)
+    nests: dict[tuple[Any, ...], Node] = {}
+    for node in graph.nodes:
+        if type(gradient := _owner(node)) is Nest:
+            nests[gradient, *node.args] = node
+        if type(gradient) is not Gradient:
+            continue
         # The value's own run fills the stack, so that the gradient need not repeat it.
         if first := nests.pop((gradient.nest, *node.args[: len(gradient.nest.inputs)]), None):
             backward = lambda results, *inputs, run=gradient.backward: run(results[-1], *inputs)

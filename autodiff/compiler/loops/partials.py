@@ -9,13 +9,14 @@ from gradients import Op
 from gradients.arrays import Spec, dtype_of, shape_of
 
 from ...codegen.loops.arrays import held_as
-from ...codegen.loops.operations import elementwise_op
-from ...codegen.loops.steps import FLOAT, Step, Unsupported, Writer
+from ...codegen.loops.operations import SERIES_OPS, elementwise_op
+from ...codegen.loops.steps import BOOL, FLOAT, Step, Unsupported, Writer
 from ...core.trace import Trace
 from ...core.tracer import Tracer, live
 from .body import SHADOW
 
 _LIKE = Spec((), FLOAT)
+UNREACHED = -0.0  # adding it changes nothing, and only a sum of its like gives it
 
 
 def has_slope(step: Step, position: int) -> bool:
@@ -26,21 +27,30 @@ def has_slope(step: Step, position: int) -> bool:
 
 
 class Partials(Trace):
-    """With `is_differentiated`, rules mark the kinks that a further derivative must not hide."""
+    """With `is_differentiated`, rules mark the kinks that a further derivative must not hide.
 
-    def __init__(self, writer: Writer, is_differentiated: bool) -> None:
+    With `is_careful`, the derivative of a discarded entry stays `UNREACHED` whatever it meets.
+    """
+
+    def __init__(self, writer: Writer, is_differentiated: bool, is_careful: bool) -> None:
         super().__init__()
+        self.is_careful = is_careful
         self.active, self._writer, self._is_differentiated = True, writer, is_differentiated
 
     def times(self, y: Step, position: int, g: Step) -> Step:
         """`g` times the derivative of `y` by this argument."""
         (op, attrs), w = y.attr, self._writer
+        self._manner = {"is_inlined": True} if attrs.get("is_inlined") else {}
         args = [x.attr if x.kind == "number" else self._traced(x) for x in y.args]
         known = args, self._traced(y), attrs, self._traced(g), _LIKE
         d = w.cast(self._step(op.vjps[position](*known)), FLOAT)
+        if self.is_careful:
+            is_zero = w.apply("Equal", BOOL, g, 0.0)
+            is_unreached = w.apply("LogicalAnd", BOOL, is_zero, w.apply("Signbit", BOOL, g))
+            d = w.apply("Where", FLOAT, is_unreached, UNREACHED, w.apply("Add", FLOAT, d, 0.0))
         if (pick := op.reach[position]) is None:
             return d
-        return w.apply("Where", FLOAT, self._step(pick(*known)), d, 0.0)
+        return w.apply("Where", FLOAT, self._step(pick(*known)), d, UNREACHED)
 
     def _traced(self, x: Step) -> Tracer[Step]:
         example = x.dtype.type(1)
@@ -56,6 +66,7 @@ class Partials(Trace):
         if shape_of(y) or elementwise_op(op) is None:
             raise Unsupported(f"a derivative in it uses {op.name}")
         attrs = {key: x for key, x in attrs.items() if key != "dtype"}
+        attrs |= self._manner if op.name in SERIES_OPS else {}
         steps = map(self._step, args)
         return self._traced(self._writer.apply(op, held_as(dtype_of(y)), *steps, **attrs))
 

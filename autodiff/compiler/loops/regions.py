@@ -1,6 +1,7 @@
 """Tracing every path of some Python, and every turn of a loop, by running it several times."""
 
 import itertools
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from types import CellType
 from typing import Any, NamedTuple
@@ -13,9 +14,11 @@ from ...graph.control import BRANCH, LOOP
 from ...graph.nodes import Node
 from ...storage.twins import SHARED, UNKNOWN, entangle
 from ...storage.views import invalidate, point, renew_history
+from .assumptions import assumed
 from .body import BodyTrace, Fork, Scope
+from .integers import terms
 from .merging import Mismatch, Slot, filled, ids_in, joined, kin, leaves, slot_for
-from .snapshots import NOTHING, UNBOUND, Place, Snapshot
+from .snapshots import NOTHING, UNBOUND, Place, Resized, Snapshot
 
 _MOST_DECISIONS = 12  # on one path through one region, which is traced once for each path
 _MOST_PASSES = 8
@@ -34,15 +37,22 @@ def forget(cells: Iterable[CellType]) -> None:
         Place(cell, 0).set(UNBOUND)
 
 
-def region(trace: BodyTrace, part: Callable[[], Any], dead: Sequence[CellType] = ()) -> Any:
+def region(
+    trace: BodyTrace,
+    part: Callable[[], Any],
+    dead: Sequence[CellType] = (),
+    before: Snapshot | None = None,
+) -> Any:
     """`part()`, with a branch for each test that it makes. Nothing reads the `dead` after it."""
-    result = CellType()
+    before = before or Snapshot([part], trace)
+    before.add(result := CellType())
 
     def run() -> None:
         result.cell_contents = part()
         forget(dead)
 
-    _explore(trace, run, Snapshot([part, result], trace), [])
+    with trace.under(before):
+        _explore(trace, run, before, [])
     return result.cell_contents
 
 
@@ -63,7 +73,7 @@ def _explore(trace: BodyTrace, run: Callable[[], None], before: Snapshot, path: 
             with trace.inside(Scope(trace.scope, known={test: outcome})) as scope:
                 _explore(trace, run, before, [*path, outcome])
                 arms[outcome] = Arm(
-                    scope, before.later(), before.changed_places(), [*before.written()]
+                    scope, before.later(), before.changed_places(may_grow=True), [*before.written()]
                 )
         except Exception:  # if a run comes this way, the Python will raise it
             before.restore()
@@ -82,6 +92,9 @@ def _merge(trace: BodyTrace, test: Node, before: Snapshot, arms: list[Arm]) -> N
         arm.state.restore()
         values.append(tuple(place.get() for place in places))
         unknown |= {key: x for key, x in written.items() if x.owner is UNKNOWN}
+    for place, *pair in zip(places, *values):
+        if isinstance(place.holder, list | deque) and any(x is UNBOUND for x in pair):
+            raise Resized(place.holder)
     bases = [x for key, x in written.items() if key not in unknown]
     template = joined(values[0], values[1], before.seen)
     families = []
@@ -137,7 +150,8 @@ def _relate(trace: BodyTrace, merged: Sequence[Tracer], families: list[Kin], old
     """Each merged array is a twin of the old ones that it may be, and of those that may be too."""
     for x, family in zip(merged, families):
         entangle(x, [twin for key, twin in family.items() if key in old.seen or _is_traced(twin)])
-        trace.plain_twins |= {key: a for key, a in family.items() if type(a) is np.ndarray}
+        for plain in (twin for twin in family.values() if not _is_traced(twin)):
+            assumed().stays(plain)
     for (x, a), (y, b) in itertools.combinations(zip(merged, families), 2):
         if a.keys() & b.keys():
             entangle(x, [y])
@@ -178,11 +192,13 @@ class _Loop:
         self.bases: list[Tracer] = []
 
     def run(self) -> None:
+        trace, heads = self.trace, self.trace.heads
         for _ in range(_MOST_PASSES):
             try:
-                with self.trace.inside(Scope(self.trace.scope)) as scope:
+                with trace.inside(Scope(trace.scope)) as scope, trace.under(self.entry):
                     is_settled = self._pass()
             finally:
+                trace.heads = heads
                 self.entry.restore()
             if is_settled:
                 return self._finish(scope)
@@ -192,6 +208,7 @@ class _Loop:
         trace, turn = self.trace, self.turn
         index = trace.input(0)
         self.heads = [trace.input(slot.example()) for slot, _ in leaves(self.template, NOTHING)]
+        trace.heads = {x.link for x in self.heads}
         _install(self.places, self.template, self.heads)
         for x in self.bases:
             renew_history(x)
@@ -220,6 +237,10 @@ class _Loop:
             return False
         found = list(leaves(self.template, ends))
         self.families = [kin(x) for _, x in found]
+        is_counted = goes_on is True and type(self.count) is int
+        self.strides = [
+            _stride(x, *pair) if is_counted else None for x, pair in zip(self.heads, found)
+        ]
         outputs = _nodes(trace, found, self.bases)
         trace.scope.graph.outputs = [trace.scope.local(trace.node_of(goes_on)), *outputs]
         return True
@@ -231,7 +252,11 @@ class _Loop:
         args = [trace.node_of(self.count), *_nodes(trace, found, self.bases), *scope.captured]
         slots = [slot for slot, _ in found]
         results = _results(trace, LOOP, args, {"body": scope.graph}, slots, self.bases)
-        _install(self.places, self.template, results)
+        ends = [
+            y if stride is None or first is NOTHING else first + stride * max(self.count, 0)
+            for y, stride, (_, first) in zip(results, self.strides, found)
+        ]
+        _install(self.places, self.template, ends)
         self._follow_sharing(results, firsts)
 
     def _follow_sharing(self, results: list[Tracer], firsts: list[Kin]) -> None:
@@ -264,6 +289,14 @@ class _Loop:
                 for i in alike:
                     family |= {key: a for key, a in self.families[i].items() if key in others}
             _relate(self.trace, [x], [family], self.entry)
+
+
+def _stride(head: Tracer, slot: Slot, end: Any) -> int | None:
+    """What each turn adds to a counter, whose last value is then known."""
+    if slot.form is not int or end is NOTHING:
+        return None
+    found = terms(end)
+    return found.get(None, 0) if found | {None: 0} == {head.link: 1, None: 0} else None
 
 
 def _mixes_shapes(heads: Sequence[Tracer], families: Sequence[Kin]) -> bool:

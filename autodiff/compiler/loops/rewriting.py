@@ -12,122 +12,108 @@ Each becomes a nested function that shares the variables, so the runtime can see
                                       return True
                                   runtime.for_loop(xs, turn, ...)
 
-A statement that may jump takes the rest of its function or turn into its region.
+A statement that may jump takes the rest of its function or turn into its region. A comprehension
+becomes a function with a loop, which hands on each item.
 """
 
 import ast
+import copy
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Protocol
 
-from .liveness import Exits, Names, assigned, escaping, live_at_turn, live_before, own_nodes
+from .liveness import Exits, Names, assigned, escaping, live_at_turn, live_before, own_nodes, read
+from .simplifying import DEPART, RUNTIME, at, jumps, simplified
 
-RUNTIME = "_autodiff_"
-_RESULT, _RETURNED, _ITEM = (f"{RUNTIME}{name}" for name in ("result", "returned", "item"))
+_ITEM, _EMIT, _RAISED = (f"{RUNTIME}{name}" for name in ("item", "emit", "raised"))
 _LOOPS = (ast.For, ast.While)
-_UNFOLLOWED = (ast.Try, ast.TryStar, ast.Match, ast.ClassDef, ast.Global, ast.Yield, ast.YieldFrom)
+_UNFOLLOWED = (ast.TryStar, ast.Match, ast.ClassDef, ast.Global, ast.Yield, ast.YieldFrom)
 _ASYNCHRONOUS = (ast.AsyncFunctionDef, ast.Await, ast.AsyncFor, ast.AsyncWith)
 _MAY_FORK = (ast.If, ast.Assert, ast.IfExp, ast.BoolOp, ast.Not, ast.comprehension)
-_ITERATORS = ("range", "enumerate", "zip", "reversed")
+_COMPREHENSIONS = (ast.ListComp, ast.GeneratorExp)
+_ITERATORS = {"range", "enumerate", "zip", "reversed", "count", "pairwise"}
+_ITERATORS |= {"product", "combinations", "permutations", "ndindex"}
+_CONSUMERS = ("sum", "fsum", "prod", "min", "max", "list", "tuple")
 
 
 def can_rewrite(definition: ast.AST) -> bool:
     """Not where moving code into a nested function would change what it means."""
     for node in own_nodes(ast.iter_child_nodes(definition)):
-        if isinstance(node, (*_UNFOLLOWED, *_ASYNCHRONOUS)):
+        if isinstance(node, (*_UNFOLLOWED, *_ASYNCHRONOUS)) or getattr(node, "finalbody", None):
             return False
     names = (
         getattr(x, field, None) for x in ast.walk(definition) for field in ("id", "attr", "arg")
     )
     is_private = lambda name: name.startswith("__") and not name.endswith("__")
-    return not any(name and (name in ("super", "locals") or is_private(name)) for name in names)
+    return not any(name and (name in ("locals", "vars") or is_private(name)) for name in names)
 
 
-def _at(place: ast.AST, text: str, **parts: Any) -> list[Any]:
-    """Statements from a template, on the line of `place`. Capitals name the `parts`."""
-
-    class Filler(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> Any:
-            return parts.get(node.id, node)
-
-        def visit_Expr(self, node: ast.Expr) -> Any:
-            part = parts.get(getattr(node.value, "id", ""))
-            return part if isinstance(part, list) else self.generic_visit(node)
-
-    tree = ast.parse(text)
-    for node in ast.walk(tree):
-        ast.copy_location(node, place)
-    return Filler().visit(tree).body
+def last_name(function: ast.expr) -> str:
+    return getattr(function, "id", None) or getattr(function, "attr", "")
 
 
-def _through(name: str, node: ast.expr) -> ast.expr:
-    return _at(node, f"{RUNTIME}.{name}(X)", X=node)[0].value
+def _through(name: str, *args: ast.expr) -> ast.expr:
+    call = at(args[0], f"{RUNTIME}.{name}()")[0].value
+    call.args = list(args)
+    return call
 
 
-def _jumps(block: Sequence[ast.stmt]) -> Iterator[ast.stmt]:
-    """Those that leave the block, once loops hold no `return`."""
-    for node in block:
-        if isinstance(node, ast.Break | ast.Continue | ast.Return):
-            yield node
-        elif isinstance(node, ast.If | ast.With):
-            yield from _jumps([*node.body, *getattr(node, "orelse", ())])
+def _is_new_list(x: ast.expr) -> bool:
+    """Whether, if `x` gives a list, nothing else holds that."""
+    if isinstance(x, ast.Call):
+        return last_name(x.func) in ("list", "copy", "tolist")
+    is_slice = isinstance(x, ast.Subscript) and isinstance(x.slice, ast.Slice)
+    return is_slice or isinstance(x, ast.List | ast.ListComp | ast.BinOp)
 
 
-class _Simplifier(ast.NodeTransformer):
-    """Turns a `return` in a loop, and a loop's `else`, into `break` and a flag."""
+def _is_simple(x: Any) -> bool:
+    """Whether a comprehension means the same as loops in a function of their own."""
+    targets = assigned([part.target for part in x.generators])
+    has_walrus = any(isinstance(node, ast.NamedExpr) for node in ast.walk(x))
+    return not has_walrus and not targets & read(x.generators[0].iter)
 
-    def __init__(self) -> None:
-        self._flags: list[str | None] = []  # one for each loop around the node
-        self._numbers = itertools.count()
-        self.returns = 0
 
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
-        return node
+class Callees(Protocol):
+    """Guesses at what a call's function is. A wrong one can only leave a loop unrolled."""
 
-    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
-        plain = ast.Pass() if node.value is None else ast.Assign([node.target], node.value)
-        return ast.copy_location(plain, node)
+    def stays(self, function: ast.expr) -> bool: ...
 
-    def visit_Break(self, node: ast.Break) -> Any:
-        return _at(node, f"{self._flags[-1]} = False\nbreak") if self._flags[-1] else node
+    def has_substitute(self, function: ast.expr) -> bool: ...
 
-    def visit_Return(self, node: ast.Return) -> Any:
-        if not self._flags:
-            return node
-        self.returns += 1
-        value = node.value or ast.copy_location(ast.Constant(None), node)
-        return _at(node, f"{_RESULT} = X\n{_RETURNED} = True\nbreak", X=value)
-
-    def visit_For(self, node: ast.For | ast.While) -> Any:
-        otherwise, node.orelse, returns = node.orelse, [], self.returns
-        flag = f"{RUNTIME}ended{next(self._numbers)}" if otherwise else None
-        self._flags.append(flag)
-        found = [self.generic_visit(node)]
-        self._flags.pop()
-        if self.returns > returns:
-            found += _at(node, f"if {_RETURNED}: {'break' if self._flags else f'return {_RESULT}'}")
-            if not self._flags:
-                found[:0] = _at(node, f"{_RESULT}, {_RETURNED} = {RUNTIME}.NOTHING, False")
-        if flag:
-            found[:0] = _at(node, f"{flag} = True")
-            found.append(self.visit(_at(node, f"if {flag}: BODY", BODY=otherwise)[0]))
-        return found
-
-    visit_While = visit_For
+    def may_branch(self, function: ast.expr) -> bool: ...
 
 
 class Rewriter(ast.NodeTransformer):
-    """Its `visit` is for expressions. `is_library` tells the calls that must stay as they are."""
+    """Its `visit` is for expressions."""
 
-    def __init__(self, is_library: Callable[[ast.expr], bool]) -> None:
-        self._is_library, self._numbers = is_library, itertools.count()
+    def __init__(self, callees: Callees) -> None:
+        self._callees, self._numbers = callees, itertools.count()
         self._escaping: Names = frozenset()
+        self._hoisted: list[ast.stmt] | None = None  # what goes before the present statement
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        is_library = self._is_library(node.func)
-        self.generic_visit(node)
-        node.func = node.func if is_library else _through("callee", node.func)
+        name, first = last_name(node.func), node.args[0] if node.args else None
+        is_only = len(node.args) == 1 and not node.keywords
+        is_consumed = name in _CONSUMERS and is_only and isinstance(first, _COMPREHENSIONS)
+        if is_consumed and (producer := self._producer(first)):
+            is_list = ast.copy_location(ast.Constant(type(first) is ast.ListComp), node)
+            return _through("consume", self._callee(node.func), producer, is_list)
+        is_new = is_only and _is_new_list(node.args[0])
+        node.args, node.keywords = ([*map(self.visit, x)] for x in (node.args, node.keywords))
+        if name == "append" and is_new and not self._callees.has_substitute(node.func):
+            return _through("append_new", self.visit(node.func), *node.args)
+        node.func = (
+            self.visit(node.func) if self._callees.stays(node.func) else self._callee(node.func)
+        )
         return node
+
+    def _callee(self, function: ast.expr) -> ast.expr:
+        if not self._callees.has_substitute(function):
+            return _through("callee", self.visit(function))
+        # A stand-in looks at the code that calls it, so the call must still be the user's own.
+        direct = at(function, f"lambda *{_ITEM}, **{_EMIT}: F(*{_ITEM}, **{_EMIT})", F=function)
+        holder = function.value if isinstance(function, ast.Attribute) else function
+        name = at(function, repr(getattr(function, "attr", None)))[0].value
+        return _through("substitute", copy.deepcopy(holder), name, direct[0].value)
 
     def visit_Subscript(self, node: ast.Subscript) -> ast.AST:
         is_fixed = not any(isinstance(x, ast.Name) for x in ast.walk(node.slice))
@@ -138,26 +124,60 @@ class Rewriter(ast.NodeTransformer):
     def visit_arg(self, node: ast.arg) -> ast.AST:
         return node
 
+    def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+        producer = self._producer(node)
+        return _through("listed", producer) if producer else self._in_own_scope(node)
+
+    def visit_Lambda(self, node: ast.Lambda) -> ast.AST:
+        has_loop = any(isinstance(x, _COMPREHENSIONS) for x in ast.walk(node))
+        if self._hoisted is None or not has_loop or node.args.defaults or node.args.kw_defaults:
+            return self._in_own_scope(node)
+        function = at(node, f"def {self._name()}(): return X", X=node.body)[0]
+        function.args = node.args
+        return self._hoist(function)
+
+    def _in_own_scope(self, node: ast.AST) -> ast.AST:
+        hoisted, self._hoisted = self._hoisted, None
+        self.generic_visit(node)
+        self._hoisted = hoisted
+        return node
+
+    visit_GeneratorExp = visit_SetComp = visit_DictComp = _in_own_scope
+
+    def _producer(self, node: Any) -> ast.expr | None:
+        if self._hoisted is None or not _is_simple(node):
+            return None
+        body = at(node, f"{_EMIT}(X, {_is_new_list(node.elt)})", X=node.elt)
+        for part in reversed(node.generators):
+            for test in reversed(part.ifs):
+                body = at(node, "if X: BODY", X=test, BODY=body)
+            body = at(node, "for X in Y: BODY", X=part.target, Y=part.iter, BODY=body)
+        return self._hoist(at(node, f"def {self._name()}({_EMIT}): BODY", BODY=body)[0])
+
+    def _hoist(self, function: ast.FunctionDef) -> ast.expr:
+        assert self._hoisted is not None
+        self._hoisted.append(self.visit(function))
+        return at(function, function.name)[0].value
+
+    def _name(self) -> str:
+        return f"{RUNTIME}{next(self._numbers)}"
+
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         if not can_rewrite(node):
             return node
-        body = _Simplifier().generic_visit(ast.Module(node.body, []))
-        assert isinstance(body, ast.Module)
-        shared = {
-            name for x in own_nodes(body.body) if isinstance(x, ast.Nonlocal) for name in x.names
-        }
-        own = assigned(body.body) - shared
-        outer, self._escaping = self._escaping, escaping(body.body)
-        head = _at(node, f"nonlocal {', '.join(sorted(shared))}") if shared else []
-        head += _at(node, f"if False: {' = '.join(sorted(own))} = None") if own else []
-        node.body = head + self._block(body.body, Exits(), is_tail=True)
+        body = simplified(node)
+        shared = {name for x in own_nodes(body) if isinstance(x, ast.Nonlocal) for name in x.names}
+        own = assigned(body) - shared
+        outer, self._escaping = self._escaping, escaping(body)
+        head = at(node, f"nonlocal {', '.join(sorted(shared))}") if shared else []
+        head += at(node, f"if False: {' = '.join(sorted(own))} = None") if own else []
+        node.body = head + self._block(body, Exits(), is_tail=True)
         self._escaping = outer
         return node
 
     def _function(self, place: ast.AST, names: Names, body: list[ast.stmt], of: str = "") -> Any:
-        head = _at(place, f"nonlocal {', '.join(sorted(names))}") if names else []
-        text = f"def {RUNTIME}{next(self._numbers)}({of}): BODY"
-        return _at(place, text, BODY=head + body)[0]
+        head = at(place, f"nonlocal {', '.join(sorted(names))}") if names else []
+        return at(place, f"def {self._name()}({of}): BODY", BODY=head + body)[0]
 
     def _dead(self, names: Names, live: Names) -> tuple[str, ...]:
         return tuple(sorted(names - live - self._escaping))
@@ -166,48 +186,54 @@ class Rewriter(ast.NodeTransformer):
         return not isinstance(node, _LOOPS) and any(
             isinstance(x, _MAY_FORK)
             or (isinstance(x, ast.Compare) and len(x.ops) > 1)
-            or (isinstance(x, ast.Call) and not self._is_library(x.func))
+            or (isinstance(x, ast.Call) and self._callees.may_branch(x.func))
             for x in own_nodes([node])
         )
 
     def _block(self, block: list[ast.stmt], exits: Exits, is_tail: bool = False) -> list[ast.stmt]:
         found: list[ast.stmt] = []
-        for i, node in enumerate(block):
-            rest, jumps = block[i + 1 :], any(_jumps([node]))
-            here = exits._replace(after=live_before(rest, exits))
-            if not self._may_fork(node) or (jumps and not is_tail):
+        each = [exits]
+        for node in block[:0:-1]:
+            each.append(exits._replace(after=live_before([node], each[-1])))
+        for i, (node, here) in enumerate(zip(block, reversed(each))):
+            rest, may_jump = block[i + 1 :], any(jumps([node]))
+            if not self._may_fork(node) or (may_jump and not is_tail):
                 found += self._statement(node, here)
                 continue
-            names = assigned(block[i:] if jumps else [node])
-            body = self._statement(node, here) + (self._block(rest, exits, True) if jumps else [])
+            names = assigned(block[i:] if may_jump else [node])
+            body = self._statement(node, here)
+            body += self._block(rest, exits, True) if may_jump else []
             part = self._function(node, names, body)
-            dead = self._dead(names, exits.continued if jumps else here.after)
-            found += [
-                part,
-                *_at(node, f"{'return' * jumps} {RUNTIME}.region({part.name}, {dead})".strip()),
-            ]
-            if jumps:
+            call = f"{RUNTIME}.region({part.name}, "
+            call += f"{self._dead(names, exits.continued if may_jump else here.after)})"
+            found += [part, *at(node, f"return {call}" if may_jump else call)]
+            if may_jump:
                 break
         return found
 
     def _statement(self, node: ast.stmt, exits: Exits) -> list[ast.stmt]:
+        outer, self._hoisted = self._hoisted, []
+        statements = self._rewritten(node, exits)
+        hoisted, self._hoisted = self._hoisted, outer
+        return hoisted + statements
+
+    def _rewritten(self, node: ast.stmt, exits: Exits) -> list[ast.stmt]:
         match node:
             case ast.Break() | ast.Continue():
-                return _at(node, f"return {isinstance(node, ast.Continue)}")
+                return at(node, f"return {isinstance(node, ast.Continue)}")
             case ast.Nonlocal():
-                return _at(node, "pass")
+                return at(node, "pass")
             case ast.For() | ast.While():
                 return self._loop(node, exits.after)
             case ast.If():
                 node.test = self.visit(node.test)
                 node.body, node.orelse = (self._block(x, exits) for x in (node.body, node.orelse))
                 return [node]
-            case ast.With():
-                node.items, node.body = (
-                    list(map(self.visit, node.items)),
-                    self._block(node.body, exits),
-                )
-                return [node]
+            case ast.With():  # which must not swallow an error that only tracing raises
+                node.items = list(map(self.visit, node.items))
+                text = f"try: BODY\nexcept BaseException:\n {_RAISED} = True\n raise"
+                node.body = at(node, text, BODY=self._block(node.body, exits))
+                return at(node, f"{_RAISED} = False\nBODY\nif {_RAISED}: {DEPART}", BODY=[node])
         return [self.visit(node)]
 
     def _loop(self, node: ast.For | ast.While, after: Names) -> list[ast.stmt]:
@@ -215,34 +241,26 @@ class Rewriter(ast.NodeTransformer):
         inside = list(own_nodes(node.body))
         targets = (x for x in inside if isinstance(x, ast.Subscript) and type(x.ctx) is ast.Store)
         changed = names | {name for x in targets if (name := _root(x))}
-        methods = (x for x in inside if isinstance(x, ast.Attribute) and x.attr == "append")
-        appended = tuple(x.value.id for x in methods if isinstance(x.value, ast.Name))
         has_control = any(isinstance(x, (*_LOOPS, ast.If, ast.IfExp)) for x in inside)
-        known = self._dead(names, live), tuple(sorted(changed)), appended, has_control
-        facts = f"{RUNTIME}.Facts{known}"
-        block = [*node.body, *_at(node, "continue")]
+        facts = f"{RUNTIME}.Facts{self._dead(names, live), tuple(sorted(changed)), has_control}"
+        block = [*node.body, *at(node, "continue")]
         body = self._block(block, Exits(live, after, live), is_tail=True)
         if isinstance(node, ast.While):
-            test = self._function(node, names, _at(node, "return X", X=self.visit(node.test)))
+            test = self._function(node, names, at(node, "return X", X=self.visit(node.test)))
             turn = self._function(node, names, body)
-            return [
-                test,
-                turn,
-                *_at(node, f"{RUNTIME}.while_loop({test.name}, {turn.name}, {facts})"),
-            ]
-        first = _at(node, f"X = {_ITEM}", X=self.visit(node.target))
+            call = at(node, f"{RUNTIME}.while_loop({test.name}, {turn.name}, {facts})")
+            return [test, turn, *call]
+        first = at(node, f"X = {_ITEM}", X=self.visit(node.target))
         turn = self._function(node, names, first + body, of=_ITEM)
-        call = _at(node, f"{RUNTIME}.for_loop(X, {turn.name}, {facts})", X=self._items(node.iter))
+        call = at(node, f"{RUNTIME}.for_loop(X, {turn.name}, {facts})", X=self._items(node.iter))
         return [turn, *call]
 
     def _items(self, node: ast.expr) -> ast.expr:
-        if not (isinstance(node, ast.Call) and getattr(node.func, "id", None) in _ITERATORS):
+        if not (isinstance(node, ast.Call) and last_name(node.func) in _ITERATORS):
             return self.visit(node)
-        node.args, node.keywords = (
-            list(map(self._items, node.args)),
-            list(map(self.visit, node.keywords)),
-        )
-        node.func = _through("iterator", node.func)
+        node.args = list(map(self._items, node.args))
+        node.keywords = list(map(self.visit, node.keywords))
+        node.func = _through("iterator", self.visit(node.func))
         return node
 
 

@@ -1,12 +1,12 @@
 """One traced run of rewritten code: which of its loops are captured, and which are unrolled."""
 
+import collections
 import itertools
 import math
 import operator
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from types import CellType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,13 +19,14 @@ from ...cpython.references import is_sole
 from ...cpython.source import cells_of
 from ...graph.control import ENDLESS
 from ..recorder import Recorder
-from . import regions
+from . import regions, shrinking
 from .body import BodyTrace
 from .capture import FEWEST_TURNS, MANY_TURNS, Constant, capture
-from .iterables import indexed, known_count
-from .lists import Collected, NeedsRoom
+from .doubts import Doubts
+from .integers import choose, require
+from .iterables import VIEWS, indexed, known_count, list_lengths
+from .packing import Packer
 from .snapshots import Snapshot, contents
-from .stretches import choose
 
 Turn = Callable[..., Any]
 COMPILED = "compiled"
@@ -39,19 +40,22 @@ class Facts(NamedTuple):
 
     dead: tuple[str, ...] = ()  # it assigns them, and they do not last from turn to turn
     changed: tuple[str, ...] = ()  # it assigns them, or writes to them
-    appended: tuple[str, ...] = ()  # once for each call of `append`
     has_control: bool = False
 
 
+class Departure(Exception):
+    """Rewritten code has come to a line that only the Python may run."""
+
+
 class Session:
-    def __init__(self, recorder: Recorder, notes: dict[str, str]) -> None:
-        self.recorder, self.notes = recorder, notes  # what became of each loop, by its line
+    def __init__(self, recorder: Recorder, doubts: Doubts, notes: dict[str, str]) -> None:
+        self.recorder, self.doubts = recorder, doubts
+        self.notes = notes  # what became of each loop, by its line
         self.trace: BodyTrace | None = None
         self.captures = 0
         self.is_transformed = False  # whether a loop was captured under another trace
-        self.constants: list[tuple[np.ndarray, np.ndarray]] = []  # must equal their copies
-        self.turns: list[int | None] = []  # the counts of the loops that are being traced
         self._declined: set[tuple[Any, float]] = set()
+        recorder.follows_integers = True
 
     def attempt(
         self, run: Callable[[BodyTrace], Any], turn: Turn, facts: Facts, size: float, *roots: Any
@@ -59,23 +63,31 @@ class Session:
         """Captures a loop of `size` turns, or else leaves everything as it was."""
         if self.trace is not None or (key := (turn.__code__, size)) in self._declined:
             return False
-        lists = self._prepare(turn, facts)
+
+        def traced(trace: BodyTrace) -> None:
+            self.trace = trace
+            try:
+                run(trace)
+            finally:
+                self.trace = None
+
+        _make_buffers(turn, facts)
+        packer, is_long = Packer([turn, *roots], None), MANY_TURNS < size < math.inf
         try:
-            constants = self._captured(run, [turn, *roots], facts, MANY_TURNS < size < math.inf)
+            packer.run(lambda before: capture(self.recorder, traced, before, packer.rooms, is_long))
         except (Unsupported, Exception) as error:
-            why = str(error) if isinstance(error, Unsupported) else _describe(error)
+            if isinstance(error, LoopFailed) or self.recorder.problem is not None:
+                self.note(turn, COMPILED)
+                raise
             if type(error) is not Constant:  # which another call of its function may not be
-                self.note(turn, f"unrolled, because {why}")
+                self.note(turn, f"unrolled, because {describe(error)}")
                 self._declined.add(key)
-            for cell, items in lists:
-                cell.cell_contents = items
-            if self.recorder.problem is not None or isinstance(error, LoopFailed):
-                raise Unsupported(why) from error
             return False
         self.note(turn, COMPILED)
         self.captures += 1
         self.is_transformed |= len(state.open) > 1
-        self.constants += [(x, x.copy()) for x in constants]
+        packer.finish()
+        shrinking.as_arrays(cells_of(turn, facts.changed))
         return True
 
     def note(self, function: Callable[..., Any], outcome: str) -> None:
@@ -88,46 +100,24 @@ class Session:
             raise Unsupported("another loop before it is unrolled")
         return turn(*item)
 
-    def _prepare(self, turn: Turn, facts: Facts) -> list[tuple[CellType, list[Any]]]:
-        """What only a variable holds, and the loop changes, becomes something that is traced."""
-        lists = []
-        for cell in cells_of(turn, facts.changed + facts.appended):
-            if not contents(cell) or not is_sole(cell, "cell_contents"):
-                continue
+
+def _make_buffers(turn: Turn, facts: Facts) -> None:
+    """An array that only a variable holds, and that the loop changes, can then be traced."""
+    for cell in cells_of(turn, facts.changed):
+        if contents(cell) and is_sole(cell, "cell_contents"):
             x = cell.cell_contents
-            if (
-                type(x) is np.ndarray
-                and x.flags.owndata
-                and x.flags.writeable
-                and x.dtype.kind in "bif"
-            ):
+            is_own = type(x) is np.ndarray and x.flags.owndata and x.flags.writeable
+            if is_own and x.dtype.kind in "bif":
                 cell.cell_contents = Tracer(None, x)
-            elif type(x) is list and cell in cells_of(turn, facts.appended):
-                cell.cell_contents = Collected(x, self.turns)
-                lists.append((cell, x))
-        return lists
-
-    def _captured(
-        self, run: Callable[[BodyTrace], Any], roots: list[Any], facts: Facts, is_long: bool
-    ) -> list[np.ndarray]:
-        def traced(trace: BodyTrace) -> None:
-            self.trace = trace
-            try:
-                run(trace)
-            finally:
-                self.trace = None
-
-        while True:
-            try:
-                return capture(self.recorder, traced, roots, is_long)
-            except NeedsRoom as need:
-                most = max(map(facts.appended.count, facts.appended))
-                need.collected.reserve(need.slot, need.turns * most)
 
 
-def _describe(error: BaseException) -> str:
+def describe(error: BaseException) -> str:
     if isinstance(error, LoopFailed):
         return error.why
+    if isinstance(error, Unsupported):
+        return str(error)
+    if isinstance(error, Departure):
+        return "it raises an error, or runs a line that acts outside the call"
     return f"tracing it fails with {type(error).__name__}: {getattr(error, 'problem', error)}"
 
 
@@ -155,29 +145,49 @@ def body_trace() -> BodyTrace | None:
 
 def region(part: Callable[[], Any], dead: tuple[str, ...] = ()) -> Any:
     trace = body_trace()
-    return part() if trace is None else regions.region(trace, part, cells_of(part, dead))
+    return part() if trace is None else _region(trace, part, cells_of(part, dead))
 
 
-def _loop(trace: BodyTrace, count: Any, turn: Turn, dead: list[CellType]) -> None:
-    turns = current.session.turns
-    turns.append(count if type(count) is int and count != ENDLESS else None)
+def _region(trace: BodyTrace, part: Callable[[], Any], dead: list[Any]) -> Any:
+    results, packer = [], Packer([part], trace)
+    packer.run(lambda before: results.append(regions.region(trace, part, dead, before)))
+    packer.finish()
+    return results[-1]
+
+
+def _loop(trace: BodyTrace, count: Any, step: Turn, turn: Turn, facts: Facts) -> None:
+    trace.turns.append(count if type(count) is int and count != ENDLESS else None)
     try:
-        regions.loop(trace, count, turn, dead)
+        dead, changed = cells_of(turn, facts.dead), cells_of(turn, facts.changed)
+        shrinking.loop(trace, count, step, dead, changed)
     finally:
-        turns.pop()
+        trace.turns.pop()
+
+
+def _packing(trace: BodyTrace, run: Callable[[BodyTrace], None], *roots: Any) -> None:
+    packer = Packer(roots, trace)
+    packer.run(lambda _: run(trace))
+    packer.finish()
 
 
 def for_loop(items: Any, turn: Turn, facts: Facts) -> None:
-    session, size, dead = current.session, known_count(items), cells_of(turn, facts.dead)
+    session, size = current.session, known_count(items)
 
     def run(trace: BodyTrace) -> None:
-        count, at = indexed(trace, items)
-        _loop(trace, count, lambda i: turn(at(i)), dead)
+        (count, at), lengths = indexed(trace, items), list_lengths(items)
 
+        def step(i: Any) -> Any:
+            goes_on = turn(at(i))
+            require(*(a is b or a == b for a, b in zip(lengths, list_lengths(items))))
+            return goes_on
+
+        _loop(trace, count, step, turn, facts)
+
+    held = cells_of(run, ["items"])
     if (trace := body_trace()) is not None:
-        return _inner_for(trace, items, turn, dead, run)
+        return _inner_for(trace, held[0], turn, facts, run)
     fewest = _FEWEST_BRANCHING_TURNS if facts.has_control else FEWEST_TURNS
-    if size is not None and size >= fewest and session.attempt(run, turn, facts, size, items):
+    if size is not None and size >= fewest and session.attempt(run, turn, facts, size, *held):
         return None
     for number, item in enumerate(items):
         if number == FEWEST_TURNS and size is None:
@@ -188,38 +198,40 @@ def for_loop(items: Any, turn: Turn, facts: Facts) -> None:
 
 
 def _inner_for(
-    trace: BodyTrace, items: Any, turn: Turn, dead: list[CellType], run: Callable[[BodyTrace], None]
+    trace: BodyTrace, held: Any, turn: Turn, facts: Facts, run: Callable[[BodyTrace], None]
 ) -> None:
-    if type(items) in (dict, type({}.keys()), type({}.values()), type({}.items())):
-        items = tuple(items)
-    elif (size := known_count(items)) is None:
-        raise Unsupported(f"a loop in it runs over a {type(items).__name__}")
+    """`held` is the cell that has the items."""
+    if type(held.cell_contents) in VIEWS:
+        held.cell_contents = tuple(held.cell_contents)
+    elif (size := known_count(held.cell_contents)) is None:
+        raise Unsupported(f"a loop in it runs over a {type(held.cell_contents).__name__}")
     elif size >= FEWEST_TURNS:
-        return run(trace)
-    elif size > _ALWAYS_UNROLLED and not _has_objects(items):
+        return _packing(trace, run, turn, held)
+    elif size > _ALWAYS_UNROLLED and not _has_objects(held.cell_contents):
         before = Snapshot([turn], trace)
         with suppress(Unsupported):
             return run(trace)
         before.restore()
-    count, at = indexed(trace, items)
+        del before
+    (count, at), dead = indexed(trace, held.cell_contents), cells_of(turn, facts.dead)
 
     def rest(first: int) -> None:
         for i in range(first, count):
-            goes_on = regions.region(trace, lambda i=i: turn(at(i)), dead)  # type: ignore[misc]
+            goes_on = _region(trace, lambda i=i: turn(at(i)), dead)  # type: ignore[misc]
             if is_live(goes_on):
-                return regions.region(trace, lambda: rest(i + 1) if goes_on else None, dead)  # noqa: B023
+                return _region(trace, lambda: rest(i + 1) if goes_on else None, dead)  # noqa: B023
             if not goes_on:
                 break
         return None
 
     rest(0)
-    if known_count(items) != max(count, 0):
-        raise Unsupported("it changes the length of a list")
+    if known_count(held.cell_contents) != max(count, 0):
+        raise Unsupported("it changes the length of a list that it runs over")
     return None
 
 
 def _has_objects(items: Any) -> bool:
-    return isinstance(items, list | tuple) or any(
+    return isinstance(items, (list, tuple, collections.deque)) or any(
         map(_has_objects, getattr(items, "__dict__", {}).get("args", ()))
     )
 
@@ -232,18 +244,18 @@ def _truth(x: Any) -> Any:
 
 
 def while_loop(test: Callable[[], Any], turn: Turn, facts: Facts) -> None:
-    session, dead = current.session, cells_of(turn, facts.dead)
+    session = current.session
 
     def run(trace: BodyTrace) -> None:
         def whole_turn(_: Any) -> Any:
             goes_on = regions.region(trace, turn)
             return regions.region(trace, lambda: _truth(test()) if goes_on else False)
 
-        _loop(trace, choose(trace, going, ENDLESS, 0), whole_turn, dead)
+        _loop(trace, choose(going, ENDLESS, 0), whole_turn, turn, facts)
 
     if (trace := body_trace()) is not None:
         going = regions.region(trace, lambda: _truth(test()))
-        return run(trace)
+        return _packing(trace, run, turn, test)
     for number in itertools.count():
         going = _truth(test())
         size = math.inf if number == 0 else number

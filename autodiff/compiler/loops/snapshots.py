@@ -3,9 +3,12 @@
 It knows a list of types. Anything else may hide state, as an iterator does, and is refused.
 """
 
+import collections
 import enum
 import functools
+import logging
 import operator
+import pickle
 import sys
 from collections.abc import Iterable, Iterator
 from types import (
@@ -26,6 +29,7 @@ from ...core.trace import Trace
 from ...core.tracer import Tracer
 from ...cpython.source import codes_in
 from ...frontend.standins import original
+from ...frontend.standins.compiled import is_numba_function
 from ...graph.nodes import Node
 from ...storage.views import point
 from ...transforms.wrapping import Transformed
@@ -35,7 +39,19 @@ from .body import BodyTrace
 
 _ATOMS = {bool, int, float, complex, str, bytes, type(None), type(...), range, object}
 _CONSTANT = (np.generic, np.dtype, np.ufunc, np.finfo, np.iinfo, enum.Enum, frozenset, Trace, Node)
-_LIBRARIES = {*sys.stdlib_module_names, "numpy", "scipy", "autodiff", "gradients"} - {"__main__"}
+_GENERATORS = (np.random.Generator, np.random.RandomState)
+_SEQUENCES = (list, collections.deque)
+_REFLECTING = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "deepcopy"}
+_OURS = ("autodiff", "gradients")
+_LIBRARIES = {
+    *sys.stdlib_module_names,
+    "numpy",
+    "scipy",
+    "pandas",
+    "optree",
+    "llvmlite",
+    *_OURS,
+} - {"__main__"}
 _PARTS: dict[type, tuple[str, ...]] = {
     slice: ("start", "stop", "step"),
     MethodType: ("__func__", "__self__"),
@@ -57,17 +73,34 @@ class _Mark(enum.Enum):
 UNBOUND, NOTHING = _Mark
 
 
+class Resized(Unsupported):
+    """Traced code has changed the length of these `items`, which it can do once they are packed."""
+
+    def __init__(self, items: Any) -> None:
+        super().__init__(f"it changes a {type(items).__name__} in a way that a loop cannot")
+        self.items = items
+
+
+class _Attribute(NamedTuple):
+    name: str
+    value: Any
+
+
 def is_library(module: object) -> bool:
     return str(module).partition(".")[0] in _LIBRARIES and not str(module).startswith(__package__)
 
 
-def is_record(x: Any) -> bool:
-    """Whether `x` is no more than its attributes."""
+def is_record_class(cls: type) -> bool:
+    """Whether an instance is no more than its attributes."""
     passive = lambda base: base is object or base.__module__ in _MIXINS
-    return type(x) is SimpleNamespace or all(
+    return cls is SimpleNamespace or all(
         passive(base) or (not is_library(base.__module__) and is_python_class(base))
-        for base in type(x).__mro__
+        for base in cls.__mro__
     )
+
+
+def is_record(x: Any) -> bool:
+    return is_record_class(type(x)) and type(x) is not object
 
 
 def contents(holder: Any, names: Iterable[str] | None = None) -> dict[Any, Any]:
@@ -77,7 +110,7 @@ def contents(holder: Any, names: Iterable[str] | None = None) -> dict[Any, Any]:
             return {0: holder.cell_contents}
         except ValueError:
             return {}
-    if isinstance(holder, list | tuple | set):
+    if isinstance(holder, (*_SEQUENCES, tuple, set)):
         return dict(enumerate(holder))
     if isinstance(holder, dict):
         return dict(holder) if names is None else {x: holder[x] for x in names if x in holder}
@@ -107,13 +140,17 @@ class Place(NamedTuple):
         return self.holder is other.holder and self.key == other.key
 
     def get(self) -> Any:
+        if isinstance(self.holder, _SEQUENCES):
+            return self.holder[self.key] if self.key < len(self.holder) else UNBOUND
         return contents(self.holder, [self.key]).get(self.key, UNBOUND)
 
     def set(self, value: Any) -> None:
         holder, key = self.holder, "cell_contents" if type(self.holder) is CellType else self.key
         kind: Any = type if isinstance(holder, type) else object
-        if value is not UNBOUND:
-            is_item = isinstance(holder, list | dict)
+        if isinstance(holder, _SEQUENCES) and key == len(holder):
+            holder.append(value)
+        elif value is not UNBOUND:
+            is_item = isinstance(holder, (*_SEQUENCES, dict))
             (operator.setitem if is_item else kind.__setattr__)(holder, key, value)
         elif self.get() is not UNBOUND:
             (operator.delitem if isinstance(holder, dict) else kind.__delattr__)(holder, key)
@@ -135,7 +172,9 @@ class _Held(NamedTuple):
 class Snapshot:
     """With a `trace`, buffers of constants become its values, so that writes to them are seen."""
 
-    def __init__(self, roots: Iterable[Any], trace: BodyTrace | None = None) -> None:
+    def __init__(
+        self, roots: Iterable[Any], trace: BodyTrace | None = None, is_strict: bool = True
+    ) -> None:
         self.roots, self._trace = list(roots), trace
         self.seen: dict[int, Any] = {}
         self.bases: list[Tracer] = []
@@ -144,27 +183,39 @@ class Snapshot:
         self._arrays: list[tuple[np.ndarray, np.ndarray]] = []
         self._names: set[str] = set()
         self._namespaces: dict[int, dict[str, Any]] = {}
-        pending = list(self.roots)
-        while pending:
-            while pending:
-                if type(x := pending.pop()) not in _ATOMS and id(x) not in self.seen:
-                    self.seen[id(x)] = x
-                    pending += self._visit(x)
-            for key, namespace in self._namespaces.items():
-                found = self._held[key] = _Held(
-                    namespace, self._names, contents(namespace, self._names)
-                )
-                pending += [
-                    x
-                    for x in found.contents.values()
-                    if type(x) not in _ATOMS and id(x) not in self.seen
-                ]
+        self._generators: list[tuple[Any, bytes]] = []
+        unknown = self._reach()
+        for name, x in unknown if is_strict else ():  # an attribute that no code names does no harm
+            if not name or name in self._names or self._names & _REFLECTING:
+                kind = type(x).__name__
+                raise Unsupported(f"it can reach a {kind}, whose state the compiler cannot follow")
         self._states = {
             id(x): (x.owner, x.held, x.link, x.history) for x in self.bases + self.views
         }
         self._freshness = [x.origin.seen for x in self.views]
 
-    def _visit(self, x: Any) -> Iterable[Any]:
+    def _reach(self) -> list[_Attribute]:
+        """Visits all that the roots lead to, and gives the objects of unknown kinds."""
+        pending, unknown, named = list(self.roots), [], None
+        while pending:
+            while pending:
+                name, x = x if type(x := pending.pop()) is _Attribute else ("", x)
+                if type(x) not in _ATOMS and id(x) not in self.seen:
+                    if (parts := self._visit(x)) is None:
+                        unknown.append(_Attribute(name, x))
+                    else:
+                        self.seen[id(x)] = x
+                        pending += parts
+            if named != (named := (len(self._names), len(self._namespaces))):
+                for key, namespace in self._namespaces.items():
+                    self._held[key] = _Held(
+                        namespace, self._names, contents(namespace, self._names)
+                    )
+                    pending += self._held[key].contents.values()
+        return unknown
+
+    def _visit(self, x: Any) -> Iterable[Any] | None:
+        """What `x` holds, or None if that is not known."""
         kind = type(x)
         if issubclass(kind, Tracer):
             return self._tracer(x)
@@ -176,6 +227,8 @@ class Snapshot:
             return [getattr(x, name) for name in _PARTS[kind]]
         if issubclass(kind, tuple):
             return [*x, kind]
+        if is_numba_function(x):
+            return [x.py_func]
         if issubclass(kind, Transformed):
             return [x.function]
         if issubclass(kind, ModuleType):
@@ -188,12 +241,20 @@ class Snapshot:
             is_library(x.__module__) or x.__module__.startswith(__package__)
         ):
             return ()
-        if kind in (CellType, list, dict, set) or issubclass(kind, type) or is_record(x):
+        if kind in (CellType, dict, set, *_SEQUENCES):
             self._held[id(x)] = held = _Held(x, None, contents(x))
-            return [*held.contents.values(), *(x.__mro__[1:] if isinstance(x, type) else [kind])]
-        if kind.__module__.startswith(("numpy.lib._index_tricks", "typing")):
+            return (
+                () if set(map(type, held.contents.values())) <= _ATOMS else held.contents.values()
+            )
+        if issubclass(kind, type) or is_record(x):
+            self._held[id(x)] = held = _Held(x, None, contents(x))
+            classes = x.__mro__[1:] if isinstance(x, type) else [kind]
+            return [*map(_Attribute._make, held.contents.items()), *classes]
+        if kind in _GENERATORS:
+            self._generators.append((x, pickle.dumps(_state_of(x))))
             return ()
-        raise Unsupported(f"it can reach a {kind.__name__}, whose state the compiler cannot follow")
+        is_constant = kind.__module__.startswith(("numpy.lib._index_tricks", "typing"))
+        return () if is_constant or kind is logging.Logger else None
 
     def _tracer(self, x: Tracer) -> Iterable[Any]:
         if (view := x.origin) is not None:
@@ -220,18 +281,31 @@ class Snapshot:
             self._namespaces[id(f.__globals__)] = f.__globals__
         return [*(f.__closure__ or ()), f.__defaults__, f.__kwdefaults__, vars(f)]
 
+    def add(self, cell: CellType) -> None:
+        """For one that is empty."""
+        self.seen[id(cell)], self._held[id(cell)] = cell, _Held(cell, None, {})
+
     def later(self) -> "Snapshot":
         """One of the present state, with all that this one holds."""
         return Snapshot([*self.roots, *self.seen.values()], self._trace)
 
     def has_changed(self) -> bool:
-        is_same = all(equal_bits(x, copy) for x, copy in self._arrays)
+        is_same = all(equal_bits(x, copy) for x, copy in self._arrays) and not self._has_drawn()
         return not is_same or any(held.changed_keys() for held in self._held.values())
 
-    def changed_places(self) -> list[Place]:
+    def _has_drawn(self) -> bool:
+        return any(pickle.dumps(_state_of(x)) != old for x, old in self._generators)
+
+    def changed_places(self, may_grow: bool = False) -> list[Place]:
         if not all(equal_bits(x, copy) for x, copy in self._arrays):
             raise Unsupported("it writes to an array that is not traced")
-        return [Place(held.holder, key) for held in self._held.values() for key in _items(held)]
+        if self._has_drawn():
+            raise Unsupported("it draws random numbers, which it could draw before the loop")
+        return [Place(x.holder, key) for x in self._held.values() for key in _items(x, may_grow)]
+
+    def places_of(self, x: Any) -> list[Place]:
+        every = self._held.values()
+        return [Place(h.holder, key) for h in every for key, y in h.contents.items() if y is x]
 
     def value_at(self, place: Place) -> Any:
         return self._held[id(place.holder)].contents.get(place.key, UNBOUND)
@@ -244,11 +318,16 @@ class Snapshot:
 
     def restore(self) -> None:
         self.restore_arrays()
+        for x, old in self._generators:
+            _set_state(x, pickle.loads(old))
         for held in self._held.values():
             if not (keys := held.changed_keys()):
                 continue
-            if isinstance(held.holder, list | set):
-                held.holder.__init__(held.contents.values())  # type: ignore[misc]
+            if isinstance(holder := held.holder, (*_SEQUENCES, set)):
+                holder.clear()
+                (holder.update if isinstance(holder, set) else holder.extend)(
+                    held.contents.values()
+                )
             else:
                 for key in keys:
                     Place(held.holder, key).set(held.contents.get(key, UNBOUND))
@@ -266,11 +345,24 @@ class Snapshot:
         x.owner, x.held, x.link, x.history = self._states[id(x)]
 
 
-def _items(held: _Held) -> list[Any]:
+def _items(held: _Held, may_grow: bool) -> list[Any]:
     keys, kind = held.changed_keys(), type(held.holder)
-    if keys and (kind is set or (kind is list and len(held.holder) != len(held.contents))):
-        raise Unsupported(f"it changes the length of a {kind.__name__}")
+    gain = len(held.holder) - len(held.contents) if kind in _SEQUENCES else 0
+    if (keys and kind is set) or gain < 0 or (gain and not may_grow):
+        raise Resized(held.holder)
     return keys
+
+
+def _state_of(generator: Any) -> dict[str, Any]:
+    is_old = type(generator) is np.random.RandomState
+    return generator.get_state(legacy=False) if is_old else generator.bit_generator.state
+
+
+def _set_state(generator: Any, state: dict[str, Any]) -> None:
+    if type(generator) is np.random.RandomState:
+        generator.set_state(state)
+    else:
+        generator.bit_generator.state = state
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,64 +1,88 @@
 """Recording a call with its loops captured, before any rehearsal.
 
 A rehearsal would run every turn, and under `grad` a hundred times as slowly as the plain function.
-So where the survey finds nothing that could act outside the objects that the call reaches, the call
-is traced at once. If anything goes wrong, those objects are put back, and it is rehearsed as usual.
+So the call is traced at once, with nothing let run that could act outside the objects that it
+reaches. If anything goes wrong, those objects are put back, and it is rehearsed as usual.
 """
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ...codegen.loops.steps import Unsupported
 from ...core import trees
 from ...core.trace import opaque
 from ...core.tracer import Tracer
+from ...cpython import alerts
+from ...cpython.stepping import is_debugged
 from ...frontend.standins import stand_in_for
 from ...graph.nodes import Graph
 from ..arguments import SurveyedCall
 from ..errors import Reason, Refusal
 from ..ledger import Ledger
-from ..purity.guards import equal_bits
+from ..purity.coverage import Coverage
+from ..purity.known import Verdict
+from ..purity.libraries import Ambient
 from ..recorder import Recorder
 from ..rehearsal import Rehearsal, first_line
-from . import operation
-from .calls import callee
-from .session import Session, entered
+from . import operation, runtime
+from .assumptions import Assumptions, assuming
+from .doubts import Doubts, Fence
+from .lists import Packed
+from .session import Session, describe, entered
 from .snapshots import Snapshot
+
+NO_LOOP = "it has no loop to compile"
 
 
 class Speculation(Rehearsal):
     """Stands where a rehearsal would, without running anything. `notes` tells of each loop."""
 
     def __init__(
-        self,
-        function: Callable[..., Any],
-        args: Any,
-        kwargs: Any,
-        call: SurveyedCall,
-        notes: dict[str, str],
+        self, function: Callable[..., Any], args: Any, kwargs: Any, doubts: Doubts, caution: int
     ) -> None:
-        self.function, self.args, self.kwargs, self.call = function, args, kwargs, call
-        self.ledger, self.called, self.notes = Ledger(), frozenset(), notes
-        self.coverage = self.objection = None
+        self.function, self.args, self.kwargs, self.call = function, args, kwargs, doubts.call
+        self.ledger, self.called = Ledger(), frozenset()
+        self.coverage, self.objection = doubts.coverage, None
         self.alerts, self.writes = [], []
-        self._guard = call.survey.guards.compile(call.inputs)
-        self.before = Snapshot([function, args, kwargs])
+        self.notes: dict[str, str] = {}
+        self.assumptions, self._doubts = Assumptions(caution), doubts
+        self._fence: Fence | None = None
+        survey = self.call.survey
+        self._guard = survey.guards.compile(self.call.inputs)
+        self._ambient = Ambient() if Verdict.WATCHED in survey.verdicts else None
+        shared = self._ambient and np.random.mtrand._rand  # type: ignore[attr-defined]
+        self.before = Snapshot([function, args, kwargs, shared])
+        if is_debugged() and (survey.doubts or doubts.barred):
+            raise Unsupported("under a debugger, no watch shows that it has no side effects")
+
+    def watcher(self, call: SurveyedCall, listener: alerts.Listener) -> Coverage | None:
+        is_needed = not self.call.survey.is_plain or self.coverage is not None
+        self._fence = Fence(self._doubts, listener) if is_needed and not is_debugged() else None
+        return self._fence
 
     def _refusal(self, why: str) -> Refusal:
         return Refusal(Reason(why, first_line(self.function)))
 
     def traced(self, recorder: Recorder) -> Callable[..., Any]:
         def run(*args: Any, **kwargs: Any) -> Any:
-            stand_in_for(self.function)
+            session = Session(recorder, self._doubts, self.notes)
             try:
-                with entered(session := Session(recorder, self.notes)):
-                    result = callee(stand_in_for(self.function))(*args, **kwargs)
+                with entered(session), assuming(self.assumptions):
+                    result = _with_real_lists(
+                        runtime.callee(stand_in_for(self.function))(*args, **kwargs)
+                    )
             except Exception as error:
-                raise self._refusal(f"tracing it fails with {type(error).__name__}") from error
+                raise self._refusal(describe(error)) from error
+            if self._fence is not None and self._fence.objection is not None:
+                raise Unsupported(self._fence.objection)
             if not session.captures:
-                raise self._refusal("it has no loop to compile")
-            if not all(equal_bits(*pair) for pair in session.constants):
+                raise Unsupported(NO_LOOP)
+            if not self.assumptions.hold():
                 raise Unsupported("it writes to a plain array that a loop has taken a part of")
+            if self._ambient is not None and self._ambient.has_changed():
+                raise Unsupported("it draws from NumPy's generator, or changes the warning filters")
             self._is_transformed = session.is_transformed
             return result
 
@@ -80,3 +104,15 @@ class Speculation(Rehearsal):
 
     def restored_result(self, rerun: bool = False) -> Any:
         raise self._refusal("the compiled call does not follow the recording")
+
+
+def _with_real_lists(result: Any) -> Any:
+    reached = Snapshot([holder := [result]], is_strict=False)
+    for packed in [x for x in reached.seen.values() if type(x) is Packed]:
+        items = packed.unpacked()
+        for place in reached.places_of(packed):
+            place.set(items)
+    result = holder[0]
+    if type(result) is tuple and any(type(x) in (Packed, tuple) for x in result):
+        return tuple(map(_with_real_lists, result))
+    return result

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ...codegen.loops.steps import BOOL, FLOAT, Block, Buffer, Routine, Step, Writer, walk
-from .partials import Partials, has_slope
+from ...codegen.loops.steps import BOOL, FLOAT, Block, Buffer, Routine, Step, Writer, prune, walk
+from .partials import UNREACHED, Partials, has_slope
 
 Varied = set[Step | Buffer]
 
@@ -47,7 +47,8 @@ class Copier:
         if step.kind == "load":
             return w.load(step.attr, args[0])
         if step.kind == "tie" and self.moving.intersection(step.args):
-            w.check(w.apply("NotEqual", BOOL, *args))
+            is_tie = w.apply("LogicalAnd", BOOL, w.apply("Equal", BOOL, *args[:2]), args[2])
+            w.check(w.apply("LogicalNot", BOOL, is_tie))
         if step.kind == "loop":
             copy = w.loop(args[0], step.attr)
         else:
@@ -63,18 +64,20 @@ class Copier:
 
 
 class _Tangents(Copier):
-    def __init__(self, writer: Writer, moving: Varied) -> None:
+    def __init__(self, writer: Writer, moving: Varied, is_careful: bool) -> None:
         super().__init__(writer, moving)
-        self._partials = Partials(writer, is_differentiated=True)
+        self._partials = Partials(writer, is_differentiated=True, is_careful=is_careful)
         self._tangents: dict[Step, Step] = {}
         self.buffers = {x: Buffer(x.size, FLOAT, x.is_given) for x in moving if type(x) is Buffer}
 
     def step(self, step: Step, args: list[Step]) -> Step:
         w, tangents, y = self.w, self._tangents, super().step(step, args)
         if step.kind == "store" and step.attr in self.moving:
-            w.store(self.buffers[step.attr], args[0], tangents.get(step.args[1], 0.0))
+            w.store(self.buffers[step.attr], args[0], tangents.get(step.args[1], UNREACHED))
         elif step.kind == "load" and step in self.moving:
-            tangents[step] = w.load(self.buffers[step.attr], args[0])
+            tangents[step] = x = w.load(self.buffers[step.attr], args[0])
+            if step.attr.is_given and self._partials.is_careful:
+                tangents[step] = w.apply("Add", FLOAT, x, 0.0)
         elif step in self.moving:
             for i, x in enumerate(step.args):
                 if x in self.moving and has_slope(step, i):
@@ -85,13 +88,16 @@ class _Tangents(Copier):
         return y
 
 
-def with_tangents(routine: Routine, wanted: Sequence[bool]) -> tuple[Routine, list[bool]]:
+def with_tangents(
+    routine: Routine, wanted: Sequence[bool], is_careful: bool
+) -> tuple[Routine, list[bool]]:
     """The tangents follow the inputs and the outputs. It also gives which outputs have one."""
-    copier = _Tangents(Writer(), varied(routine, wanted))
+    copier = _Tangents(Writer(), varied(routine, wanted), is_careful)
     copier.block(routine.body)
     inputs, outputs = (
         [*own, *(copier.buffers[x] for x in own if x in copier.buffers)]
         for own in (routine.inputs, routine.outputs)
     )
     found = Routine(copier.w.open[0], inputs, outputs, routine.constants)
+    prune(found.body, outputs)
     return found, [x in copier.buffers for x in routine.outputs]

@@ -201,7 +201,7 @@ def overlapping_writes(p, data):
         u[1:] += p[1] * u[:-1] * 0.1
         if u[t] > 0:
             middle[::-1] = middle * p[2]
-        u = np.where(old > 1, np.roll(u, 3), u) if t < 0 else u
+        u[:] = np.where(old > 1, np.roll(u, 3), u)
         u[[1, 2, 1]] = old[:3]
     return np.sum(u * data) + np.sum(middle)
 
@@ -317,10 +317,6 @@ def with_scan(p, data):
     return last + ys @ data
 
 
-UNROLLED = (helper_with_early_return, search_with_else, windows, overlapping_writes)
-UNROLLED += (appending, objects)
-
-
 @pytest.mark.parametrize("f", KINDS)
 def test_one_recording_serves_all_inputs(f):
     compiled = ad.jit(ad.value_and_grad(f), strict=True)
@@ -329,5 +325,5 @@ def test_one_recording_serves_all_inputs(f):
         np.testing.assert_allclose(value, f(*case(seed)), rtol=1e-10)
         np.testing.assert_allclose(gradient, ad.grad(f)(*case(seed)), rtol=1e-8, atol=1e-11)
     report = compiled.explain()
-    if f not in UNROLLED:
-        assert "4 call(s)" in report and "unrolled" not in report and ": compiled" in report
+    assert "unrolled" not in report and ": compiled" in report, report
+    assert "4 call(s)" in report or f is search_with_else, report  # it branches after its loop
