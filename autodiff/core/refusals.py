@@ -82,6 +82,8 @@ def _is_harmless(error: AutodiffError) -> bool:
         return True  # it was never raised
     catcher = codes[0]
     if is_internal[catcher.co_filename]:
+        if catcher.co_name == "_submit":  # it only hands a task's error to the task's future
+            return False
         # The engine has another way, unless compiled code dropped the refusal of a conversion.
         caller = error.__traceback__ and error.__traceback__.tb_frame.f_back
         is_users = caller is not None and roles[caller.f_code.co_filename] == USER
