@@ -6,10 +6,12 @@ then solved on that mesh, and a gradient is the exact transpose.
 """
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from gradients.arrays import Array
 
@@ -19,6 +21,7 @@ from .radau import NODES, POWERS, SLOPES, STAGES, TO_POLYNOMIAL, WEIGHTS, solved
 # smooth, the error at the ends is far below that inside, and only that at the ends adds up.
 _SMOOTH, _ROUGH = 0.004, 0.1
 _MOST_ROUNDS, _MOST_PARTS, _MOST_ENTRIES = 40, 16, 1 << 24
+_JUMPY, _SECTIONS = 30, 8  # the error from which a jump is looked for, and in how many sections
 
 # From times to the solution, the rate's Jacobian by it, and one column of `b` for each probe.
 Linearised = Callable[[Array], tuple[Array, Array, Array]]
@@ -50,13 +53,22 @@ def _times(starts: Array, ends: Array) -> Array:
     return times
 
 
+def _chained(matrices: Array, terms: Array, transposed: bool = False) -> Array:
+    """`x[k + 1] = matrices[k] @ x[k] + terms[k + 1]` from `terms[0]`, as one banded system."""
+    count, n = terms.shape[:2]
+    band = np.zeros((count, 2 * n * n))
+    # In a column's 2 n entries, the matrix's own start one place earlier than in the last column.
+    band[:-1, n:].reshape(count - 1, n, 2 * n - 1)[..., :n] = -matrices.mT
+    right, mode = terms.reshape(count * n, -1), "T" if transposed else "N"
+    return lapack.dtbtrs(band.reshape(-1, 2 * n).T, right, "L", mode, "U")[0].reshape(terms.shape)
+
+
 def _propagated(transitions: Array, responses: Array, start: Array) -> Array:
     """For each interval, the solutions at its start and at its stages."""
     found = np.empty((len(transitions), STAGES + 1, *start.shape))
-    for first, transition, response in zip(found[:, 0], transitions[:, -1], responses[:, -1]):
-        first[...] = start
-        start = transition @ start + response
-    found[:, 1:] = transitions @ found[:, :1] + responses
+    found[:, 0] = _chained(transitions[:-1, -1], np.concatenate([start[None], responses[:-1, -1]]))
+    stacked = transitions.reshape(len(found), -1, len(start))
+    found[:, 1:] = (stacked @ found[:, 0]).reshape(responses.shape) + responses
     return found
 
 
@@ -85,7 +97,8 @@ class Collocation:
             parts = np.minimum(parts, _MOST_PARTS).astype(int)
             if len(excess) + parts.sum() > most:
                 raise Unresolved
-            mesh = self._refined(linearised, is_coarse, parts, is_rough)
+            jumps = self._jumps(linearised, np.where(is_coarse, excess, 0))[is_coarse]
+            mesh = self._refined(linearised, is_coarse, parts, jumps, is_rough)
         if excess.max() > 1e3:  # as at a pole
             raise Unresolved
         self.times = _times(mesh.starts, mesh.ends).ravel()
@@ -102,15 +115,46 @@ class Collocation:
         flags = np.full(len(starts), is_rough)
         return _Intervals(starts, ends, states, jacobians, both[..., :n], both[..., n:], flags)
 
+    def _jumps(self, linearised: Linearised, excess: Array) -> Array:
+        """For each interval, two close times between which the slope jumps, or else NaN.
+
+        Cutting there takes far fewer intervals than cutting evenly.
+        """
+        mesh, found = self._mesh, np.full((len(excess), 2), np.nan)
+        some = np.flatnonzero((excess > _JUMPY) & (np.abs(mesh.lengths) > 1e-5 * np.abs(mesh.ends)))
+        if not some.size:
+            return found
+        ends, before = np.stack([mesh.starts, mesh.ends], axis=1)[some], 0.0
+        sizes = np.abs(self.probes).max(axis=(0, 1)) + 1e-300
+        for _ in range(min(math.ceil(math.log(10 * excess.max(), _SECTIONS)), 8)):
+            times = np.linspace(ends[:, 0], ends[:, 1], _SECTIONS + 1, axis=1)
+            _, jacobians, forcing = (
+                x.reshape(*times.shape, *x.shape[1:]) for x in linearised(times.ravel())
+            )
+            slopes = (jacobians @ self.probes[some, 3:4] + forcing) / sizes
+            changes = np.abs(np.diff(slopes, axis=1)).reshape(len(some), _SECTIONS, -1).max(axis=2)
+            ends = np.take_along_axis(times, changes.argmax(axis=1)[:, None] + [0, 1], axis=1)
+            lasts = changes.max(axis=1) > before / 2  # a smooth change shrinks with the section
+            some, ends, before = some[lasts], ends[lasts], changes.max(axis=1)[lasts]
+            if not some.size:
+                break
+        is_outer = ends == np.stack([mesh.starts, mesh.ends], axis=1)[some]
+        found[some] = np.where(is_outer, ends.mean(axis=1, keepdims=True), ends)
+        return found
+
     def _refined(
-        self, linearised: Linearised, is_coarse: Array, parts: Array, is_rough: bool
+        self, linearised: Linearised, is_coarse: Array, parts: Array, jumps: Array, is_rough: bool
     ) -> _Intervals:
+        has_jump = ~np.isnan(jumps[:, 0])
+        parts = np.where(has_jump, 3, parts)
         mesh, parents = self._mesh, np.repeat(np.flatnonzero(is_coarse), parts)
         counts = np.repeat(parts, parts)
         numbers = np.arange(len(parents)) - np.repeat(np.cumsum(parts) - parts, parts)
         edge = lambda k: mesh.starts[parents] + mesh.lengths[parents] * (k / counts)
         starts = edge(numbers)
         ends = np.where(numbers + 1 == counts, mesh.ends[parents], edge(numbers + 1))
+        middles = np.cumsum(parts)[has_jump] - 2
+        ends[middles - 1], ends[middles] = starts[middles], starts[middles + 1] = jumps[has_jump].T
         new = self._intervals(linearised(_times(starts, ends).ravel()), starts, ends, is_rough)
         copies = np.ones(len(is_coarse), int)
         copies[is_coarse] = parts
@@ -162,10 +206,9 @@ class Collocation:
         mesh, (places, weights) = self._mesh, self._located(times)
         direct = np.zeros((len(mesh.starts), STAGES + 1, g.shape[1]))
         np.add.at(direct, places, weights[:, :, None] * g[:, None])
-        stages, later = direct[:, 1:], np.zeros(g.shape[1])
+        stages = direct[:, 1:]
         own = direct[:, 0] + np.einsum("ksa,ksab->kb", stages, mesh.transitions)
-        for last, transition, term in zip(stages[::-1, -1], mesh.transitions[::-1, -1], own[::-1]):
-            last += later
-            later = later @ transition + term
+        later = _chained(mesh.transitions[:-1, -1], own, transposed=True)
+        stages[:-1, -1] += later[1:]
         found = solved(mesh.lengths, mesh.jacobians, stages[..., None], self._tolerance, True)
-        return later, summed(WEIGHTS.T, mesh.lengths, found).reshape(self.states.shape)
+        return later[0], summed(WEIGHTS.T, mesh.lengths, found).reshape(self.states.shape)

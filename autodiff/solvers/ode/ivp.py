@@ -1,6 +1,7 @@
 """`solve_ivp` and `odeint`."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -20,6 +21,7 @@ from ...transforms.batching import unbatched
 from ...transforms.callbacks.surroundings import differentiators, is_recorded
 from ...transforms.reverse import stop_gradient
 from ..calls import Arguments, Bound, Routine, bind_callbacks, setting, solved, solves
+from .replays import Replays, has_succeeded
 from .solutions import Solution
 from .steps import at_steps
 from .trajectories import Latest, Settings, Solve, dense_output, sampled
@@ -116,17 +118,24 @@ def _solve_ivp(routine: Routine, given: Arguments) -> Any:
         given["events"] = [Bound(event, args) for event in events]
     is_followed, wants_dense, latest = bool(differentiators()), given.get("dense_output"), Latest()
     defers_steps = is_recorded() and given.get("t_eval") is None
+    replays, first = Replays(), list[Any]()  # with a result that shows SciPy's other fields
 
     def run(marks: Sequence[Arguments], **plain: Any) -> Any:
         if marks:
             plain["events"] = list(map(_marked, plain["events"], marks))
-        result = routine(**plain | {"dense_output": wants_dense or is_followed})
-        found, result.sol = result.sol, None
-        span = np.zeros(2) if found is None else found.ts[[0, -1]].astype(float)
+        if (replayed := replays.solved(plain) if first else None) is not None:
+            result, trajectory = type(first[0])(first[0] | replayed.fields), replayed.trajectory
+            dense = lambda t: replayed.trajectory(t).T
+        else:
+            result = routine(**plain | {"dense_output": wants_dense or is_followed})
+            dense, result.sol = result.sol, None
+            trajectory = dense and dense_output(dense)
+            first[:] = [copy.copy(result)] * result.success
+        span = np.zeros(2) if trajectory is None else trajectory.steps[[0, -1]].astype(float)
         steps = result.t, result.y
         if defers_steps and result.success:
             result.t, result.y = (x[..., [0, -1]] for x in steps)
-        return result, latest.keep(Solve(found and dense_output(found), found, steps)), span
+        return result, latest.keep(Solve(trajectory, dense, steps)), span
 
     result, number, span = solved(run, given | {"marks": marks})
     solution = None
@@ -201,7 +210,7 @@ def _odeint_with_trajectory(routine: Routine, latest: Latest, func: Routine, **p
 
     y, report = routine(noting, **plain | {"full_output": True})
     (first, last), trajectory = times[[0, -1]], None
-    if first != last and _has_succeeded(report):
+    if first != last and has_succeeded(report):
         inner = np.unique([t for t in seen if min(first, last) < t < max(first, last)])
         steps = np.concatenate([[first], inner if first < last else inner[::-1], [last]])
         again = {"h0": next(t - first for t in seen if t != first), "full_output": True}
@@ -215,13 +224,9 @@ def _odeint_with_trajectory(routine: Routine, latest: Latest, func: Routine, **p
 
         trajectory = sampled(steps, solution_at)
         report = (
-            report if _has_succeeded(reports[0]) else report | {"message": reports[0]["message"]}
+            report if has_succeeded(reports[0]) else report | {"message": reports[0]["message"]}
         )
     return y, report, latest.keep(Solve(trajectory))
-
-
-def _has_succeeded(report: dict[str, Any]) -> bool:
-    return report["message"].startswith(("Integration successful", "Nothing was done"))
 
 
 @solves(INTEGRATE, "odeint")
@@ -241,7 +246,7 @@ def _odeint(routine: Routine, given: Arguments) -> Any:
         Solution(lambda t, y: func(*turned(t, y)), start, settings)
     ) as solution:
         solution.require_stateless([(turned(*args), result) for args, result in func.samples])
-        if _has_succeeded(report):
+        if has_succeeded(report):
             span = stop_gradient(np.stack([times[0], times[-1]]))
             solution.follow(times[0], latest, array(number), span)
             y = solution.at_moving(times, y)

@@ -126,7 +126,7 @@ class Evaluator:
 
     def __init__(self, callback: Callback, values: Sequence[Array], with_switches: bool) -> None:
         self.path: Path | None = None
-        self._callback, self._values, self._with_switches = callback, values, with_switches
+        self.callback, self.values, self._with_switches = callback, values, with_switches
         self._functions: dict[Path, Callable[..., Any]] = {}
         self._latest: Callable[..., Any] = _no_path
 
@@ -138,11 +138,11 @@ class Evaluator:
         return self._search([x if type(x) is np.ndarray else np.asarray(x)[()] for x in args])
 
     def _search(self, args: Sequence[Array]) -> Any:
-        path, fork, known = None, None, len(self._callback.paths)
+        path, fork, known = None, None, len(self.callback.paths)
         while True:
-            path = self._callback.after(path, fork, args, self._values)
+            path = self.callback.after(path, fork, args, self.values)
             if path not in self._functions:
-                function = self._callback.function_of(path, self._values, self._with_switches)
+                function = self.callback.function_of(path, self.values, self._with_switches)
                 self._functions[path] = function
             self.path, self._latest = path, self._functions[path]
             try:
@@ -151,7 +151,7 @@ class Evaluator:
                 (fork,) = left.args
             except Unrecorded:  # in a solve inside this callback
                 fork = None
-            if path in self._callback.paths[known:]:
+            if path in self.callback.paths[known:]:
                 raise Unrecorded  # it has just been recorded at this very point
 
 
