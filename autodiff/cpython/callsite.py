@@ -21,7 +21,7 @@ _PREFIXES = (*(folder + os.sep for folder in _FOLDERS), sys.modules["contextlib"
 _POLYNOMIALS = os.path.join(os.path.dirname(np.__file__), "polynomial")  # traces as it is
 _COMPILERS = tuple(f"{os.sep}{name}{os.sep}" for name in ("numba", "_dynamo"))
 _STANDARD = (os.path.dirname(os.__file__) + os.sep, "<frozen")
-_GENERATED = re.compile(r"^<(class|stringsource)|\.(pyx|pxd|pxi)$")  # wrappers, and Cython's frames
+_CYTHON = re.compile(r"^<stringsource|\.(pyx|pxd|pxi)$")
 
 EXEMPT, LIBRARY, USER = range(3)  # whose code it is
 
@@ -55,7 +55,7 @@ def _is_installed(filename: str) -> bool:
 
 class _Roles(dict[str, int]):
     def __missing__(self, filename: str) -> int:
-        if filename.startswith(_POLYNOMIALS):
+        if filename.startswith((_POLYNOMIALS, "<class '")):  # or a wrapper that a class has written
             role = LIBRARY
         elif is_internal[filename] or filename.endswith(tuple(EXTENSION_SUFFIXES)):
             role = EXEMPT
@@ -107,7 +107,7 @@ def library_call(frames: Iterable[FrameType]) -> str | None:
     found = None
     for frame in frames:
         code, role = frame.f_code, roles[frame.f_code.co_filename]
-        if role == USER and not _GENERATED.search(code.co_filename):
+        if role == USER and not _CYTHON.search(code.co_filename):
             break
         if role == LIBRARY and not is_standard(code.co_filename) and "<" not in code.co_qualname:
             package = str(frame.f_globals.get("__name__")).partition(".")[0]
@@ -115,7 +115,8 @@ def library_call(frames: Iterable[FrameType]) -> str | None:
             if name.startswith("__") and owner and code.co_argcount:
                 first = frame.f_locals.get(code.co_varnames[0])
                 name = (first if isinstance(first, type) else type(first)).__name__
-            found = f"`{name}` of {package}"
+            is_hidden = name.startswith("_") or code.co_filename.startswith("<")
+            found = found if found and is_hidden else f"`{name}` of {package}"
     return found
 
 

@@ -210,6 +210,15 @@ def test_a_function_that_its_package_compiles_on_first_use(install):
     assert compiled.explain().startswith("recording")
 
 
+def test_a_package_that_stores_what_it_had_beside_a_draw(install):
+    package = install(
+        "known = {}\ndef read():\n known[1] = (Unit(), int)\n return known[1][0].scale"
+    )
+    rng, twin = np.random.default_rng(0), np.random.default_rng(0)
+    compiled = ad.jit(lambda x: x * package.read() * rng.random(), strict=True)
+    assert np.allclose([compiled(1.0) for _ in range(5)], 2 * twin.random(5))
+
+
 def test_the_environment_and_the_imported_modules(install, monkeypatch):
     package = install("def read(): return int(os.environ.get('N', 1)) + ('rare' in sys.modules)")
     compiled = ad.jit(lambda x: x * package.read(), strict=True)
@@ -272,7 +281,7 @@ def test_an_impure_function_that_a_package_hands_to_the_user(install):
 
 
 def test_a_test_of_the_type_within_a_line(install):
-    package = install("def scaled(x): return 2 * x if x.__class__.__name__ == 'ndarray' else x")
+    package = install("def scaled(x): return 2 * x if type(x).__name__ == 'ndarray' else x")
     with pytest.warns(JitWarning, match="another path"):
         compiled = ad.jit(lambda x: package.scaled(x))
         assert np.allclose([compiled(X), compiled(X)], 2 * X)

@@ -25,6 +25,7 @@ _TELLTALES = {
     id(logging.Logger.handle.__code__): "it writes to a log",
     id(alerts.SHOWING): "it gives a warning",
 }
+_ASKED = ("__getattr__", "__hash__", "__eq__")  # by Python and the engine, more often or less
 
 
 def _starts_an_iteration(frame: FrameType) -> bool:
@@ -244,4 +245,9 @@ class Coverage:
 
     def _course(self) -> tuple[Any, ...]:
         exact = self._exact | self._survey.packaged.keys()
-        return self._usual, self.path, {c: n for c, n in self._steps.items() if n and c in exact}
+        steps = {
+            code: counts.keys() if self._survey.codes[code].co_name in _ASKED else counts
+            for code, counts in self._steps.items()
+            if counts and code in exact
+        }
+        return self._usual, self.path, steps

@@ -4,11 +4,12 @@ import functools
 import gc
 import types
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from ...core.labelled import tracers_in
 from ...core.tracer import Tracer
 from ...cpython.caches import CACHE_TYPE
 from ...transforms.wrapping import Transformed
@@ -23,12 +24,12 @@ class Marks:
     """A mark for each object that `roots` lead to. The walk goes on where `enters` holds."""
 
     def __init__(self, roots: list[Any], enters: Callable[[Any], bool] = lambda x: True) -> None:
-        self._held: list[Any] = []  # so that no id is used again
+        self.held: list[Any] = []  # so that no id is used again
         self._marks: list[int] = []
         pending, seen = list(roots), set()
         while pending:
             x = pending.pop()
-            self._held.append(x)
+            self.held.append(x)
             self._marks.append(id(x))
             if id(x) not in seen and enters(x):
                 seen.add(id(x))
@@ -54,6 +55,10 @@ class Marks:
 
     def matches(self, other: "Marks") -> bool:
         return self._marks == other._marks
+
+
+def holds_traced(roots: Iterable[Any]) -> bool:
+    return any(issubclass(type(x), Tracer) or tracers_in(x) for x in Marks(list(roots)).held)
 
 
 def _table_marks(x: Any) -> list[int]:

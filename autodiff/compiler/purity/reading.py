@@ -200,5 +200,5 @@ def _import(survey: Survey, function: Ref, use: Use) -> None:
         ref = guards.fetch(guards.fixed(sys.modules, part, site), module, part, "{0}[{1}]", part)
         for attribute in use.chain:
             follow_chain(survey, member(survey, ref, attribute), (), site)
-        if not use.chain:
+        if not use.chain or not isinstance(module, ModuleType):  # an object may stand for one
             survey.visit(ref)

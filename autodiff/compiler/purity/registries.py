@@ -4,6 +4,7 @@ One guard says that the table holds the same objects. The inside of each matters
 """
 
 import collections
+import copy
 import dataclasses
 import itertools
 import operator
@@ -88,4 +89,6 @@ def _are_one_value(a: Any, b: Any) -> bool:
     if type(a) is not type(b) or type(a) in ATOMS:
         return type(a) is type(b) and repr(a) == repr(b)
     is_frozen = getattr(getattr(type(a), "__dataclass_params__", None), "frozen", False)
-    return is_frozen and all(field.compare for field in dataclasses.fields(a)) and bool(a == b)
+    if not is_frozen or not all(field.compare for field in dataclasses.fields(a)):
+        return False
+    return bool(copy.deepcopy(a) == copy.deepcopy(b))  # comparing may fill their caches

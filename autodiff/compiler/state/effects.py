@@ -11,6 +11,7 @@ from ...core.tracer import Tracer
 from ...graph.nodes import Graph
 from ..errors import Reason, Refusal, Unfollowable
 from ..purity.guards import Ref
+from ..purity.marks import holds_traced
 from ..purity.survey import Survey
 from .draws import HIDDEN_DRAW
 from .holders import MISSING, Holder, differences
@@ -49,7 +50,9 @@ def _stores(lifting: Lifting, survey: Survey) -> Iterator[Store]:
     for holder, plain, lifted in lifting.contents:
         now, after = holder.contents(), lifting.plan.changes.after.get(id(holder.value), plain)
         keys = [] if holder.is_librarys else differences(lifted, now)
-        if not keys and after is plain:
+        # A package may store what it had. The guards have found the plain run to change nothing.
+        may_repeat = survey.has_packages and lifting.plan.is_rehearsed
+        if after is plain and (not keys or (may_repeat and not holds_traced(map(now.get, keys)))):
             continue
         ref = _ref_to(holder, survey)
         if not lifting.plan.is_rehearsed:

@@ -21,7 +21,7 @@ from ...core.tracer import Tracer, bind, for_any_example, is_live, supply
 from ...core.values import has_own_rules
 from ...cpython import bytecode
 from ...storage import is_scalar
-from . import adoption, functions, ufuncs
+from . import adoption, functions, redoing, ufuncs
 from .assignment import getitem, setitem, store
 from .operands import READY, exposed, operand, recordable
 
@@ -143,9 +143,12 @@ def _length(self: Tracer) -> int:
 def _iterate(self: Tracer) -> Iterator[Array]:
     if not self.shape:
         raise TypeError("iteration over a 0-d array")
+    if "map" in (frame := sys._getframe(1)).f_code.co_names and is_live(self):
+        redoing.dummy_for(self, frame)  # for `map(float, x)` where `map` has no stand-in
     return (getitem(self, i) for i in range(self.shape[0]))
 
 
+redoing.redone(map, lambda map, f, *items: map(redoing.with_tracers(f), *items))
 for _name, _ufunc in ARITHMETIC.items():
     supply(f"__{_name}__", _binary(UFUNC_OPS[_ufunc], _name, False))
     supply(f"__r{_name}__", _binary(UFUNC_OPS[_ufunc], _name, True))

@@ -21,7 +21,12 @@ from .interpolate import INTERPOLATE
 def _radial(name: str) -> Callable[..., Any]:
     """From SciPy 1.17 each compiled step has a twin in Python."""
     twin = getattr(sys.modules[f"{INTERPOLATE}._rbfinterp_xp"], name)
-    return lambda compiled, /, *args: twin(*args[:-1], np)  # in place of SciPy's namespace
+
+    def step(compiled: Any, /, *args: Any) -> Any:
+        with np.errstate(divide="ignore", invalid="ignore"):  # it takes a logarithm of 0, unused
+            return twin(*args[:-1], np)  # in place of SciPy's namespace
+
+    return step
 
 
 if f"{INTERPOLATE}._rbfinterp_xp" in sys.modules:

@@ -11,6 +11,7 @@ from ...cpython.callsite import EXEMPT, LIBRARY, USER, roles
 from ...cpython.lookups import Uses
 
 _LIBRARY_DEPTH = 3  # how many of a library's frames are searched for a traced value
+_BY_PROTOCOLS = ("xarray.",)  # it keeps others' arrays apart from its own, which hold labels
 _CACHED_CODES = 4096
 
 
@@ -45,6 +46,8 @@ def wants_buffers(frame: FrameType | None) -> bool:
         role = EXEMPT if frame is None else roles[frame.f_code.co_filename]
         if frame is None or role != LIBRARY:
             return role == USER and depth == 0
+        if str(frame.f_globals.get("__name__")).startswith(_BY_PROTOCOLS):
+            return False
         variables = dict(frame.f_locals)
         if contains((variables, getattr(variables.get("self"), "__dict__", None)), is_live, 3):
             return True

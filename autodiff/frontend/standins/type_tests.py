@@ -54,7 +54,7 @@ def _class(self: Tracer, frame: FrameType) -> type:
     if not _may_know(frame, self):
         return type(self)
     is_test = code is _DISPATCHER or bytecode.callee(frame) == "isinstance"
-    if bytecode.is_loading(frame, "__class__") and roles[code.co_filename] == USER:
+    if bytecode.is_loading(frame, "__class__"):
         return _exact_type(self, frame)
     if not is_test and not bytecode.is_matching_class(frame):
         return type(self)

@@ -170,3 +170,13 @@ def test_a_librarys_compiled_step_is_refused_by_the_name_that_the_user_called():
         ad.grad(lambda x: model.predict(x[None])[0])(np.ones(2))
     assert "wrap the call of `predict` of sklearn" in refusal.value.fix
     assert __file__ in refusal.value.line
+
+
+def test_a_library_maps_float_over_an_array_and_asks_its_class():
+    space = {"__name__": "parcel"}
+    text = "def scores(x):\n return dict(zip(x.__class__.__name__, map(float, x * x)))"
+    exec(compile(text, "/site-packages/parcel.py", "exec"), space)
+    scores = space["scores"]
+    f = lambda x: scores(x)["d"]
+    for gradient in (ad.grad(f), ad.jit(ad.grad(f), strict=True)):
+        assert np.array_equal(gradient(np.arange(3.0)), [0, 2, 0])

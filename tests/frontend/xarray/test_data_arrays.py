@@ -20,6 +20,7 @@ B = xr.DataArray([0.5, 1.5, 2.5], {"x": [30, 10, 40]})
         lambda w: ((w * A).sel(x=30), (w * A).isel(t=0), (w * A).shift(x=1), (w * A).fillna(w[0])),
         lambda w: ((w * B).values, np.where(B > 1, w * B, 0), np.dot(w, B), np.asarray(w * B)),
         lambda w: (xr.DataArray(w, {"x": A.x}) * A, xr.dot(w * B, B), (w * A).where(A > 2)),
+        lambda w: ((w * A).interp(t=[0.2, 0.5]), (w * A).rolling(x=2).mean(), (w * A).pad(t=1)),
         lambda w: ((w * A).cumsum("x"), (w * A).diff("x"), (w * A).weighted(B).mean("x")),
     ],
 )
