@@ -16,7 +16,7 @@ from ..transforms.wrapping import Transformed, global_name
 from .arguments import SurveyedCall
 from .errors import JitError, JitWarning, Reason, Refusal, raises_on_float_errors
 from .ledger import Ledger
-from .loops.attempts import LoopAttempts
+from .loops.attempts import FirstCall, LoopAttempts
 from .recording import Recording, plan_for, record
 from .rehearsal import Rehearsal, first_line
 from .state import exclusion
@@ -129,10 +129,7 @@ class Jitted(Transformed, Generic[P, R]):
         if has_failed:
             return self._run_python(args, kwargs)
         if first is not None:
-            self._keep(first.recording)
-            self._attempts, self._refusal = self._attempts + 1, None
-            self._next_attempt = self._calls + _PYTHON_PER_ATTEMPT
-            return first.result
+            return self._with_loops(first)
         settles = self._unsettled < _SETTLING_CALLS
         rehearsal = Rehearsal(
             self.function,
@@ -147,6 +144,8 @@ class Jitted(Transformed, Generic[P, R]):
         )
         if rehearsal.coverage is not None:
             self._called |= rehearsal.coverage.called
+        if (first := self._loops.record_rehearsed(rehearsal)) is not None:
+            return self._with_loops(first)
         self._attempts += 1 if rehearsal.call.survey.overflow is None else FREE_ATTEMPTS // 2
         reason = None
         try:
@@ -167,6 +166,12 @@ class Jitted(Transformed, Generic[P, R]):
         if reason is not None:
             self._report(reason)
         return result
+
+    def _with_loops(self, first: FirstCall) -> Any:
+        self._keep(first.recording)
+        self._attempts, self._refusal = self._attempts + 1, None
+        self._next_attempt = self._calls + _PYTHON_PER_ATTEMPT
+        return first.result
 
     def _run_python(self, args: Any, kwargs: Any) -> Any:
         """For a call that a compiled loop has given up."""

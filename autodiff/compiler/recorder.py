@@ -25,6 +25,7 @@ from . import hazards
 from .errors import Reason, float_settings, raises_on_float_errors
 
 NUMBERS = (bool, int, float, complex)
+_BITWISE = ("and", "or", "xor", "lshift", "rshift")
 
 
 def is_dynamic(x: Any) -> bool:
@@ -59,7 +60,7 @@ def _follow_python(name: str, function: Callable[..., Any], reflected: bool = Fa
     setattr(NumberTracer, name, method)
 
 
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow"):
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", *_BITWISE):
     _follow_python(f"__{_name}__", getattr(operator, f"__{_name}__"))
     _follow_python(f"__r{_name}__", getattr(operator, f"__{_name}__"), reflected=True)
 for _name in ("lt", "le", "gt", "ge", "eq", "ne", "neg", "pos", "abs"):

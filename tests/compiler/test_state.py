@@ -211,7 +211,7 @@ def variables_of_a_module_and_a_closure(jit):
         nonlocal average
         STEPS, TOTAL = STEPS + 1, TOTAL + x.sum()
         average = average + (x - average) / STEPS
-        return STEPS, STEPS // 2
+        return STEPS, (STEPS << 2) ^ 1
 
     return lambda i: f(X * i), lambda: (STEPS, TOTAL, average)
 
@@ -375,6 +375,49 @@ def test_it_compiles_and_leaves_what_the_python_leaves(make, recordings):
     assert 1 <= made[0].explain().count("recording ") <= recordings
 
 
+class Spring:
+    def __init__(self):
+        self.rng, self.k, self.steps, self.losses = np.random.default_rng(0), 2.0, 0, []
+        self.x, self.v, self.t = X.copy(), np.zeros(3), 0.0
+
+    def misfit(self, k, noise):
+        x, v = 1.0, 0.0
+        for kick in noise:
+            v += 0.01 * (kick - k * x)
+            x += 0.01 * v
+        return x * x
+
+    def fit(self):
+        loss, slope = ad.value_and_grad(self.misfit)(self.k, self.rng.normal(size=300))
+        self.steps += 1
+        self.k -= slope / self.steps
+        self.losses.append(loss)
+
+    def advance(self):
+        for _ in range(300):
+            self.v -= 0.01 * self.k * self.x
+            self.x = self.x + 0.01 * self.v
+            self.t += 0.01
+            self.steps += 1
+
+    def shake(self):
+        for _ in range(40):
+            self.x = 0.9 * self.x + self.rng.normal()
+            self.losses.append(self.x[0])
+
+
+@pytest.mark.parametrize(
+    ("method", "is_kept"), [("fit", True), ("advance", True), ("shake", False)]
+)
+def test_long_loops_beside_state(method, is_kept):
+    plain, compiled = Spring(), Spring()
+    step = ad.jit(getattr(compiled, method), strict=True)
+    for _ in range(4):
+        getattr(plain, method)(), step()
+        assert_alike(*({**vars(s), "rng": s.rng.bit_generator.state} for s in (compiled, plain)))
+    assert (": compiled" in step.explain()) == is_kept and step.explain().count("recording ") <= 2
+
+
 def reads_its_log(jit):
     losses = []
     f = jit(lambda x: (losses.append(x.sum()), x * len(losses))[1])
@@ -387,7 +430,7 @@ def counts_a_shape(jit):
     @jit
     def f(x):
         state.n += 1
-        return sum(x**k for k in range(state.n))
+        return x + np.ones(state.n).sum()
 
     return lambda i: f(X), lambda: state.n
 

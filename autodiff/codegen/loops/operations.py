@@ -23,7 +23,8 @@ _PYTHON: dict[Any, np.ufunc] = {  # the operators of Python's own numbers
     **{operator.pow: np.power, operator.neg: np.negative, operator.pos: np.positive},
     **{operator.lt: np.less, operator.le: np.less_equal, operator.eq: np.equal},
     **{operator.gt: np.greater, operator.ge: np.greater_equal, operator.ne: np.not_equal},
-    operator.abs: np.absolute,
+    **{operator.and_: np.bitwise_and, operator.or_: np.bitwise_or, operator.xor: np.bitwise_xor},
+    **{operator.lshift: np.left_shift, operator.rshift: np.right_shift, operator.abs: np.absolute},
 }
 _REDUCTIONS = {"Sum": "Add", "Mean": "Add", "Norm": "Add", "Prod": "Mul"}
 _REDUCTIONS |= {"Any": "LogicalOr", "All": "LogicalAnd"}

@@ -1,5 +1,7 @@
 """When `jit` tries to keep a function's loops, and what became of each."""
 
+import contextlib
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -9,14 +11,16 @@ from ...codegen.loops.steps import Unsupported
 from ...cpython.source import has_loop
 from ..arguments import SurveyedCall
 from ..errors import Refusal
+from ..purity.coverage import Coverage
 from ..purity.survey import Survey
 from ..recording import Recording, record
-from ..rehearsal import first_line
+from ..rehearsal import Rehearsal, first_line
+from ..state.lifting import Lifting
 from . import combinators
 from .assumptions import MOST_CAUTION
 from .doubts import Abandoned, Doubts
 from .session import COMPILED
-from .speculation import NO_LOOP, Speculation
+from .speculation import NO_LOOP, RehearsedSpeculation, Speculation
 
 _MOST_FAILURES = 4  # after which loops are unrolled, since every call seems to need the Python
 
@@ -35,7 +39,7 @@ class LoopAttempts:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._outcomes: dict[str, str] = {}  # by the loop's line
-        self._has_side_effects = False
+        self._has_side_effects = self._keeps_state = False
         self._caution = 0  # with which the next attempt starts
         self._guessing: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
         self._failures = 0  # of first calls in a row
@@ -51,14 +55,44 @@ class LoopAttempts:
 
         It raises `LoopFailed` where that may be due to this call's numbers, as an error would be.
         """
-        if self._has_side_effects or not has_loops(call.survey):
+        if self._has_side_effects or self._keeps_state or not has_loops(call.survey):
             return None
+        again = lambda lines: SurveyedCall(self._function, args, kwargs, lines)
+        speculate = functools.partial(Speculation, self._function, args, kwargs)
+        return self._record(lambda: Doubts(call, again), speculate)
+
+    def record_rehearsed(self, rehearsal: Rehearsal) -> FirstCall | None:
+        """The same for a call that keeps state. Without a recording, that state is undone."""
+        plan = rehearsal.call.plan
+        if rehearsal.objection or not plan.keeps_state or not has_loops(rehearsal.call.survey):
+            return None
+
+        def surveyed(lines: Coverage | None) -> SurveyedCall:
+            lifting = Lifting(plan, (), rehearsal.args, rehearsal.kwargs)
+            with lifting.installed():
+                call = SurveyedCall(
+                    self._function, lifting.args, lifting.kwargs, lines, lifting=lifting
+                )
+            call.plan = plan
+            return call
+
+        if not self._keeps_state:
+            self._keeps_state, self._outcomes = True, {}
+        rehearsal.undo_writes()
+        with contextlib.suppress(LoopFailed):
+            speculate = functools.partial(RehearsedSpeculation, rehearsal)
+            return self._record(lambda: Doubts(surveyed(None), surveyed), speculate)
+        return None
+
+    def _record(
+        self, doubted: Callable[[], Doubts], speculate: Callable[[Doubts, int], Speculation]
+    ) -> FirstCall | None:
         notes: dict[str, str] = {}
         first_caution, self._caution = self._caution, 0
         try:
-            doubts = Doubts(call, lambda lines: SurveyedCall(self._function, args, kwargs, lines))
+            doubts = doubted()
             for caution in range(first_caution, MOST_CAUTION + 1):
-                speculation = Speculation(self._function, args, kwargs, doubts, caution)
+                speculation = speculate(doubts, caution)
                 notes = speculation.notes
                 if (first := self._unless_failed(speculation)) is not None:
                     self._outcomes, self._failures = self._outcomes | notes, 0

@@ -12,8 +12,8 @@ import numpy as np
 
 from ...core.tracer import Tracer
 from ...cpython import source
-from ...frontend.standins import original, stand_in_for
-from ...frontend.standins.compiled import from_source, has_derivative, is_numba_function
+from ...frontend.standins import original
+from ...frontend.standins.compiled import from_source, has_derivative, is_numba_function, source_of
 from ...frontend.standins.type_tests import TypeStandIn
 from ...transforms import checkpointing, forward, reverse
 from ...transforms.wrapping import Transformed
@@ -95,7 +95,7 @@ def _instance(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _numba(kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
     if current.session.trace is not None or has_derivative(args, kwargs):
-        return from_source(kernel, callee(stand_in_for(kernel.py_func)), args, kwargs)
+        return from_source(kernel, callee(source_of(kernel)), args, kwargs)
     return kernel(*args, **kwargs)
 
 

@@ -35,6 +35,8 @@ from ...storage.views import point
 from ...transforms.wrapping import Transformed
 from ..purity.guards import equal_bits
 from ..purity.libraries import is_python_class
+from ..state.draws import is_stand_in
+from ..state.logs import Log
 from .body import BodyTrace
 
 _ATOMS = {bool, int, float, complex, str, bytes, type(None), type(...), range, object}
@@ -250,6 +252,8 @@ class Snapshot:
             self._held[id(x)] = held = _Held(x, None, contents(x))
             classes = x.__mro__[1:] if isinstance(x, type) else [kind]
             return [*map(_Attribute._make, held.contents.items()), *classes]
+        if is_stand_in(x) or kind is Log:  # which a loop's body may not use
+            return ()
         if kind in _GENERATORS:
             self._generators.append((x, pickle.dumps(_state_of(x))))
             return ()

@@ -106,6 +106,18 @@ class Speculation(Rehearsal):
         raise self._refusal("the compiled call does not follow the recording")
 
 
+class RehearsedSpeculation(Speculation):
+    """For a call that keeps state, of which only a rehearsal shows what it changes."""
+
+    def __init__(self, rehearsal: Rehearsal, doubts: Doubts, caution: int) -> None:
+        super().__init__(rehearsal.function, rehearsal.args, rehearsal.kwargs, doubts, caution)
+        self._guard, self.writes, self.result = rehearsal._guard, rehearsal.writes, rehearsal.result
+        self.alerts, self._ambient = rehearsal.alerts, None  # its draws are counted
+
+    def expected(self, result: Any) -> Any:
+        return self.result
+
+
 def _with_real_lists(result: Any) -> Any:
     reached = Snapshot([holder := [result]], is_strict=False)
     for packed in [x for x in reached.seen.values() if type(x) is Packed]:

@@ -14,12 +14,14 @@ import optree
 from gradients import Op
 from gradients.arrays import Array
 
+from ...codegen.loops.steps import Unsupported
 from ...codegen.program import Program
 from ...core.trace import opaque, state
 from ...core.tracer import NO_ATTRS, Tracer, detached, live
 from ...cpython.callsite import user_line
 from ...graph.nodes import Node
 from ..errors import Reason, Refusal
+from ..loops.body import open_body
 from ..recorder import Recorder, is_dynamic
 
 _OF_NUMPY = """
@@ -122,6 +124,8 @@ class Stream:
         recorder = self.recorder
         if recorder is None or recorder not in state.open:
             return getattr(self.generator, name)(*args, **kwargs)
+        if open_body():
+            raise Unsupported("it draws random numbers")
         if not self.position.is_present():
             self.refuse(HIDDEN_DRAW)
         target = args[0] if name == "shuffle" and args else kwargs.get("out")
@@ -160,6 +164,10 @@ class Stream:
 
 
 HIDDEN_DRAW = "a library or a primitive draws from a random generator that it draws from too"
+
+
+def is_stand_in(x: Any) -> bool:
+    return type(x) is Stream or any(type(x) is _proxy_class(kind) for kind in FAMILIES)
 
 
 def _simple(name: str, args: Any, kwargs: Any) -> Callable[[Any], Any]:

@@ -4,10 +4,12 @@ import collections
 from collections.abc import Callable, Iterable
 from typing import Any, Self
 
+from ...codegen.loops.steps import Unsupported
 from ...core.members import Members
 from ...core.trace import state
 from ...cpython.callsite import user_line
 from ..errors import Reason, Refusal
+from ..loops.body import open_body
 from ..purity.guards import Ref
 from ..recorder import Recorder
 
@@ -30,6 +32,8 @@ class Log:
         self.real, self.appended, self._guesses = real, list[Any](), guesses
 
     def append(self, x: Any) -> None:
+        if open_body():
+            raise Unsupported("it appends to a list that outlasts the call")
         (self.appended if self.recorder in state.open else self.real).append(x)
 
     def extend(self, items: Iterable[Any]) -> None:
