@@ -118,14 +118,59 @@ STEPS = (
 )
 
 
-def program(seed, length=12):
+def _along(function):
+    def step(rng, x, pool):
+        return function(x, axis=rng.randrange(x.ndim)) if x.size > 1 and min(x.shape) > 1 else x
+
+    return step
+
+
+def _convolved(rng, x, pool):
+    taps = rng.choice(pool).ravel()[: rng.choice([1, 3, 60])]
+    return (
+        np.convolve(x.ravel(), taps, rng.choice(["full", "same", "valid"]))
+        if x.size and taps.size
+        else x
+    )
+
+
+def _complex_write(rng, x, pool):
+    target, key = x * (1 + 0j), _key(rng, x.shape)
+    target[key] += _partner(rng, target[key], [*pool, x[key]])
+    return target
+
+
+# Their numbers are not exact, so none of them rounds or compares with a round number.
+SMOOTH_STEPS = (
+    *(_pick, _convolved, _complex_write, *STEPS[10:17]),
+    *map(_along, (np.fft.fft, np.fft.ifft, np.fft.irfft, np.cumsum, np.sum, np.mean)),
+    _along(lambda x, axis: np.fft.rfft(x.real, axis=axis)),
+    _along(lambda x, axis: np.cumprod(1 + x / (9 + abs(x) ** 2) / 9, axis)),
+    lambda rng, x, pool: rng.choice([np.real, np.imag, np.conj, np.negative])(x),
+    lambda rng, x, pool: x * _partner(rng, x, pool) + rng.choice([1j, 2, np.complex64(1 - 2j)]),
+    lambda rng, x, pool: _partner(rng, x, pool) / (1j + x * x.conj()),
+    lambda rng, x, pool: np.exp(1j * np.tanh(x.real)) * x,
+    lambda rng, x, pool: np.atleast_2d(x) @ np.atleast_2d(x).mT.conj(),
+    lambda rng, x, pool: np.where(x.real > 0.0123, x, _partner(rng, x, pool)),
+)
+
+
+def smooth_arguments(seed):
+    rng, arrays = np.random.default_rng(seed), arguments(seed)
+    return [
+        rng.normal(size=x.shape) + (1j * rng.normal(size=x.shape) if rng.random() < 0.6 else 0)
+        for x in arrays
+    ]
+
+
+def program(seed, length=12, steps=STEPS):
     """A function whose steps depend only on the seed and on its arguments' shapes and dtypes."""
 
     def run(*args):
         rng, pool = random.Random(seed), [x.copy() for x in args]
         for _ in range(length):
             x = rng.choice(pool[-4:] + pool[-1:] + pool[:1])
-            y = rng.choice(STEPS)(rng, x, pool)
+            y = rng.choice(steps)(rng, x, pool)
             if y.size <= 400_000 and y.ndim <= 4 and y.dtype != np.float16:
                 pool.append(y[...] if y.shape else np.reshape(y, 1))
         return [pool[-1], *rng.sample(pool, 3)]
@@ -136,7 +181,9 @@ def program(seed, length=12):
 def with_gradients(f):
     def loss(x, *others):
         results = f(x, *others)
-        return sum(np.sum(y * y) for y in results if y.dtype.kind == "f") + np.sum(x), results
+        return sum(np.sum(y * y).real for y in results if y.dtype.kind in "fc") + np.sum(
+            x
+        ).real, results
 
     return ad.grad(loss, has_aux=True)
 
@@ -148,5 +195,5 @@ def assert_same(got, want):
         a, b = (x.get() if hasattr(x, "get") else x for x in (a, b))
         size = np.max(np.abs(b * 1.0), initial=1, where=np.isfinite(b))
         np.testing.assert_allclose(
-            a * 1.0, b * 1.0, rtol=0, atol=1e-5 * size * (b.dtype.kind == "f")
+            a * 1.0, b * 1.0, rtol=0, atol=1e-5 * size * (b.dtype.kind in "fc")
         )
