@@ -8,6 +8,7 @@ import numpy as np
 
 from gradients.arrays import Array
 
+from ...codegen.program import Program
 from ...transforms.batching import vmap
 from ...transforms.callbacks.callback import Callback
 from ...transforms.callbacks.paths import Path
@@ -17,7 +18,7 @@ from .batches import Batched
 
 Fixed = Sequence[Array]
 Inputs = Callable[[Array, Fixed], Sequence[Array]]
-_CHANGE = 1e-3
+_CHANGE, _CLOSER = 1e-3, 1e-2
 _FEW = 8  # with more paths, compiling each would take too long
 _BLOCK = 1 << 22  # points times the sizes of the state and of the inputs, in one pass
 
@@ -34,6 +35,7 @@ class Equation:
         self.rate, self.inputs, self.places, self.size = rate, inputs, places, size
         self.is_replayed = is_replayed
         self._batched: dict[tuple[str, Path], Batched] = {}
+        self.sweeps: dict[Any, Program] = {}  # compiled steps of the adjoint, by their shapes
 
     def start(self, x: Array, fixed: Fixed) -> Array:
         return self.inputs(x, fixed)[0]
@@ -58,10 +60,13 @@ class Equation:
         (times, states), values = points, self.values(shared[0], shared[1:])
         irregular = np.cos(np.arange(states.shape[1]) ** 2)
         change = _CHANGE * (np.sign(irregular) + irregular) / 2
-        low, rates, high = (
-            path.over([times, states * (1 + k * change)], values)[0] for k in (-1, 0, 1)
+        low, under, rates, over, high = (
+            path.over([times, states * (1 + k * change)], values)[0]
+            for k in (-1, -_CLOSER, 0, _CLOSER, 1)
         )
-        return [rates, (high - low) / (2 * _CHANGE), (high - 2 * rates + low) / _CHANGE**2]
+        # A kink does no harm, and seldom lies between the closer pair too.
+        bends = np.abs(high - 2 * rates + low), np.abs(over - 2 * rates + under) / _CLOSER**2
+        return [rates, (high - low) / (2 * _CHANGE), np.minimum(*bends) / _CHANGE**2]
 
     def _gradient(self, path: Path, points: Sequence[Array], shared: Sequence[Array]) -> Any:
         (times, states, weights), (x, *fixed) = points, shared

@@ -4,8 +4,7 @@ Anything unusual, a failure included, is left to SciPy.
 """
 
 import functools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,13 +19,12 @@ from ...transforms.callbacks.callback import Evaluator
 from ...transforms.callbacks.paths import Path
 from ..calls import Arguments
 from .interpolants import Polynomials
+from .stepper import MOST_NODES, Stepper, mixed
 from .trajectories import Trajectory, sampled
 
 _EXPLICIT = {"RK45": integrate.RK45, "RK23": integrate.RK23}
 _OPTIONS = ("rtol", "atol", "max_step", "first_step")
 _KNOWN = {"fun", "t_span", "y0", "method", "t_eval", "dense_output", *_OPTIONS}
-_MOST_NODES = 400  # of a rate, which is compiled once for each stage
-_SAFETY, _LEAST_FACTOR, _MOST_FACTOR = 0.9, 0.2, 10  # SciPy's
 
 
 class Replayed(NamedTuple):
@@ -38,41 +36,30 @@ def _attempt(method: Any, path: Path, step: Array, *inputs: Array) -> list[Array
     """The squared error, the new state and rate, and the terms of the dense output."""
     (t, h), (y, rate, rtol, atol, *values) = step, inputs
     rates = [rate]
-    mixed = lambda weights: h * sum(float(w) * k for w, k in zip(weights, rates) if w)
     for weights, share in zip([*method.A[1:], method.B], [*method.C[1:], 1.0]):
-        new = y + mixed(weights)
+        new = y + h * mixed(weights, rates)
         found = array(path.at([t + share * h, new], values))
         rates.append(np.broadcast_to(found, y.shape).astype(float))
-    error = mixed(method.E) / (atol + np.maximum(np.abs(y), np.abs(new)) * rtol)
-    return [np.sum(error * error), new, rates[-1], np.stack([y, *map(mixed, method.P.T)])]
+    error = h * mixed(method.E, rates) / (atol + np.maximum(np.abs(y), np.abs(new)) * rtol)
+    terms = np.stack([y, *(h * mixed(weights, rates) for weights in method.P.T)])
+    return [np.mean(error * error), new, rates[-1], terms]
 
 
-def _stepped(solver: Any, attempt: Callable[..., Any], fixed: Sequence[Array]) -> Replayed | None:
-    t, y, rate, length, end = solver.t, solver.y, solver.f, float(solver.h_abs), solver.t_bound
-    sign, exponent, most = float(solver.direction), solver.error_exponent / 2, _MOST_FACTOR
-    times, terms, step, attempts = [t], [], np.empty(2), 0
-    while t != end:
-        length = min(length, solver.max_step)
-        later = t + sign * length if length < sign * (end - t) else end
-        step[:], attempts = (t, later - t), attempts + 1
-        found = attempt([step, y, rate, *fixed]) if length >= 10 * math.ulp(t) else None
-        if found is None:
+def _stepped(solver: Any, program: Program, fixed: Sequence[Array]) -> Replayed | None:
+    attempt = lambda t, h, state: program([np.array([t, h]), *state, *fixed])
+    stepper = Stepper(attempt, solver.error_estimator_order, float(solver.h_abs), solver.max_step)
+    times, terms, state = [solver.t], [], [solver.y, solver.f]
+    while times[-1] != solver.t_bound:
+        if (found := stepper.step(times[-1], solver.t_bound, state)) is None:
             return None
-        error = float(found[0]) / len(y)
-        factor = _SAFETY * error**exponent if error else most
-        if error < 1:
-            length, most = abs(later - t) * min(most, factor), _MOST_FACTOR
-            t, y, rate = later, found[1], found[2]
-            times.append(t)
-            terms.append(found[3])
-        else:
-            length, most = abs(later - t) * max(_LEAST_FACTOR, factor), 1
+        t, (*state, own) = found
+        times.append(t)
+        terms.append(own)
     ends, coefficients = np.array(times), np.array(terms)
     dense = Polynomials(ends, coefficients, ends[:-1, None], np.diff(ends)[:, None])
-    fields = {"t": ends, "y": np.vstack([coefficients[:, 0], y]).T}
-    return Replayed(
-        Trajectory(ends, dense), fields | {"nfev": solver.nfev + solver.n_stages * attempts}
-    )
+    states = np.vstack([coefficients[:, 0], state[0]])
+    calls = solver.nfev + solver.n_stages * stepper.attempts
+    return Replayed(Trajectory(ends, dense), {"t": ends, "y": states.T, "nfev": calls})
 
 
 def _by_odeint(rate: Evaluator, span: Array, start: Array, asked: Array, options: Arguments) -> Any:
@@ -142,7 +129,7 @@ class Replays:
             is_plain = np.ndim(rtol := options.get("rtol", 1e-3)) == 0 and rtol > 1e-13
             return _by_odeint(rate, span, start * 1.0, asked, options) if is_plain else None
         path, *others = rate.callback.paths
-        if method not in _EXPLICIT or others or len(path.nodes) > _MOST_NODES or not path.can_batch:
+        if method not in _EXPLICIT or others or len(path.nodes) > MOST_NODES or not path.can_batch:
             return None
         solver = _EXPLICIT[method](rate, float(span[0]), start, float(span[1]), **options)
         tolerances = [np.full(start.shape, x, float) for x in (solver.rtol, solver.atol)]

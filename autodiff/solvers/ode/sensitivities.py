@@ -1,5 +1,6 @@
 """The first derivative of one solution, by collocation if the system is small and else by SciPy."""
 
+import functools
 import itertools
 import math
 from typing import Protocol
@@ -11,10 +12,13 @@ from gradients.arrays import Array
 
 from .collocation import Collocation, Unresolved
 from .equation import Equation, Fixed
+from .stepper import MOST_NODES
+from .sweeps import swept
 from .trajectories import Settings, Trajectory, stretches
 
 _MOST_STATES = 48  # the cost of collocation grows as their cube
 _MOST_PROBES = 12
+_LEAST_SWEPT = 10  # states
 _STRIDES = {"RK23": 8, "DOP853": 0.5, "BDF": 4, "LSODA": 3}  # their steps in an interval
 _LEAST_INTERVALS = 16  # a solution at rest takes a few huge steps
 
@@ -109,6 +113,18 @@ def tangent_solution(
     return path, own
 
 
+def _for_adjoint(settings: Settings, path: Trajectory) -> Settings:
+    size, rtol, coupling = (
+        np.max(np.abs(path(path.steps))),
+        np.min(settings.rtol),
+        settings.coupling,
+    )
+    atol = max(min(np.min(settings.atol) / size if size else np.inf, rtol / 100), 1e-30)
+    return settings._replace(
+        rtol=rtol, atol=atol, coupling=None if coupling is None else coupling.T
+    )
+
+
 class _Stepped:
     """The tangent equation forward in time, and the adjoint equation backward."""
 
@@ -129,7 +145,7 @@ class _Stepped:
         stops = sorted({first, *times[used]}, key=lambda t: -abs(t - first))
         rate = self.equation.adjoint_rate.given(values)
         adjoint, total = np.zeros(g.shape[1]), np.zeros(self.x.shape)
-        settings = self._adjoint_settings()
+        settings = _for_adjoint(self.settings, self.path)
         for late, early in itertools.pairwise(stops):
             adjoint = adjoint + g[times == late].sum(axis=0) / scale
             back = settings.solve(lambda t, a: -rate(t, self.path(t), a), (late, early), adjoint)
@@ -137,14 +153,6 @@ class _Stepped:
             adjoint = back(early)
         adjoint = adjoint + g[times == first].sum(axis=0) / scale
         return scale * (total + self.equation.pulled_start(adjoint))
-
-    def _adjoint_settings(self) -> Settings:
-        settings, size = self.settings, np.max(np.abs(self.path(self.path.steps)))
-        rtol, coupling = np.min(settings.rtol), settings.coupling
-        atol = max(min(np.min(settings.atol) / size if size else np.inf, rtol / 100), 1e-30)
-        return settings._replace(
-            rtol=rtol, atol=atol, coupling=None if coupling is None else coupling.T
-        )
 
     def _integrated(self, adjoint: Trajectory) -> Array:
         rate, steps = self.equation.gradient_rate.given([self.x, *self.fixed]), adjoint.steps
@@ -160,7 +168,38 @@ class _Stepped:
         return np.sign(steps[-1] - steps[0]) * found
 
 
+class _Swept:
+    """Gradients by compiled steps. If a small system is asked for a second, collocation pays."""
+
+    def __init__(
+        self, equation: Equation, x: Array, fixed: Fixed, path: Trajectory, settings: Settings
+    ) -> None:
+        self._general = functools.cache(lambda: _general(equation, x, fixed, path, settings))
+        self._sweep = functools.partial(
+            swept, equation, x, fixed, path, _for_adjoint(settings, path)
+        )
+        self._is_small, self._sweeps = settings.atol.size <= _MOST_STATES, True
+
+    def push(self, times: Array, direction: Array) -> Array:
+        return self._general().push(times, direction)
+
+    def pull(self, times: Array, g: Array) -> Array:
+        found = self._sweep(times, g) if self._sweeps else None
+        self._sweeps = not self._is_small
+        return self._general().pull(times, g) if found is None else found
+
+
 def sensitivity(
+    equation: Equation, x: Array, fixed: Fixed, path: Trajectory, settings: Settings
+) -> Sensitivity:
+    (own, *others), n = equation.rate.paths, settings.atol.size
+    is_large = n > _MOST_STATES or (n >= _LEAST_SWEPT and x.size > _MOST_PROBES)
+    is_simple = not others and own.can_batch and len(own.nodes) <= MOST_NODES
+    sweeps = equation.is_replayed and settings.method in ("RK45", "RK23") and is_large and is_simple
+    return (_Swept if sweeps else _general)(equation, x, fixed, path, settings)
+
+
+def _general(
     equation: Equation, x: Array, fixed: Fixed, path: Trajectory, settings: Settings
 ) -> Sensitivity:
     if settings.atol.size <= _MOST_STATES:

@@ -23,11 +23,14 @@ def stretches(steps: Array) -> tuple[list[float], list[float]]:
     steps = np.sort(steps)
     is_apart = np.diff(steps) > _ROUNDING * np.abs(steps[1:])
     for a, b in itertools.pairwise(steps[np.append(True, is_apart)].tolist()):
-        if shortest and longest / _SIMILAR <= b - a <= shortest[-1] * _SIMILAR:
-            shortest[-1], longest = min(shortest[-1], b - a), max(longest, b - a)
-        else:
+        length = b - a
+        if not (shortest and longest / _SIMILAR <= length <= shortest[-1] * _SIMILAR):
             edges.append(a)
-            shortest.append(longest := b - a)
+            shortest.append(longest := length)
+        elif length > longest:
+            longest = length
+        elif length < shortest[-1]:
+            shortest[-1] = length
     return edges[1:], shortest or [np.inf]
 
 
