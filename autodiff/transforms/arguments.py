@@ -80,8 +80,9 @@ class Chosen:
 
     def nested(self, flat: Sequence[Any]) -> Any:
         """One entry per array, nested as a gradient is."""
-        found = [trees.derivative(structure, flat[part]) for structure, part in self._each()]
-        return found[0] if self.is_single else tuple(found)
+        if self.is_single:
+            return trees.derivative(self.structures[0], flat)
+        return tuple([trees.derivative(structure, flat[part]) for structure, part in self._each()])
 
     def among(self, others: Sequence[Any], flat: Sequence[Any]) -> list[Any]:
         """The arguments, with `flat` in place of the chosen arrays."""

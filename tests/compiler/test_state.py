@@ -121,6 +121,27 @@ def a_new_model_from_each_step(jit):
 
 
 @case
+def a_model_that_trains_itself_and_keeps_its_losses(jit):
+    net = Net()
+    net.losses = []
+
+    @jit
+    def step(self, x):
+        value, slopes = ad.value_and_grad(Net.loss)(self, x)
+        self.w -= 0.01 * slopes.w
+        self.losses.append(value)
+
+    return lambda i: step(net, X + i), lambda: (net.shown(), net.losses)
+
+
+@case
+def a_distribution_of_scipys_with_its_generator(jit):
+    stats, rng = pytest.importorskip("scipy.stats"), np.random.default_rng(0)
+    f = jit(lambda x: x * stats.norm.rvs(1, 2, size=3, random_state=rng))
+    return lambda i: f(X), rng.random
+
+
+@case
 def generators_as_arguments(jit):
     rngs = [np.random.default_rng(seed) for seed in range(3)]
 
@@ -424,6 +445,12 @@ def reads_its_log(jit):
     return lambda i: f(X), lambda: losses
 
 
+def maps_over_its_log(jit):
+    model = types.SimpleNamespace(w=X, losses=[])
+    f = jit(lambda x: model.losses.append(ad.tree.ravel(model)[0].sum() + x[0]))
+    return lambda i: f(X), lambda: model.losses
+
+
 def counts_a_shape(jit):
     state = types.SimpleNamespace(n=0)
 
@@ -508,6 +535,7 @@ def writes_through_a_second_name(jit):
     ("make", "reason"),
     [
         (reads_its_log, "appends to `losses`, and also reads it"),
+        (maps_over_its_log, "takes for parameters"),
         (counts_a_shape, r"changes `state\.n`"),
         (outgrows_64_bits, "64 bits"),
         (spawns, r"`\.spawn`"),

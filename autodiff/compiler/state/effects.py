@@ -4,6 +4,7 @@ import collections
 import math
 import sys
 from collections.abc import Iterator
+from types import FunctionType
 from typing import Any, NamedTuple
 
 from ...core.members import Key
@@ -43,7 +44,7 @@ def effects_of(lifting: Lifting, survey: Survey, line: str) -> list[Store | Appe
     moved = {id(x.generator) for x in changes.ends}
     if moved - lifting.streams.keys() or not all(x.is_present() for x in positions):
         raise Refusal(Reason(HIDDEN_DRAW, line))
-    return [*_stores(lifting, survey), *_appends(lifting)]
+    return [*_stores(lifting, survey), *_appends(lifting, survey)]
 
 
 def _stores(lifting: Lifting, survey: Survey) -> Iterator[Store]:
@@ -70,7 +71,7 @@ def _stores(lifting: Lifting, survey: Survey) -> Iterator[Store]:
         yield from (Store(ref, key, now.get(key, MISSING), after.get(key)) for key in keys)
 
 
-def _appends(lifting: Lifting) -> Iterator[Append]:
+def _appends(lifting: Lifting, survey: Survey) -> Iterator[Append]:
     for number, log in lifting.logs.items():
         after = lifting.plan.changes.after.get(number)
         if after is None and not log.appended:
@@ -79,12 +80,15 @@ def _appends(lifting: Lifting) -> Iterator[Append]:
         kept = log.appended[-room:]
         if log.ref is None or len(items) != min(len(log.real) + len(kept), room):
             raise Unfollowable("it appends to a list in a way that cannot be followed")
-        if number in lifting.plan.opened:
+        if number in lifting.plan.opened and any(map(_maps_objects, survey.seen.values())):
             raise Unfollowable(
-                f"it appends to `{log.ref.path}`, whose numbers are parameters of the object "
-                "that is differentiated"
+                f"it appends to `{log.ref.path}`, which ad.tree takes for parameters"
             )
         yield from (Append(log.ref, *pair) for pair in zip(kept, items[len(items) - len(kept) :]))
+
+
+def _maps_objects(ref: Ref) -> bool:
+    return type(ref.value) is FunctionType and ref.value.__module__ == "autodiff.tree"
 
 
 def _ref_to(holder: Holder, survey: Survey) -> Ref:

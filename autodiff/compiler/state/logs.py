@@ -45,12 +45,13 @@ class Log:
         return self
 
     def __getattr__(self, name: str) -> Any:
+        member = getattr(self.real, name)
         if self._guesses is not None:
             self._guesses.discard(id(self.real))
         elif self.recorder is not None and self.ref is not None and self.recorder in state.open:
             self.recorder.refuse(why := f"it appends to `{self.ref.path}`, and also reads it")
             raise Refusal(Reason(why, user_line()))
-        return getattr(self.real, name)
+        return member
 
 
 def _reading(name: str) -> Callable[..., Any]:
