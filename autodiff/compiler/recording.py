@@ -10,6 +10,7 @@ import numpy as np
 
 from ..codegen.program import Program
 from ..core import trees
+from ..core.errors import TracingError
 from ..core.members import is_object
 from ..cpython import alerts
 from ..cpython.callsite import describe
@@ -81,7 +82,7 @@ def record(rehearsal: Rehearsal) -> Recording | None:
     if rehearsal.objection is not None:
         raise Refusal(rehearsal.objection)
     function, plan = rehearsal.function, rehearsal.call.plan
-    pins, reason = Pins(_argnums(function)), None
+    pins, reason, has_escaped = Pins(_argnums(function)), None, False
     while True:
         rehearsal.undo_writes()
         lifting = None
@@ -108,13 +109,17 @@ def record(rehearsal: Rehearsal) -> Recording | None:
             except Refusal:
                 raise
             except _Escape as escape:
-                more, reason = escape.numbers, escape.reason
+                more, reason, has_escaped = escape.numbers, escape.reason, True
             except Exception as error:
                 if plan.version() != version:
                     continue
+                has_escaped |= isinstance(error, TracingError)
                 more, reason = pins.suspects(call), reason or _why(error, rehearsal)
-        if not pins.add(more):
+        if pins.add(more):
+            continue
+        if plan.keeps_state or not (has_escaped and plan.is_rehearsed and call.survey.arrays):
             raise Refusal(reason)
+        plan.may_write, pins = True, Pins(_argnums(function))  # as when it has added zeros
 
 
 def plan_for(

@@ -188,6 +188,39 @@ def minibatches_of_captured_data(jit):
     return lambda i: f(X), rng.random
 
 
+@case
+def shuffled_rows(jit):
+    rng, data = np.random.default_rng(0), np.arange(30.0).reshape(10, 3)
+
+    @jit
+    def f(w):
+        rows = np.arange(10)
+        rng.shuffle(rows)
+        return data[rows[:5]] @ w, data[rows[5:]] @ w
+
+    return lambda i: f(X), rng.random
+
+
+@case
+def a_sum_that_starts_with_zeros(jit):
+    total = np.zeros(3)
+    f = jit(lambda x: np.add(total, x, out=total).sum())
+    return lambda i: f(X * i), lambda: total
+
+
+@with_recordings(2)
+def a_counter_in_a_named_tuple_and_items_of_single_precision(jit):
+    Moments = collections.namedtuple("Moments", "mean count")
+    held = types.SimpleNamespace(state=Moments(np.zeros(3, "f"), 0), items=[])
+
+    @jit
+    def f(x):
+        held.state = Moments(held.state.mean + x, held.state.count + 1)
+        held.items.append(x[0].item())
+
+    return lambda i: f(X.astype("f") + i), lambda: (tuple(held.state), held.items)
+
+
 class Adam:
     def __init__(self, params):
         self.params, self.t, self.rate = params, 0, 0.1

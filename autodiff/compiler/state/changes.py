@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...core.members import Key, Members, members_of
+from ...core.members import Key, Members, is_tuple, members_of
 from ...core.trace import state
 from ..purity.survey import Survey
 from .draws import FAMILIES, Position
@@ -69,7 +69,7 @@ def is_number(x: Any) -> bool:
 
 def _places(holder: Any, contents: Members) -> Iterator[tuple[Role, Any]]:
     for key, x in contents.items():
-        if type(x) is tuple:
+        if is_tuple(x):
             yield from _places(x, members_of(x))
         elif type(x) is np.ndarray or (is_number(x) and len(contents) <= _MOST_NUMBERS):
             yield (type(holder), key), x
@@ -116,12 +116,13 @@ class Plan:
         self.opened: set[int] = set()  # those of the holders that a transform takes apart
         self.copied: set[int] = set()  # and of the arguments' containers that a recording copies
         self.is_rehearsed = False
+        self.may_write = False  # to a captured array, although this call has left each as it was
         variation.compare(self.changes, survey)
         self.growing = set(variation.logs)  # lists that it is taken not to read, until it does
 
     @property
     def keeps_state(self) -> bool:
-        return bool(self.changes or self.written)
+        return bool(self.changes or self.written or self.may_write)
 
     def version(self) -> tuple[int, int]:
         """If a traced run changes it, the recording starts over."""

@@ -19,6 +19,7 @@ from ...codegen.program import Program
 from ...core.trace import opaque, state
 from ...core.tracer import NO_ATTRS, Tracer, detached, live
 from ...cpython.callsite import user_line
+from ...frontend.dispatch.adoption import adopted
 from ...graph.nodes import Node
 from ..errors import Reason, Refusal
 from ..loops.body import open_body
@@ -129,6 +130,8 @@ class Stream:
         if not self.position.is_present():
             self.refuse(HIDDEN_DRAW)
         target = args[0] if name == "shuffle" and args else kwargs.get("out")
+        if name == "shuffle" and type(target) is np.ndarray and is_dynamic(target):
+            args = (target := adopted(name, target), *args[1:])
         if (name == "shuffle" or target is not None) and not isinstance(target, Tracer):
             self.refuse(f"`.{name}` writes to something that is not a traced array")
         leaves, structure = optree.tree_flatten((args, kwargs))

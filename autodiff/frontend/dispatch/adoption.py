@@ -147,13 +147,21 @@ def with_buffer(name: str, target: np.ndarray, args: Any, kwargs: Any) -> tuple[
 
     A buffer stands in them for `target`, and takes its place once the call has let go of it.
     """
-    frame, (leaves, structure) = user_frame(), optree.tree_flatten((args, kwargs))
-    is_direct = bytecode.callee(frame) == name and stepping.pending_action(frame) is None
-    if not (is_direct and _can_become_buffer(target) and any(map(is_live, leaves))):
+    leaves, structure = optree.tree_flatten((args, kwargs))
+    if not (_can_become_buffer(target) and any(map(is_live, leaves))):
         return args, kwargs
+    buffer = adopted(name, target)
+    return structure.unflatten([buffer if x is target else x for x in leaves])
+
+
+def adopted(name: str, target: np.ndarray) -> Array:
+    """Such a buffer, or `target` itself if the running call is not a direct one of `name`."""
+    frame = user_frame()
+    if bytecode.callee(frame) != name or stepping.pending_action(frame) is not None:
+        return target
     box, offset, attribute = [target], frame.f_lasti, _attribute_holding(target, frame)
     if attribute is None and not Holders(box, frame).variables:
-        return args, kwargs
+        return target
     buffer: Tracer[None] = Tracer(None, target.copy("K"))
 
     def adopt(frame: FrameType) -> None:
@@ -161,7 +169,7 @@ def with_buffer(name: str, target: np.ndarray, args: Any, kwargs: Any) -> tuple[
             raise plain_write_error(describe(frame.f_code, offset))
 
     stepping.NextInstruction(frame, adopt)
-    return structure.unflatten([buffer if x is target else x for x in leaves])
+    return buffer
 
 
 def _attribute_holding(target: Any, frame: FrameType) -> Attribute | None:

@@ -178,6 +178,8 @@ def _item(self: Array, *place: Any) -> Any:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
     place = place[0] if len(place) == 1 and isinstance(place[0], tuple) else place
     entry = self[place] if len(place) == self.ndim else self.flat[place or 0]
+    if _stays_traced(entry) and not is_differentiated(entry) and entry.dtype.char in "efF":
+        entry = entry.astype(np.result_type(entry.dtype, np.float64))  # as Python's numbers are
     return as_python_number(entry) if _stays_traced(entry) else released(entry, "int").item()
 
 
