@@ -25,6 +25,7 @@ from . import hazards
 from .errors import Reason, float_settings, raises_on_float_errors
 
 NUMBERS = (bool, int, float, complex)
+_INT = Op("PythonInt", int, "constant")
 _BITWISE = ("and", "or", "xor", "lshift", "rshift")
 
 
@@ -75,6 +76,7 @@ class Recorder(Trace):
         super().__init__()
         self.reads_float_settings = False  # whether other ones could give another graph
         self.follows_integers = False  # Python's, which a compiled loop may count anew in each call
+        self.follows_conversions = self.has_converted = False  # such as `int(x)`
         self._listener, self._is_checking = listener, False
         self.graph = Graph()
         self.escapes: dict[Node, Reason] = {}  # values whose numbers plain code has read
@@ -179,6 +181,12 @@ class Recorder(Trace):
         if purpose == "int" and tracer.dtype.kind == "f":  # it has been rounded
             tracer = self.process(UFUNC_OPS[np.equal], (tracer, tracer.held), NO_ATTRS)
         self._read(tracer.link, tracer.held, purpose)
+
+    def python_integer(self, tracer: Tracer[Node]) -> Any:
+        if self.follows_conversions:
+            self.follows_integers = self.has_converted = True
+            return bind(_INT, (tracer,))
+        return None
 
     def refuse(self, why: str) -> None:
         self.problem = self.problem or Reason(why, user_line())

@@ -113,6 +113,9 @@ def record(rehearsal: Rehearsal) -> Recording | None:
             except Exception as error:
                 if plan.version() != version:
                     continue
+                if plan.has_converted:  # perhaps for code that takes only a real integer
+                    plan.follows_conversions = plan.has_converted = False
+                    continue
                 has_escaped |= isinstance(error, TracingError)
                 more, reason = pins.suspects(call), reason or _why(error, rehearsal)
         if pins.add(more):
@@ -173,6 +176,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
         (args, kwargs), copies = call.with_inputs(tracers)
         before = [contents(container) for container, _ in copies]
         function = rehearsal.traced(recorder)
+        recorder.follows_conversions = plan.keeps_state and plan.follows_conversions
         primitives = Primitives(recorder, call.survey, rehearsal.ledger.outcomes)
         known, version = {id(x): nest.ref for x, nest in copies}, plan.version()
         try:
@@ -184,6 +188,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
             if lifting is not None and plan.version() == version and recorder.problem is None:
                 effects = effects_of(lifting, call.survey, line)
         finally:
+            plan.has_converted = recorder.has_converted
             if lifting is not None:
                 lifting.uninstall()
             _refuse_side_effects(rehearsal)

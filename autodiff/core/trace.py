@@ -75,6 +75,9 @@ class Trace:
     def release(self, tracer: Any, purpose: str) -> None:
         """Permit `tracer`'s numbers to be read, or raise. `purpose` names the reader."""
 
+    def python_integer(self, tracer: Any) -> Any:
+        """`int` of an integer scalar as a traced value, or None if the number must be read."""
+
     def refuse(self, why: str) -> None:
         """Note that this run cannot be replayed."""
 

@@ -221,6 +221,30 @@ def a_counter_in_a_named_tuple_and_items_of_single_precision(jit):
     return lambda i: f(X.astype("f") + i), lambda: (tuple(held.state), held.items)
 
 
+@case
+def a_count_of_right_answers(jit):
+    score = types.SimpleNamespace(right=0, counts=[])
+
+    @jit
+    def f(x):
+        score.right += int(np.sum(x > 0))
+        score.counts.append(np.argmax(x * np.sin(x)).item())
+
+    return lambda i: f(X + 2 - i), lambda: vars(score)
+
+
+@with_recordings(4)
+def a_count_that_plain_code_needs(jit):
+    state = types.SimpleNamespace(x=X)
+
+    @jit
+    def f(x):
+        count = int(np.sum(x > 0))
+        state.x = state.x + np.random.default_rng(count).random(count).sum()
+
+    return lambda i: f(X + 2 - i), lambda: vars(state)
+
+
 class Adam:
     def __init__(self, params):
         self.params, self.t, self.rate = params, 0, 0.1

@@ -116,6 +116,7 @@ class Plan:
         self.opened: set[int] = set()  # those of the holders that a transform takes apart
         self.copied: set[int] = set()  # and of the arguments' containers that a recording copies
         self.is_rehearsed = False
+        self.follows_conversions, self.has_converted = True, False  # to Python's integers
         self.may_write = False  # to a captured array, although this call has left each as it was
         variation.compare(self.changes, survey)
         self.growing = set(variation.logs)  # lists that it is taken not to read, until it does

@@ -20,11 +20,12 @@ from ...core.tracer import (
     is_batched,
     is_differentiated,
     is_live,
+    live,
     released,
     supply,
 )
 from ...cpython import bytecode, parsing
-from ...cpython.callsite import EXEMPT, library_call, roles, user_frame
+from ...cpython.callsite import EXEMPT, USER, library_call, roles, user_frame
 from . import adoption, redoing
 from .operands import exposed, recordable
 
@@ -45,6 +46,8 @@ def _refusal(purpose: str, reader: str) -> TracingError:
         return adoption.plain_write_error()
     if name in ("normal", "uniform", "exponential", "lognormal"):
         fix = "draw standard numbers, then shift and scale them: mean + scale * rng.normal()."
+    elif name in ("binomial", "poisson", "choice", "multinomial"):
+        fix = "draw with ad.stop_gradient(p). In a model, keep a fixed rate on the class."
     elif reader.startswith(("numpy.ma.", "numpy.matrixlib.")):
         fix = "use plain arrays: np.where for a mask, and @ for the product of matrices."
     elif call := library_call(frame for frame, _ in walk_stack(frame)):
@@ -104,6 +107,29 @@ def _index(self: Tracer) -> int:
 def _integer(rounding: Callable[[Any], Any]) -> Callable[[Tracer], int]:
     """Rounds first, so that under jit the check is on the integer and not on the float."""
     return lambda self: int(released(rounding(self) if self.dtype.kind == "f" else self, "int"))
+
+
+def traced_integer(x: Tracer) -> Tracer | None:
+    """`int(x)` where a recording follows it, such as a count of right answers that is stored."""
+    if isinstance(x := live(x), Tracer) and x.dtype.kind in "iu" and not x.shape:
+        return x.owner.python_integer(x)
+    return None
+
+
+def _int(self: Tracer) -> int:
+    frame = sys._getframe(1)
+    is_users = roles[frame.f_code.co_filename] == USER and bytecode.callee(frame) == "int"
+    if is_users and traced_integer(self) is not None and redoing.dummy_for(self, frame) is not None:
+        return 0
+    return _integer(np.trunc)(self)
+
+
+def _redone_int(_: type, x: Tracer) -> Any:
+    found = traced_integer(x)
+    return _integer(np.trunc)(x) if found is None else found
+
+
+redoing.redone(int, _redone_int)
 
 
 def _round(self: Tracer, ndigits: int | None = None) -> Any:
@@ -173,7 +199,7 @@ for _name, _member in {
     "dlpack_device": lambda self: _as_array(self.concrete()).__dlpack_device__(),
     "bool": lambda self: bool(released(self if self.dtype == bool else self != 0, "bool")),
     "index": _index,
-    "int": _integer(np.trunc),
+    "int": _int,
     "trunc": _integer(np.trunc),
     "floor": _integer(np.floor),
     "ceil": _integer(np.ceil),

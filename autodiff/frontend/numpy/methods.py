@@ -25,6 +25,7 @@ from ...core.tracer import (
 )
 from ...core.values import subclass_error
 from ..dispatch import functions
+from ..dispatch.conversions import traced_integer
 from ..dispatch.functions import independent
 from ..dispatch.operands import MET_PANDAS_ARRAY, array, exposed
 from ..dispatch.redoing import redone
@@ -178,6 +179,8 @@ def _item(self: Array, *place: Any) -> Any:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
     place = place[0] if len(place) == 1 and isinstance(place[0], tuple) else place
     entry = self[place] if len(place) == self.ndim else self.flat[place or 0]
+    if (count := traced_integer(entry)) is not None:
+        return count
     if _stays_traced(entry) and not is_differentiated(entry) and entry.dtype.char in "efF":
         entry = entry.astype(np.result_type(entry.dtype, np.float64))  # as Python's numbers are
     return as_python_number(entry) if _stays_traced(entry) else released(entry, "int").item()
