@@ -6,6 +6,7 @@ The mark is an elementwise op, so an entry that the program discards still contr
 from typing import Any
 
 import numpy as np
+from numpy import False_, count_nonzero, float64, ndarray
 
 from .arrays import Array, Traced, dtype_of, is_complex, shape_of
 from .op import Op, elementwise
@@ -14,9 +15,9 @@ from .steps import stop_gradient
 
 def is_never(condition: Array) -> bool:
     """Whether a shortcut may skip the handling of `condition`: it is plain, and holds nowhere."""
-    if type(condition) is np.ndarray:
-        return not np.count_nonzero(condition)
-    return condition is np.False_ or condition is False
+    if type(condition) is ndarray:
+        return not count_nonzero(condition)
+    return condition is False_ or condition is False
 
 
 def nan_where(condition: Array, x: Array) -> Array:
@@ -28,6 +29,8 @@ def nan_where(condition: Array, x: Array) -> Array:
 
 def above(low: float, x: Array, g: Array) -> Array:
     """`x`, with NaN where it is real and below its domain. A gradient `g` of 0 stays 0 there."""
+    if type(x) is float64 and x >= low:
+        return x
     if is_complex(x) or is_never(is_below := x < low):
         return x
     return nan_where(is_below & (g != 0), x)

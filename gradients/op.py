@@ -109,7 +109,7 @@ def _adapt(formula: Formula | None, arity: int | None = None, body: str = "{}") 
 
 
 def inlined(rule: Rule, name: str, spellings: dict[str, str]) -> tuple[str, Formula]:
-    """The expression of a rule that reads no attrs, and the formula that it calls as `name`."""
+    """The expression of a rule without indices, and the formula that it calls as `name`."""
     if rule is unchanged:
         return "g", rule
     formula, body = rule.__globals__["formula"], rule.__globals__["body"]

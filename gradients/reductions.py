@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy import add, ndarray
+from numpy import add, float64, ndarray
 
 from .arrays import Array, Shape, Spec
 from .batching import along_axis
@@ -22,6 +22,8 @@ def unreduce(y: Array, shape: Shape, axis: Shape) -> Array:
 
 
 def spread(g: Array, like: Spec, axis: Shape) -> Array:
+    if type(g) is float64:
+        return broadcast_to.impl(g, like.shape)
     return broadcast_to(unreduce(g, like.shape, axis), shape=like.shape)
 
 
@@ -41,7 +43,7 @@ def _sum(x: Array, axis: Shape, keepdims: Any) -> Array:
 
 def _mean(x: Array, axis: Shape, keepdims: bool) -> Array:
     if type(x) is ndarray and x.dtype.char in "fd" and x.size:
-        return _sum(x, axis, keepdims) / _count(x.shape, axis)
+        return (total := _sum(x, axis, keepdims)) / (x.size // total.size)
     return x.mean(axis, keepdims=keepdims)
 
 

@@ -19,6 +19,7 @@ from gradients.selection import keep
 from gradients.squares import STEEP_ROOTS
 
 from ..cpython.references import holds_sole_array
+from .entry import QUIET, float_settings
 from .fitting import fit_gradient, fit_mask
 from .ownership import Box, write_to
 from .record import FLOAT64, FlatOperation, ForwardOperation, Slot, placeholder
@@ -57,12 +58,16 @@ class BackwardPass:
         self._targets.append((value, mask))
         self.add(slot, g, mask)
 
-    @np.errstate(all="ignore")  # discarded entries are computed too
     def run(self, records: list[ForwardOperation], free: bool, prune: bool) -> dict[Slot, Array]:
         """The gradient of each source that is reached. `prune` skips what leads to no source."""
-        self._walk(records, _descendants(records, self.sources) if prune else None, free)
-        for slot in list(self.steep):
-            self._join_steep(slot)
+        settings = float_settings.get()
+        try:
+            float_settings.set(QUIET)  # discarded entries are computed too
+            self._walk(records, _descendants(records, self.sources) if prune else None, free)
+            while self.steep:
+                self._join_steep(next(iter(self.steep)))
+        finally:
+            float_settings.set(settings)
         return self.found | self.gradients
 
     def _walk(

@@ -17,7 +17,8 @@ from gradients.arithmetic import power, sqrt
 from gradients.arrays import Array
 from gradients.indexing import index, update
 from gradients.op import OUTPUT
-from gradients.squares import FOLLOWED, PRODUCTS, SOURCES, UNKNOWN, zeros_beside
+from gradients.reductions import mean, sum_
+from gradients.squares import FLAT, FOLLOWED, PRODUCTS, SOURCES, UNKNOWN, zeros_beside
 
 from ..cpython.references import is_sole
 from .generating import lazily
@@ -32,10 +33,14 @@ Function = Callable[..., Array]
 NUMBERS = frozenset([float, int, float64, float32, int64])
 HELD = frozenset([ndarray, float64, float32])
 
+_REDUCTIONS = (sum_, mean)
+_WHOLE = [{"axis": tuple(range(ndim)), "keepdims": False} for ndim in range(65)]
+
 _NAMES = {
     **{x.__name__: x for x in (float64, ndarray, FlatOperation, Tracer, _getframe, is_sole)},
     **{x.__name__: x for x in (are_twins, note_zeros, pull_part, pull_write)},
-    **{"NUMBERS": NUMBERS, "HELD": HELD, "FLOAT64": FLOAT64, "UNKNOWN": UNKNOWN},
+    **{"NUMBERS": NUMBERS, "HELD": HELD, "FLOAT64": FLOAT64, "WHOLE": _WHOLE},
+    **{"UNKNOWN": UNKNOWN, "FLAT": FLAT},
     **{"array_pulls": array_pulls, "zeros_beside": zeros_beside, "new": object.__new__},
 }
 _INPUTS = (("x", "a", "first"), ("z", "b", "second"))  # the operand, its value and its link
@@ -84,8 +89,11 @@ if {kinds}:
 
 
 def recorder(op: Op, otherwise: Function, depth: int = 1, reflected: bool = False) -> Function:
-    """A function of the op's one or two operands, which takes them in reverse if `reflected`."""
-    if op.kind not in ("elementwise", "multilinear"):
+    """A function of the op's one or two operands, which takes them in reverse if `reflected`.
+
+    A sum or a mean is over all axes.
+    """
+    if op.kind not in ("elementwise", "multilinear") and op not in _REDUCTIONS:
         return otherwise
     parameters = "x" if len(op.vjps) == 1 else "z, x" if reflected else "x, z"
     cases = [(True,)] if len(op.vjps) == 1 else [(True, True), (True, False), (False, True)]
@@ -126,10 +134,13 @@ def _case(op: Op, traced: tuple[bool, ...], parameters: str, depth: int) -> str:
             are_scalars.append(f"type({value}) in NUMBERS")
             are_plain.append(f"({are_scalars[-1]} or {is_array} and {value}.dtype.kind in 'fiubc')")
             scalar_fields.append(f"record.{value} = {value}")
-            array_fields.append(
-                f"record.{value} = tape.kept({value}, {is_read}) if {is_array} else {value}"
-            )
+            kept = f"tape.snapshots.take({value})" if is_read else f"tape.kept({value}, 0)"
+            array_fields.append(f"record.{value} = {kept} if {is_array} else {value}")
             rest.append(f"record.{link} = None")
+    values = "a" if len(traced) == 1 else "a, b"
+    if op in _REDUCTIONS:
+        values = "a, **WHOLE[a.ndim]"
+        rest.append("record.key = WHOLE[a.ndim]")
     hazard = " or ".join(f"{link}.hazard" for link in links) if op.reach else "False"
     rest.append(f"record.hazard = {op.hazardous or hazard}")
     rest.append(f"record.result = {'y' if needed & OUTPUT else None}")
@@ -143,7 +154,7 @@ def _case(op: Op, traced: tuple[bool, ...], parameters: str, depth: int) -> str:
         unpacking=_block(unpacking, 1),
         are_scalars=" and ".join(are_scalars),
         are_plain=" and ".join(are_plain),
-        values="a" if len(traced) == 1 else "a, b",
+        values=values,
         scalar_fields=_block(scalar_fields, 2),
         array_fields=_block(array_fields, 2),
         rest=_block(rest, 1),
@@ -166,8 +177,10 @@ def _zeros(op: Op, traced: tuple[bool, ...]) -> str:
         steps.append((f"{is_known} or type(y) is not float64 or not y", in_general))
     elif op in FOLLOWED:
         if op in PRODUCTS and all(traced):
-            is_square = "first.op is second.op and are_twins(first, second)"
-            steps.append((is_square, "note_zeros(record, (a, b), True)"))
+            is_square = "first is second or first.op is second.op and are_twins(first, second)"
+            steps.append(
+                (is_square, "record.zeros = FLAT if record.dtype.kind == 'f' else UNKNOWN")
+            )
         steps.append((f"not ({is_known}) or record.dtype.kind != 'f'", "pass"))
         if all(traced):
             steps.append(("True", beside("1")))

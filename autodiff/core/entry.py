@@ -1,10 +1,11 @@
 """What happens around every call from the user into the engine."""
 
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
-from numpy import ndarray
+from numpy import errstate, ndarray
 from numpy._core._ufunc_config import _extobj_contextvar  # type: ignore[attr-defined]
 
 from gradients.arrays import device_of
@@ -17,15 +18,19 @@ from .trace import state
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R")
 
+float_settings = _extobj_contextvar  # what `np.errstate` sets, at ten times the cost
+with errstate(all="ignore"):
+    QUIET = float_settings.get()
+
 _SEARCHED = 100  # members of an object
 
 
 def on_device_of(values: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` with the device that holds `values` as the current one."""
     first = values
-    while type(first) in (tuple, list) and first:
+    while (type(first) is tuple or type(first) is list) and first:
         first = first[0]
-    if type(first) is ndarray or state.open:
+    if type(first) is ndarray or state.open or "cupy" not in sys.modules:
         return restoring(function, args, kwargs)
     with device_of(*_arrays_in(values)):
         return restoring(function, args, kwargs)
@@ -46,12 +51,12 @@ def _arrays_in(values: Any) -> Iterator[Any]:
 
 def restoring(function: Callable[..., R], args: Sequence[Any], kwargs: dict[str, Any]) -> R:
     """Call it. Ctrl-C may strike as a `with` block starts or ends, so then undo what those set."""
-    before = state.opaque, state.intercept, _extobj_contextvar.get()
+    before = state.opaque, state.intercept, float_settings.get()
     try:
         return function(*args, **kwargs)
     except KeyboardInterrupt:
-        state.opaque, state.intercept, errstate = before
-        _extobj_contextvar.set(errstate)
+        state.opaque, state.intercept, settings = before
+        float_settings.set(settings)
         release_after_interrupt()
         raise
     finally:

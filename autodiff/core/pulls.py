@@ -46,7 +46,7 @@ else:
     gradients[like] = d
 """
 _FIELDS = {"inputs[0]": "record.a", "inputs[1]": "record.b", "y": "record.result"}
-_FIELDS |= {"inputs": "record.saved", "g": "g", "like": "like"}
+_FIELDS |= {"inputs": "record.saved", "attrs['axis']": "record.key['axis']"}
 
 
 class _Pulls(dict[Op, Pull]):

@@ -106,15 +106,16 @@ class FlatOperation(ForwardOperation):
     second: Any
     a: Any  # what is saved
     b: Any
-    key: Any  # of a read or a write
+    key: Any  # of a read or a write; the attrs of a reduction
     pull: Callable[..., None]
     ports = None
 
     @property
     def attrs(self) -> dict[str, Any]:  # type: ignore[override]
-        if self.op.arity is None:
+        if self.op.kind != "linear":
             return {}
-        return {"key": self.key if type(self.key) is tuple else (self.key,)}
+        key = self.key
+        return dict(key) if type(key) is dict else {"key": key if type(key) is tuple else (key,)}
 
     @property
     def parents(self) -> Sequence[Slot | None]:  # type: ignore[override]

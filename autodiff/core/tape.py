@@ -1,15 +1,15 @@
 """The tape: records operations on watched values, and answers with gradients."""
 
 import copy
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from sys import _getframe
+from threading import RLock
 from types import CodeType, FrameType
 from typing import Any, Literal, Protocol, Self
 
 import numpy as np
-from numpy import generic, ndarray  # by name: `np.ndarray` is a property while a trace is open
+from numpy import float64, generic, ndarray  # `np.ndarray` is a property while a trace is open
 
 from gradients import Op, donation, squares
 from gradients.arithmetic import sqrt
@@ -62,7 +62,7 @@ class ReverseTrace(DifferentiatingTrace):
         self.snapshots = Snapshots()
         self._ties: list[tuple[Tie, str]] = []  # on which branches have hung, with their lines
         self._unbroken: set[Slot] = set()  # the sources that are known to break none of them
-        self._answering = threading.RLock()
+        self._answering = RLock()
         self._spent = False
         self.caller: CodeType | None = None  # the latest code that is known not to be the engine's
 
@@ -87,10 +87,11 @@ class ReverseTrace(DifferentiatingTrace):
 
     def follow(self, x: Array) -> Tracer[Slot]:
         """Watch one private array."""
-        if isinstance(x, Tracer) and x.owner is self:
-            return x
-        if isinstance(x, Tracer) and x.owner.level > self.level:
-            return Tracer(x.owner, self.follow(x.held), x.link)
+        if type(x) is not ndarray and isinstance(x, Tracer):
+            if x.owner is self:
+                return x
+            if x.owner.level > self.level:
+                return Tracer(x.owner, self.follow(x.held), x.link)
         self.watched.append(slot := Slot(x))
         return Tracer(self, x, slot)
 
@@ -157,7 +158,7 @@ class ReverseTrace(DifferentiatingTrace):
         if type(y) is not ndarray:
             if type(y) is tuple:
                 return self._record_several(record, y)
-            if type(y) is complex:  # as from 1j * np.float64(2)
+            if type(y) is complex:  # as from 1j * float64(2)
                 y = np.complex128(y)
             elif not isinstance(y, generic) and namespace(y) is not np:
                 self._send_gradients_home(record, args, namespace(y).__name__)
@@ -167,7 +168,7 @@ class ReverseTrace(DifferentiatingTrace):
             return y
         if zeros or is_square or op in SOURCES:
             note_zeros(record, args, is_square)
-        elif op is sqrt and (type(y) is not np.float64 or not y):
+        elif op is sqrt and (type(y) is not float64 or not y):
             note_zeros(record, args, False)
         self.operations.append(record)
         return Tracer(self, y, record)
@@ -240,7 +241,7 @@ class ReverseTrace(DifferentiatingTrace):
 
     def kept(self, x: Any, is_read: int) -> Any:
         """What a record holds of a constant."""
-        if not hasattr(x, "shape"):
+        if type(x) is not ndarray and not hasattr(x, "shape"):
             return x
         return self.snapshots.take(x) if is_read else Spec(x.shape, x.dtype)
 
@@ -317,7 +318,8 @@ class ReverseTrace(DifferentiatingTrace):
             self._spent = free
             backward = BackwardPass(self.registry, sources)
             for y, g, mask in seeds:
-                backward.seed(y.link, y.held, np.conj(g) if is_complex(g) else g, mask)
+                is_real = type(g) is float64 or not is_complex(g)
+                backward.seed(y.link, y.held, g if is_real else np.conj(g), mask)
             prune = not backward.sources.issuperset(self.watched)
             found = backward.run(self.operations, free, prune)
             if free:

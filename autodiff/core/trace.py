@@ -17,6 +17,7 @@ from .refusals import as_refusal, first_swallowed
 from .threads import state
 
 # Called when a thread has opened its first trace or closed its last, and again after an interrupt.
+# Also when a second trace ends the confinement of the first.
 listeners: list[Callable[[], None]] = []
 
 _levels = itertools.count(1)
@@ -57,6 +58,7 @@ class Trace:
     differentiates = False
     batches = False
     is_direct = False  # whether it is a tape whose ops may go around `process`
+    is_confined = False  # whether it is alone, and the code that it runs reaches no library
     leftovers: tuple[Callable[[], object], ...] = ()  # weakly, its buffers that are arrays again
     follows_python_floats = False  # which it holds as NumPy's
     refusals: tuple[AutodiffError, ...] = ()  # those raised while it was recording
@@ -92,7 +94,8 @@ class Trace:
         state.open += (self,)
         state.opaque = False  # a primitive may call `grad`
         self.active = self.is_open = True
-        if len(state.open) == 1:
+        if (first := state.open[0]) is self or first.is_confined:
+            first.is_confined &= first is self
             set_patience(True)
             for listener in listeners:
                 listener()

@@ -175,6 +175,8 @@ def opened(
     """
     if type(tree) is ndarray or isinstance(tree, Traced | float):
         return [tree], _LEAF
+    if type(tree) in (list, tuple) and _ARRAYS.issuperset(map(type, tree)):
+        return optree.tree_flatten(tree, namespace=NAMESPACE)
     leaves, structure = outline(tree)
     if _ARRAYS.issuperset(map(type, leaves)):
         return leaves, structure

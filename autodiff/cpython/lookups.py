@@ -54,6 +54,10 @@ class Uses(dict[int, tuple[str, str]]):
         return None
 
 
+def has_import(code: CodeType) -> bool:
+    return dis.opmap["IMPORT_NAME"] in code.co_code[::2]
+
+
 def globals_passed_on(code: CodeType) -> set[str]:
     """The f of `map(f, xs)` and of `f(*xs)`, and perhaps others, also in inner functions.
 

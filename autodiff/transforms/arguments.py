@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any
 
+from numpy import ndarray
+
 from gradients.arrays import Array, zeros_for
 
 from ..core import trees
@@ -19,6 +21,7 @@ from .stores import settle_afterwards
 
 Argnums = int | Sequence[int]
 
+_ARRAYS = {ndarray}
 _LARGE = 1 << 16  # bytes
 
 
@@ -73,7 +76,7 @@ class Chosen:
 
     def _each(self) -> list[tuple[trees.Structure, slice]]:
         """Each argument's nesting, and where its arrays are."""
-        if self.is_single:
+        if len(self.structures) == 1:
             return [(self.structures[0], slice(None))]
         edges = itertools.accumulate((s.num_leaves for s in self.structures), initial=0)
         return list(zip(self.structures, itertools.starmap(slice, itertools.pairwise(edges))))
@@ -99,8 +102,10 @@ class Chosen:
         args = self.among(self.args, flat)
         if len(state.open) == 1:
             settle_afterwards(f, self.args, kwargs)
-        numbers = (x.concrete() if isinstance(x, Tracer) else x for x in self.leaves)
-        state.open[-1].follows_python_floats = float in map(type, numbers)
+        kinds = set(map(type, self.leaves))
+        if kinds != _ARRAYS:
+            kinds = {type(x.concrete() if isinstance(x, Tracer) else x) for x in self.leaves}
+        state.open[-1].follows_python_floats = float in kinds
         return stand_in_for(f, args if self.copies else self.args, kwargs)(*args, **kwargs)
 
 

@@ -4,14 +4,14 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
+from numpy import float64, ndarray
 
 from gradients import Op
 from gradients.arrays import Array, is_inexact, namespace, zeros_for
 from gradients.transfers import is_host_scalar, move, moved
 
 from ..core import trees
-from ..core.entry import entry_point
+from ..core.entry import QUIET, entry_point, float_settings
 from ..core.errors import ArgumentError
 from ..core.fitting import fit_tangent
 from ..core.ownership import Box
@@ -19,9 +19,12 @@ from ..core.registry import GradientRegistry, default_registry
 from ..core.ties import TESTS, DifferentiatingTrace, Tie, least_slope, noise_level, tie_error
 from ..core.tracer import Tracer, bind, detached, for_any_example, live
 from ..core.values import as_array, direction, fresh
+from ..frontend.standins import confine
 from .arguments import Chosen, split_aux, untraced
 from .tangents import Tangent, builtin_tangent
 from .transposing import tangent_from_rule
+
+_PLAIN = (ndarray, float64)
 
 
 class ForwardTrace(DifferentiatingTrace):
@@ -31,26 +34,39 @@ class ForwardTrace(DifferentiatingTrace):
         self._broken: str | None = None  # the line of a branch on a tie that the tangents break
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
-        links = [x.link if isinstance(x, Tracer) and x.owner is self else None for x in args]
-        values = [x if link is None else x.held for x, link in zip(args, links)]
+        values = list(args)
+        links: list[Any] = [None] * len(args)
+        is_nested = False
+        for i, x in enumerate(args):
+            if type(x) is not float and isinstance(x, Tracer):
+                if x.owner is self:
+                    links[i], values[i] = x.link, x.held
+                is_nested = is_nested or type(values[i]) not in _PLAIN
         is_users = op.name in self.registry.user_rules or op.name in self.registry.forward_rules
         if is_users:  # the rule may read an array that a write would replace in place
             values = [detached(x) for x in values]
-        if op in TESTS and not is_users:
+        elif op in TESTS:
             return self.tested(op, args, values, attrs)
-        y = op.impl(*values, **attrs) if op.transparent else bind(op, values, attrs)
+        is_plain = not is_nested and all(links)
+        y = op.impl(*values, **attrs) if is_plain or op.transparent else bind(op, values, attrs)
         if op.kind == "constant" and not is_users:
             return y
         if type(y) is complex:  # as from 1j * np.float64(2)
             y = np.complex128(y)
-        if type(y) is not ndarray and (xp := namespace(y)) is not np and op is not move:
+        if type(y) not in _PLAIN and (xp := namespace(y)) is not np and op is not move:
             links = [_on_side(link, xp.__name__) for link in links]
-        with np.errstate(all="ignore"):  # entries that are discarded later are computed too
+        settings = float_settings.get()
+        try:
+            float_settings.set(QUIET)  # entries that are discarded later are computed too
             if is_users or op.kind == "opaque" or (op.kind == "general" and op.jvp is None):
                 tangents = [None if x is None else x.held for x in links]
                 link = Tangent(tangent_from_rule(self.registry, op, values, attrs, y, tangents))
             else:
                 link = builtin_tangent(op, values, attrs, y, links)
+        finally:
+            float_settings.set(settings)
+        if type(y) is float64 is type(link.held):
+            return Tracer(self, y, link)
         if type(y) is tuple:
             return tuple(
                 self._paired(x, Tangent(t)) for x, t in zip(y, link.held or [None] * len(y))
@@ -100,7 +116,8 @@ def push_forward(
     registry: GradientRegistry | None = None,
 ) -> tuple[list[Array], list[Array], trees.Structure, Any]:
     """The flat outputs of `f`, their tangents, their nesting and the aux."""
-    with ForwardTrace(registry) as trace:
+    confine(trace := ForwardTrace(registry), f, chosen.args, kwargs)
+    with trace:
         inputs = [Tracer(trace, x, Tangent(t)) for x, t in zip(chosen.arrays, tangents)]
         result, aux = split_aux(chosen.call(f, inputs, kwargs), has_aux)
         leaves, structure = trees.opened(result)

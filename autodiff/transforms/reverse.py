@@ -3,21 +3,27 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, ParamSpec
 
+from numpy import float64
+
 from gradients import steps
 from gradients.arrays import Array, device_of, filled
 
 from ..core import trees
 from ..core.entry import entry_point
 from ..core.errors import ArgumentError
+from ..core.record import Slot
 from ..core.registry import GradientRegistry
 from ..core.tape import ReverseTrace
 from ..core.tracer import Tracer, detached
 from ..core.values import as_array, direction, fresh
+from ..frontend.standins import confine
 from .arguments import Argnums, Chosen, checked_argnums, split_aux, untraced
 from .stores import hand_back
 from .wrapping import Transformed
 
 P = ParamSpec("P")
+
+_ONE = float64(1)
 
 
 class TapedRun:
@@ -31,14 +37,21 @@ class TapedRun:
         has_aux: bool = False,
         registry: GradientRegistry | None = None,
     ) -> None:
+        self.targets: list[Tracer[Slot] | None]
         self.chosen, self.tape = chosen, ReverseTrace(registry=registry)
+        confine(self.tape, f, chosen.args, kwargs)
         with self.tape as tape:
-            inputs = [tape.follow(x) for x in chosen.arrays]
+            inputs = list(map(tape.follow, chosen.arrays))
             self.sources = [x.link for x in inputs]
             result, aux = split_aux(chosen.call(f, inputs, kwargs), has_aux)
             leaves, self.structure = trees.opened(result)
-            self.targets = [tape.own_layer(detached(y)) for y in leaves]
-        self.outputs = [detached(as_array(y)) for y in leaves]
+            is_scalar = type(result) is Tracer and type(result.held) is float64
+            if is_scalar := is_scalar and result.owner is tape and result.origin is None:
+                self.targets, self.outputs = [Tracer(tape, result.held, result.link)], [result.held]
+            else:
+                self.targets = [tape.own_layer(detached(y)) for y in leaves]
+        if not is_scalar:
+            self.outputs = [detached(as_array(y)) for y in leaves]
         self.aux = untraced(aux) if has_aux else None
 
     def pull_back(
@@ -57,7 +70,7 @@ class TapedRun:
         for box, x in zip(boxes, self.chosen.arrays):
             if box.held is None:
                 box.held = filled(0, x.shape, x.dtype, x)
-        return [fresh(box, like) for box, like in zip(boxes, self.chosen.leaves)]
+        return list(map(fresh, boxes, self.chosen.leaves))
 
 
 class GradOptions(NamedTuple):
@@ -70,7 +83,7 @@ def _value_and_grad(f: Callable[..., Any], options: GradOptions, args: Any, kwar
     run = TapedRun(f, Chosen(args, options.argnums), kwargs, options.has_aux, options.registry)
     loss = _scalar_loss(run)
     run.chosen.let_go()
-    seed = filled(1, loss.shape, loss.dtype, loss)
+    seed = _ONE if type(loss) is float64 else filled(1, loss.shape, loss.dtype, loss)
     gradients = run.chosen.nested(run.pull_back([seed], free=True, keeps_stores=True))
     if loss.shape:
         loss = loss[(0,) * loss.ndim]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy import count_nonzero, ndarray
 
 from gradients import Op
 from gradients.arithmetic import subtract
@@ -16,7 +17,16 @@ from gradients.indexing import scatter_add, update
 from gradients.kinks import is_never, with_derivative_of
 from gradients.reductions import max_, min_, unreduce
 from gradients.selection import keep
-from gradients.squares import FLAT, KINKED, PRODUCTS, SOURCES, UNKNOWN, flat_root, zeros_of
+from gradients.squares import (
+    FLAT,
+    FOLLOWED,
+    KINKED,
+    PRODUCTS,
+    SOURCES,
+    UNKNOWN,
+    flat_root,
+    zeros_of,
+)
 from gradients.transcendental import exp
 
 from ..core.ownership import Box
@@ -46,16 +56,19 @@ class Tangent(Box):
 
 Links = Sequence[Tangent | None]
 
+_NOTED = FOLLOWED | {subtract}  # of whose results more may be known than the tangent
+
 
 def builtin_tangent(
     op: Op, values: list[Array], attrs: dict[str, Any], y: Array, links: Links
 ) -> Tangent:
-    tangent = _by_kind(op, values, attrs, y, links)
+    tangent = (_elementwise if op.kind == "elementwise" else _by_kind)(op, values, attrs, y, links)
+    if op not in _NOTED:
+        return tangent
     # Any product may be a square: a root looks at the tangent too, which is 0 only if it is.
-    is_source = op in SOURCES or (op in PRODUCTS and None not in links)
-    if (is_source or any(link and link.zeros for link in links)) and dtype_of(y).kind == "f":
-        known = [None if link is None else link.zeros for link in links]
-        is_square = op in PRODUCTS and None not in links
+    is_square = op in PRODUCTS and None not in links
+    known = [None if link is None else link.zeros for link in links]
+    if (is_square or op in SOURCES or any(known)) and dtype_of(y).kind == "f":
         tangent.zeros = FLAT if is_square else zeros_of(op, known, values)
         if tangent.zeros and op is not exp and _may_hold_zero(y):
             lifted = list(map(_lifted, values, links))
@@ -79,7 +92,9 @@ def _sided(op: Op, x: Array, attrs: dict[str, Any], y: Array, link: Tangent | No
 def _may_hold_zero(y: Array) -> bool:
     """Under jit, a branch that meets a 0 for the first time is recorded anew."""
     numbers = y.concrete() if isinstance(y, Traced) else y
-    return not isinstance(numbers, HOST_TYPES) or not np.all(numbers)
+    if type(numbers) is ndarray:
+        return bool(count_nonzero(numbers) < numbers.size)
+    return not isinstance(numbers, HOST_TYPES) or not numbers
 
 
 def _lifted(x: Array, link: Tangent | None) -> Array:
@@ -87,8 +102,6 @@ def _lifted(x: Array, link: Tangent | None) -> Array:
 
 
 def _by_kind(op: Op, values: list[Array], attrs: dict[str, Any], y: Array, links: Links) -> Tangent:
-    if op.kind == "elementwise":
-        return _elementwise(op, values, attrs, y, links)
     tangents = [None if link is None else link.held for link in links]
     if op.jvp is not None:
         first, mask = links[0], None
@@ -154,7 +167,8 @@ def _elementwise(
         like = Spec(x.shape, x.dtype)
         term = rule(values, y, attrs, link.held, like)
         if (
-            link is links[0]
+            op in FOLLOWED
+            and link is links[0]
             and link.zeros is not KINKED
             and (root := flat_root(op, values)) is not op
         ):
@@ -171,6 +185,8 @@ def _elementwise(
             overflowed = link.overflowed if overflowed is None else overflowed | link.overflowed
         total = term if total is None else total + term
         masks.append(mask)
+    if masks and masks[0] is overflowed is op.jvp is None and not op.overflows:
+        return Tangent(total)
     mask = _union(masks)
     if op.jvp is not None:
         total = op.jvp(values, y, attrs, [link and link.held for link in links], None)

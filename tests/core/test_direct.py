@@ -1,5 +1,6 @@
 """Ops that a tape records in one call, against its general way and against differences."""
 
+import gc
 import math
 import operator
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import autodiff as ad
 from autodiff.core.record import FlatOperation
+from gradients.op import UFUNC_OPS
 
 
 class GeneralTape(ad.Tape):
@@ -49,6 +51,7 @@ ROUGH = [
     lambda a, b: 1.0 if a == b else a,
     lambda a, b: np.where(a > b, a, b)[()],
     lambda a, b: np.sum(a * np.array([0.0, 2.0]) + np.array([1, -1]) * b),
+    lambda a, b: np.mean(np.array([a, b, 1.0])[1:] ** 2),
 ]
 ODD = st.sampled_from([0.0, -0.0, 1.0, -1.0, 0.5, 2.5, 800.0, math.inf, -math.inf, math.nan])
 USUAL = st.sampled_from([-1.3, -0.4, 0.3, 0.7, 1.1])
@@ -169,3 +172,34 @@ def test_a_paused_tape_records_nothing():
             constant = math.exp(first) * x[1] - np.sin(first) * 0
         y = constant * first
     np.testing.assert_allclose(tape.gradient(y, x), [3 * math.exp(2), 0])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_every_ufunc_is_recorded_alike():
+    def result(kind, ufunc, traced, numbers):
+        try:
+            with kind() as tape:
+                inputs = [tape.watch(x) if own else x for x, own in zip(numbers, traced)]
+                y = ufunc(*inputs)
+            return repr(tape.gradient(y, [x for x, own in zip(inputs, traced) if own]))
+        except (TypeError, ValueError) as error:
+            return type(error)
+
+    for ufunc, op in list(UFUNC_OPS.items()):
+        if op.kind != "constant" and ufunc.nin <= 2:
+            for traced in [[1]] if ufunc.nin == 1 else [[1, 1], [1, 0], [0, 1]]:
+                for numbers in ([0.3, 0.6], [np.array([0.3, 0.4]), np.float32([2, 1])]):
+                    case = ufunc, traced, numbers
+                    assert result(ad.Tape, *case) == result(GeneralTape, *case), case
+
+
+def test_the_collector_is_left_as_it_was():
+    before = gc.get_threshold()
+    ad.grad(lambda x: x * x)(1.0)
+    assert gc.get_threshold() == before
+    try:
+        ad.grad(lambda x: gc.set_threshold(500, 5, 7) or x)(1.0)
+        assert gc.get_threshold()[:2] == (500, 5)
+        assert gc.get_threshold()[2] in (0, 7)  # some versions of Python have no third
+    finally:
+        gc.set_threshold(*before)

@@ -11,9 +11,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 import optree
+from numpy import ndarray
 
-from gradients import Op
+from gradients import Op, reductions
 
+from ...core import direct
 from ...core.errors import NoGradientError
 from ...core.labelled import FrontEnd, front_ends, tracers_in, unlabelled
 from ...core.tracer import Tracer, bind, detached, is_differentiated, is_live
@@ -39,6 +41,10 @@ COMPOSITES: dict[Function, Composite] = {}
 NOT_GIVEN = np._NoValue  # type: ignore[attr-defined]
 CONSTANT: set[Function] = set()
 REFUSED: dict[Function, str] = {}
+_WHOLE: dict[Function, Function] = {
+    np.sum: direct.recorder(reductions.sum_, lambda x: None, depth=3),
+    np.mean: direct.recorder(reductions.mean, lambda x: None, depth=3),
+}
 _WRITERS = {np.fill_diagonal, np.copyto, np.put, np.put_along_axis, np.putmask, np.place}
 
 
@@ -86,13 +92,13 @@ def unsupported(function: Function, what: str, fix: str = "leave it out.") -> No
 
 def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`function(*args, **kwargs)` where some argument holds a tracer."""
+    is_whole = function in _WHOLE and len(args) == 1 and not kwargs
+    if is_whole and (result := _WHOLE[function](args[0])) is not None:
+        return result
     for x in (*args, *kwargs.values()) if kwargs else args:
         if (front_end := front_ends[type(x)]) is not None:
             return _call_on_labelled(front_end, function, args, kwargs)
-    if (
-        type(target := args[0] if function in _WRITERS and args else kwargs.get("out"))
-        is np.ndarray
-    ):
+    if type(target := args[0] if function in _WRITERS and args else kwargs.get("out")) is ndarray:
         args, kwargs = with_buffer(function.__name__, target, args, kwargs)
     composite = COMPOSITES.get(function)
     if composite is not None and (composite.aliases or (args and _starts_live(args[0]))):

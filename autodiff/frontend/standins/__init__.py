@@ -13,9 +13,9 @@ from . import array_api, assertions, classes, compiled, constructors, dispatchin
 from .standin import original
 from .switch import standing_in
 from .table import intercept, when_imported
-from .variables import stand_in_for
+from .variables import confine, stand_in_for
 
-__all__ = ["intercept", "original", "stand_in_for", "standing_in", "when_imported"]
+__all__ = ["confine", "intercept", "original", "stand_in_for", "standing_in", "when_imported"]
 
 _LABELLED = {
     "pandas": [

@@ -4,6 +4,7 @@ import importlib
 import os
 import sys
 import threading
+from collections.abc import Iterable
 from typing import Any
 
 from ...core import trace
@@ -18,19 +19,29 @@ _machinery: Any = importlib._bootstrap  # type: ignore[attr-defined]
 _find_and_load = _machinery._find_and_load
 
 
+_NUMERICAL = ("numpy", "numpy.linalg", "numpy.fft", "math")  # all that a confined trace can reach
+
+
 class _Installation:
     def __init__(self) -> None:
         self.threads: set[int] = set()  # those that are served
         self.bindings = Bindings()
         self._is_installed = False  # in part, at least
+        self._is_wide = False  # beyond the numerical modules, in part at least
+        self._is_complete = False
+        self._numerical: list[table.Served] = []
         self._seen = (0, 0)
 
-    def enter(self) -> None:
-        self.notice_imports()
+    def enter(self, is_confined: bool) -> None:
+        """It may be repeated, to end the confinement."""
+        if self._seen != (len(sys.modules), len(table.WAITING)):
+            self.notice_imports()
         with PATCHING:
             self.threads.add(threading.get_ident())
-            if len(self.threads) == 1:
-                self._install()
+            if not is_confined:
+                self._complete()
+            else:
+                self._install(self._numerical)
         thread.put_off = self._rebind_inner
 
     def leave(self) -> None:
@@ -53,35 +64,45 @@ class _Installation:
         with PATCHING, trace.opaque():
             table.run_due_callbacks()
             self.bindings.scan_modules()
+            self._numerical = [table.MODULES[name] for name in _NUMERICAL]
             self._seen = len(sys.modules), len(table.WAITING)
             if self.threads:
-                self._install()
-                self.bindings.rebind_inner()  # new modules may have copied stand-ins
+                self._is_complete = False
+                self._rebind_inner()  # new modules may have copied stand-ins
 
     def _rebind_inner(self) -> None:
         with PATCHING:
+            self._complete()
             self.bindings.rebind_inner()
 
-    def _install(self) -> None:
+    def _install(self, modules: Iterable[table.Served]) -> None:
         self._is_installed = True
-        for module, _, serving in table.MODULES.values():
+        for module, _, serving in modules:
             module.__class__ = serving
-        for owner, name, _, stand_in in table.MEMBERS:
-            setattr(owner, name, stand_in)
-        self.bindings.rebind()
         _machinery._find_and_load = _import_undisturbed
 
+    def _complete(self) -> None:
+        if not self._is_complete:
+            self._is_wide = True
+            self._install(table.MODULES.values())
+            for owner, name, _, stand_in in table.MEMBERS:
+                setattr(owner, name, stand_in)
+            self.bindings.rebind()
+            self._is_complete = True
+
     def _remove(self) -> None:
+        self._is_complete = False
         _machinery._find_and_load = _find_and_load
-        self.bindings.restore()
-        for owner, name, own, _ in table.MEMBERS:
-            if own is not None:
-                setattr(owner, name, own)
-            elif name in vars(owner):
-                delattr(owner, name)
-        for module, plain, _ in table.MODULES.values():
+        if self._is_wide:
+            self.bindings.restore()
+            for owner, name, own, _ in table.MEMBERS:
+                if own is not None:
+                    setattr(owner, name, own)
+                elif name in vars(owner):
+                    delattr(owner, name)
+        for module, plain, _ in table.MODULES.values() if self._is_wide else self._numerical:
             module.__class__ = plain
-        self._is_installed = False
+        self._is_installed = self._is_wide = False
 
 
 _installation = _Installation()
@@ -103,8 +124,8 @@ def _update() -> None:
     if not (trace.state.open and thread.wanted):
         thread.served = False
         _installation.leave()
-    elif not thread.served:
-        _installation.enter()
+    else:
+        _installation.enter(trace.state.open[0].is_confined)
         thread.served = True
 
 

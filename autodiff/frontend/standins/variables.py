@@ -17,6 +17,7 @@ from ...cpython.forks import PATCHING
 from ...cpython.holders import assign
 from ..dispatch.redoing import with_tracers
 from .callers import thread, uses_of
+from .confinement import is_confined
 from .leftovers import make_plain
 from .mapping import MapStandIn
 from .reach import Namespace, Reach, contents
@@ -39,10 +40,19 @@ def stand_in_for(function: Any, *arguments: Any) -> Any:
     """What to call, inside a trace, for a function that was made or looked up before it."""
     if not thread.served:
         return function
+    if (trace := state.open[0]).is_confined and not trace.cleanups:  # the function that it is for
+        search = lambda: Reach().search((function, *arguments))
+        trace.cleanups.append(functools.partial(make_plain, trace, search))
+        return function
     key = id(getattr(function, "__code__", function))
     if key not in thread.searched and id(function) not in STAND_INS:
         _serve(lambda: Reach().search((function, *arguments)), key)
     return _direct(function)
+
+
+def confine(trace: Trace, function: Any, args: Sequence[Any], kwargs: Namespace) -> None:
+    """Tell a trace that is about to open whether this call, which it is for, is confined."""
+    trace.is_confined = not state.open and is_confined([function, *args, *kwargs.values()])
 
 
 def _direct(function: Any) -> Any:

@@ -1,0 +1,82 @@
+"""Calls that can reach only numbers, arrays, NumPy, `math` and the user's own plain functions.
+
+They need no variable rebound, and no other library's stand-ins, which would take most of the time
+of a small call.
+"""
+
+import builtins
+import math
+from collections.abc import Iterator
+from types import BuiltinFunctionType, CodeType, FunctionType, NoneType
+from typing import Any
+
+import numpy as np
+from numpy import ndarray
+
+from ...cpython.callsite import USER, roles
+from ...cpython.lookups import globals_passed_on, has_import
+from .reach import contents
+
+_MOST_VALUES = 400
+_NUMBERS = (bool, int, float, complex, np.float64, np.float32, np.int64)
+_INERT = frozenset([*_NUMBERS, NoneType, str, range, slice, np.ufunc])
+_MODULES = frozenset(map(id, (np, np.linalg, np.fft, math)))
+_BUILTINS = {"abs", "all", "any", "bool", "complex", "dict", "divmod", "enumerate", "float", "int"}
+_BUILTINS |= {"len", "list", "max", "min", "pow", "range", "reversed", "round", "slice", "sum"}
+_BUILTINS |= {"tuple", "zip"}
+_FUNCTIONS = (np.ufunc, type(np.sum), BuiltinFunctionType, FunctionType, float)
+_ATTRIBUTES = {name for name, x in vars(np).items() if isinstance(x, _FUNCTIONS)} - {"load"}
+_ATTRIBUTES |= {"linalg", "fft", "newaxis", "ndarray", "dtype", "float32", "float64", "complex128"}
+# Of the names that a module may supply, those that are not known to be confined.
+_LEADING_OUT = {*dir(builtins), *dir(np)} - _BUILTINS - _ATTRIBUTES
+
+_names: dict[int, tuple[CodeType, tuple[str, ...] | None]] = {}  # by the id of the code
+
+
+def is_confined(values: list[Any]) -> bool:
+    """It adds to the list what these values lead to."""
+    for x in values:
+        if (kind := type(x)) is ndarray:
+            if x.dtype.hasobject:
+                return False
+        elif kind is list or kind is tuple or kind is dict:
+            if x:
+                if len(values) + len(x) > _MOST_VALUES:
+                    return False
+                values += (*x, *x.values()) if kind is dict else x
+        elif kind is FunctionType:
+            _, names = _names.get(id(x.__code__)) or _read(x.__code__)
+            if names is None or x.__dict__ or len(values) > _MOST_VALUES:
+                return False
+            values += map(x.__globals__.get, x.__globals__.keys() & names)
+            if x.__closure__:
+                values += map(contents, x.__closure__)
+            if x.__defaults__ or x.__kwdefaults__:
+                values += x.__defaults__, x.__kwdefaults__
+        elif kind not in _INERT and id(x) not in _MODULES:
+            return False
+    return True
+
+
+def _read(code: CodeType) -> tuple[CodeType, tuple[str, ...] | None]:
+    """With the names that it uses, or None if they may lead anywhere."""
+    codes = list(_nested(code))
+    names = {name for x in codes for name in x.co_names}
+    is_plain = (
+        roles[code.co_filename] == USER
+        and names.isdisjoint(_LEADING_OUT)
+        and not any(name.startswith("__") for name in names)
+        and not any(map(has_import, codes))
+        and globals_passed_on(code).isdisjoint(vars(math))
+    )
+    if len(_names) > 4096:
+        _names.clear()
+    found = _names[id(code)] = code, tuple(names) if is_plain else None
+    return found
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for x in code.co_consts:
+        if type(x) is CodeType:
+            yield from _nested(x)
