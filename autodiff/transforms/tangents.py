@@ -84,7 +84,8 @@ def builtin_tangent(
 def _sided(op: Op, x: Array, attrs: dict[str, Any], y: Array, link: Tangent | None) -> Array | None:
     winners = x == unreduce(y, x.shape, attrs["axis"])
     numbers = winners.concrete() if isinstance(winners, Traced) else winners
-    if link is None or is_complex(x) or np.count_nonzero(numbers) <= y.size:
+    is_untied = isinstance(numbers, HOST_TYPES) and count_nonzero(numbers) <= y.size  # no waiting
+    if link is None or is_complex(x) or is_untied:
         return None
     return op(np.where(winners, link.held, -np.inf if op is max_ else np.inf), **attrs)
 
