@@ -166,3 +166,33 @@ def test_logs_warm_starts_and_cached_constants_are_kept():
     assert ad.grad(f)(3.0) == pytest.approx(2)
     assert plant.calls == 2 and plant.start == pytest.approx(1.5)
     assert {type(x) for x in history} == {np.ndarray}
+
+
+def test_a_matrix_that_solve_has_assembled():
+    sparse = pytest.importorskip("scipy.sparse")
+
+    def f(a):
+        memo = {}
+        matrix = lambda: memo.setdefault("K", sparse.diags_array(a * np.ones(2)).tocsc())
+        u = ad.implicit_root(lambda u: a * u - 1, lambda: 1 / matrix().diagonal())()
+        return np.sum(matrix() @ u) + u[0]
+
+    assert ad.grad(f)(2.0) == pytest.approx(-0.25)
+
+
+@pytest.mark.parametrize("name", ["best", "history"])
+def test_a_point_that_the_solver_has_visited_is_refused(name):
+    def f(a):
+        seen = {"least": np.inf, "history": []}
+
+        def cost(x):
+            value = (x[0] - a) ** 2 + a
+            if value < seen["least"]:
+                seen["least"], seen["best"] = value, x.copy()
+            return value
+
+        optimize.minimize(cost, [0.0], callback=seen["history"].append)
+        return np.sum(seen[name])
+
+    with pytest.raises(ad.AutodiffError, match="has stored"):
+        ad.grad(f)(2.0)

@@ -10,17 +10,19 @@ import itertools
 import operator
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
-from types import CellType
+from types import BuiltinMethodType, CellType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradients.arrays import Array
+from gradients.arrays import Array, dtype_of
 
 from ...core import members
 from ...core.errors import TracingError
+from ...core.labelled import front_ends, tracers_in
 from ...core.trace import Trace, state
-from ...core.tracer import Tracer, detached, is_differentiated
+from ...core.tracer import Tracer, detached, is_differentiated, is_live, live
+from ...core.values import as_array
 from ...cpython.caches import CACHE_TYPE, keys_and_results, result_table
 from ...frontend.standins.reach import MOST_ITEMS, Reach, contents
 from ..underivable import underivable
@@ -96,27 +98,27 @@ class _Holder:
         table = result_table(holder) if type(holder) is CACHE_TYPE else None
         self.holder, self._names = holder if table is None else table, names
         self._before = self._read()
-        self._empty = [key for key, x in self._before.items() if x is None or type(x) is bool]
+        self.empty = [key for key, x in self._before.items() if x is None or type(x) is bool]
 
     def _read(self) -> dict[Any, Any]:
         if self._names is None:
             return _read(self.holder)
         return {name: self.holder[name] for name in self._names if name in self.holder}
 
-    def gauges(self) -> list[Callable[[], Any]]:
-        """Quick functions, of which some changes its result when a place is filled."""
-        x, empty = self.holder, self._empty
+    def gauge(self) -> Callable[[], Any] | None:
+        """Unless it is a dictionary: a function whose result changes when a place is filled."""
+        x, empty = self.holder, self.empty
         if type(x) is CACHE_TYPE:
-            return [lambda: x.cache_info().misses]
-        if isinstance(x, dict):
-            return [x.__len__] + [lambda: [*map(id, map(x.get, empty))]] * bool(empty)
-        may_grow = not isinstance(x, list | deque | CellType)
+            return lambda: x.cache_info().misses
+        may_grow = not isinstance(x, dict | list | deque | CellType | type)
         gauge = lambda: (may_grow and len(_read(x)), *map(id, map(_read(x).get, empty)))
-        return [gauge] * bool(empty or (may_grow and not isinstance(x, type)))
+        return gauge if may_grow or (empty and not isinstance(x, dict)) else None
 
     def changes(self) -> Iterator[_Change]:
-        for key, new in self._read().items():
-            if new is not (old := self._before.get(key, _ABSENT)):
+        """Since they were last asked for."""
+        before, self._before = self._before, self._read()
+        for key, new in self._before.items():
+            if new is not (old := before.get(key, _ABSENT)):
                 yield _Change(self.holder, key, old, new)
 
 
@@ -124,23 +126,37 @@ class Keeping:
     """Watches the places that `roots` can reach. Code between `begin` and `end` runs plainly."""
 
     def __init__(self, *roots: Any) -> None:
+        roots = tuple(x.__self__ if type(x) is BuiltinMethodType else x for x in roots)  # `append`
         self._roots, self._idle = roots, Counter[int]()
-        self._suspects: list[_Change] = []
+        self._holders, self._suspects = list[_Holder](), list[_Change]()
+        self._written: set[tuple[int, Any]] = set()  # by traced code
         self._first = Reach().search(roots)
         self._causes = [detached(x) for x in self._first.tracers() if is_differentiated(x)]
         self._reach: Reach | None = None
 
     def begin(self) -> None:
+        for change in (x for holder in self._holders for x in holder.changes()):
+            if (place := (id(change.holder), change.key)) in self._written:
+                self._suspects.append(change)  # it follows the solver's steps, as a best point does
+            self._written.add(place)
         self._reach = reach = Reach().search(self._roots) if self._reach else self._first
         others = (*reach.attributes, *reach.cells, *reach.containers, *reach.others)
         found = [*itertools.starmap(_Holder, reach.globals), *map(_Holder, others)]
         self._holders = [x for x in found if self._idle[id(x.holder)] < _MOST_IDLE]
-        self._gauges = [gauge for x in self._holders for gauge in x.gauges()]
-        self._seen = [*map(operator.call, self._gauges)]
+        tables = [x for x in self._holders if isinstance(x.holder, dict)]
+        self._tables = [x.holder for x in tables]
+        keys = [key for x in tables for key in x.empty]
+        self._empty = [x.holder for x in tables for _ in x.empty], keys
+        self._gauges = [gauge for x in self._holders if (gauge := x.gauge())]
+        self._seen, self._blanks = self._readings(), [*map(dict.get, *self._empty)]
+
+    def _readings(self) -> list[Any]:
+        return [*map(len, self._tables), *map(operator.call, self._gauges)]
 
     def has_filled(self) -> bool:
         """Quick enough to ask after every call."""
-        return [*map(operator.call, self._gauges)] != self._seen
+        now = map(dict.get, *self._empty)
+        return self._readings() != self._seen or any(map(operator.is_not, now, self._blanks))
 
     def end(self) -> list[_Change]:
         """The places that have been filled since `begin`."""
@@ -161,12 +177,14 @@ class Keeping:
             has_run = True
         for trace, before in refusals.items():
             trace.refusals = before
+        self._holders = []
         again = {id(x) for x in fillings if x.present() is not x.old}
         is_idle = has_run and not differentiated_in([x.present() for x in fillings])
         self._idle.update({id(x.holder) for x in fillings if is_idle})
         for change in fillings:
             owner = self._owner_of_cache(change)
-            if id(change) not in again and not (owner and differentiated_in(owner)):
+            is_unmarked = has_run and _is_scipys(change.new)
+            if not (id(change) in again or is_unmarked or (owner and differentiated_in(owner))):
                 _write(change.holder, change.key, change.new)
             if id(change) in again or owner:
                 self._suspects = [x for x in self._suspects if x is not change]
@@ -188,23 +206,34 @@ class Keeping:
         return {} if id(x) in self._first.met else members.members_of(x)
 
     def mark(self) -> None:
-        """The numbers that are still where a plain run has stored them."""
-        cause = functools.cache(lambda: sum(map(np.sum, self._causes)))
+        """The numbers without derivatives, in the places to which a plain run has written."""
+        swap = functools.partial(
+            self._marked, functools.cache(lambda: sum(map(np.sum, self._causes)))
+        )
         for change in self._suspects if self._causes else ():
-            if change.present() is change.new and id(change.new) not in self._first.met:
-                swap = functools.partial(_marked, cause)
-                (new,) = members.substitute([change.new], swap, self._members_if_new)
-                if new is not change.new:
-                    _write(change.holder, change.key, new)
+            (new,) = members.substitute([old := change.present()], swap, self._members_if_new)
+            if new is not old:
+                _write(change.holder, change.key, new)
+
+    def _marked(self, cause: Callable[[], Array], x: Any) -> Any:
+        if id(x) in self._first.met or is_live(x):
+            return x
+        if front_ends[type(x)] and not tracers_in(x):
+            return x * _underivable(1.0, cause()) if np.asarray(x).dtype.kind in "fc" else x
+        is_number = type(x) in (float, complex, np.ndarray) or isinstance(x, np.generic | Tracer)
+        return _underivable(live(x), cause()) if is_number and dtype_of(x).kind in "fc" else x
 
 
-def _marked(cause: Callable[[], Array], x: Any) -> Any:
-    if type(x) not in (float, complex, np.ndarray) and not isinstance(x, np.inexact):
-        return x
+def _is_scipys(x: Any) -> bool:
+    """Such as a sparse matrix or a spline. It cannot be marked, so its place stays empty."""
+    return type(x).__module__.startswith("scipy.") and not isinstance(x, dict)
+
+
+def _underivable(x: Any, cause: Array) -> Any:
     return underivable(
-        np.float64(x) if type(x) is float else x,
-        cause(),
+        as_array(x),
+        cause,
         "The result depends on a number that a solver's function has stored, while it ran on plain "
         "numbers without derivatives.",
-        "compute it outside the solver's call, or pass it through ad.stop_gradient.",
+        "compute it from the solver's result, or pass it through ad.stop_gradient.",
     )
