@@ -16,7 +16,12 @@ import autodiff as ad
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PEERS = ("autograd", "jax", "torch")
-RUNNER = "import sys; exec(compile(sys.stdin.read(), sys.argv[1], 'exec'))"
+RUNNER = """
+import linecache, sys
+name, text = sys.argv[1], sys.stdin.read()
+linecache.cache[name] = len(text), None, text.splitlines(True), name  # as a notebook does
+exec(compile(text, name, "exec"))
+"""
 
 
 def blocks(text, kind):

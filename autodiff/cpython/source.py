@@ -6,6 +6,7 @@ import ast
 import copy
 import functools
 import linecache
+import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from types import CellType, CodeType, FunctionType
@@ -54,11 +55,18 @@ def _flags(code: CodeType) -> int:
     return code.co_flags & __future__.annotations.compiler_flag
 
 
+def _text_of(function: FunctionType) -> str:
+    filename = function.__code__.co_filename
+    if filename == "<string>" and "-c" in sys.orig_argv[:-1]:
+        return sys.orig_argv[sys.orig_argv.index("-c") + 1]
+    return "".join(linecache.getlines(filename, function.__globals__))
+
+
 def source_of(function: FunctionType) -> Source | None:
     """A private copy of the definition, if compiling the file gives the very code that runs."""
     code = function.__code__
     try:
-        tree = _parsed("".join(linecache.getlines(code.co_filename, function.__globals__)))
+        tree = _parsed(_text_of(function))
     except (SyntaxError, ValueError):
         return None
     line, name = code.co_firstlineno, code.co_name

@@ -6,7 +6,7 @@ or is computed where it is used, which fuses the loops of elementwise ops.
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -44,6 +44,11 @@ def held_as(dtype: np.dtype) -> np.dtype:
 
 
 class ArrayWriter(Writer):
+    in_memory: Collection[Shape] = ()  # those of small arrays that are not kept in registers
+
+    def is_in_memory(self, shape: Shape) -> bool:
+        return math.prod(shape) > SMALL or shape in self.in_memory
+
     def places(self, shape: Shape, most_written_out: int = SMALL) -> Iterator[Place]:
         """Each place of a small array, or the one place inside loops over a large one."""
         if math.prod(shape) <= most_written_out:
@@ -65,7 +70,7 @@ class ArrayWriter(Writer):
     def readable(self, buffer: Buffer, shape: Shape) -> Entries:
         """A small array is loaded at once."""
         x = self.stored(buffer, shape)
-        return x if x.size > SMALL else self.settled(x)
+        return x if self.is_in_memory(shape) else self.settled(x)
 
     def rounded(self, x: Operand, dtype: np.dtype) -> Step:
         """To the precision of `dtype`."""

@@ -1,9 +1,11 @@
 """Blocks of steps in LLVM's text form, for its optimiser to keep in registers and vectorise."""
 
+import ctypes
 from collections.abc import Sequence
 
 import numpy as np
 
+from ...cpython.offsets import ARRAY_DATA, LIST_ITEMS
 from .instructions import TYPES, Instructions, Register
 from .steps import BOOL, INT, Block, Buffer, Step, total_of, walk
 
@@ -27,7 +29,7 @@ define internal i32 @poll(ptr %thread) noinline cold nounwind {
 
 
 class Function(Instructions):
-    """`i32 name(ptr* table)`. The table holds the stack's top and end, and then `buffers`.
+    """`i32 name(list)`. The list has the stack's height and capacity, the stack, and the buffers.
 
     The stack must have room for `margin` numbers past its end, since only a turn looks at that.
     """
@@ -42,10 +44,15 @@ class Function(Instructions):
         self.margin = 2 * total_of(body, "push", counts_turns=False)
         self._values: dict[Step, Register] = {}
         self._pointers = {x: f"%b{i}" for i, x in enumerate([*given, *self.scratch])}
-        parameters = ["%base", "%end", *self._pointers.values()]
+        parameters = ["%bottom", *self._pointers.values()]
         for x in (x for x in others if x.size <= ON_STACK):
             memory = f"alloca [{x.size} x {_in_memory(x.dtype)}]"
             self._pointers[x] = self.assign(memory, INT).name
+        self.lines += ["%second = getelementptr i64, ptr %marks, i64 1"]
+        for pointer, mark in ("%base", "%marks"), ("%end", "%second"):
+            self.lines.append(
+                f"{pointer} = getelementptr i64, ptr %bottom, {self._load(mark, INT)}"
+            )
         self.lines += ["%top = alloca ptr", "store ptr %base, ptr %top", "%fuel = alloca i64"]
         self.lines.append(f"store i64 {_STEPS_PER_POLL}, ptr %fuel")
         self._block(body)
@@ -53,18 +60,19 @@ class Function(Instructions):
 
     def _source(self, name: str, parameters: Sequence[str]) -> str:
         own = ", ".join(f"ptr noalias {x}" for x in parameters)
-        lines = [f"define internal i32 @{name}_body(ptr %table, ptr %thread, {own}) nounwind {{"]
-        lines += [*self.lines, "%last = load ptr, ptr %top", "store ptr %last, ptr %table"]
+        lines = [f"define internal i32 @{name}_body(ptr %marks, ptr %thread, {own}) nounwind {{"]
+        lines += [*self.lines, "%last = load ptr, ptr %top", "%at = ptrtoint ptr %last to i64"]
+        lines += ["%zero = ptrtoint ptr %bottom to i64", "%bytes = sub i64 %at, %zero"]
+        lines += ["%height = lshr i64 %bytes, 3", "store i64 %height, ptr %marks"]
         lines += [f"ret i32 {DONE}", f"failed: ret i32 {FAILED}", f"full: ret i32 {FULL}"]
         lines += [f"interrupted: ret i32 {INTERRUPTED}", "}"]
-        lines.append(f"define i32 @{name}(ptr %table) nounwind {{")
-        for i, x in enumerate(parameters):
-            lines += [
-                f"%a{i} = getelementptr ptr, ptr %table, i64 {i}",
-                f"{x} = load ptr, ptr %a{i}",
-            ]
+        lines.append(f"define i32 @{name}(ptr %list) nounwind {{")
+        lines += _field("%items", "%list", LIST_ITEMS)
+        for i, x in enumerate(["%marks", *parameters]):
+            lines += _field(f"%a{i}", "%items", i * ctypes.sizeof(ctypes.c_void_p))
+            lines += _field(x, f"%a{i}", ARRAY_DATA)
         lines.append("%thread = call ptr @PyEval_SaveThread()")
-        passed = ", ".join(f"ptr {x}" for x in ("%table", "%thread", *parameters))
+        passed = ", ".join(f"ptr {x}" for x in ("%marks", "%thread", *parameters))
         lines.append(f"%status = call i32 @{name}_body({passed}) noinline")
         lines += ["call void @PyEval_RestoreThread(ptr %thread)", "ret i32 %status", "}"]
         return "\n".join(lines)
@@ -156,6 +164,11 @@ class Function(Instructions):
         signalled = self.assign("call i32 @poll(ptr %thread)", INT).name
         self.require(self.assign(f"icmp eq i32 {signalled}, 0", BOOL), "interrupted")
         self.lines += [f"br label %{end}", f"{end}:"]
+
+
+def _field(name: str, holder: str, offset: int) -> list[str]:
+    place = f"{name}.at = getelementptr i8, ptr {holder}, i64 {offset}"
+    return [place, f"{name} = load ptr, ptr {name}.at"]
 
 
 def _in_memory(dtype: np.dtype) -> str:

@@ -10,17 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from gradients.indexing import scatter_add, update
+from gradients.arrays import Shape
+from gradients.indexing import index, scatter_add, update
 
 from ...graph.control import BRANCH, CHECK, EMPTY, LOOP, arms
-from ...graph.nodes import CONSTANT, INPUT, PICK, Graph, Node
+from ...graph.nodes import CONSTANT, INPUT, PICK, Graph, Node, subgraphs
 from .arrays import SMALL, Entries, broadcast, held_as
 from .operations import Operations, elementwise_op
 from .steps import BOOL, Buffer, Routine, Turns, constant_of, prune
 
+_MOST_SELECTED = 4  # entries, among which a chain of selections is faster than memory
+
 
 def lower(graph: Graph, heeds_warnings: bool) -> Routine:
     w = Operations(heeds_warnings)
+    w.in_memory = _indexed_shapes(graph)
     inputs = [Buffer(math.prod(x.shape), held_as(x.dtype), is_given=True) for x in graph.inputs]
     outputs = [Buffer(math.prod(x.shape), held_as(x.dtype)) for x in graph.outputs]
     routine = Routine(w.open[0], inputs, outputs, {})
@@ -29,6 +33,19 @@ def lower(graph: Graph, heeds_warnings: bool) -> Routine:
         w.fill(buffer, x)
     prune(routine.body, outputs)
     return routine
+
+
+def _indexed_shapes(graph: Graph) -> set[Shape]:
+    """Those of the small arrays that are read or written at an index that changes."""
+    found = set()
+    for node in graph.nodes:
+        is_moving = node.op in (index, update, scatter_add) and len(node.args) > (
+            node.op.arity or 0
+        )
+        if is_moving and math.prod(node.args[0].shape) > _MOST_SELECTED:
+            found.add(node.args[0].shape)
+        found.update(*map(_indexed_shapes, subgraphs(node).values()))
+    return found
 
 
 def _origins(node: Node) -> Iterator[Node]:
@@ -106,14 +123,16 @@ class _Lowering:
             return self._write(node)
         users = self.users[node]
         x = w.lower(node, [self.live[x] for x in node.args])
-        if not isinstance(x, Entries) or x.buffer and x.size > SMALL:
+        if not isinstance(x, Entries) or (x.buffer and w.is_in_memory(x.shape)):
             return x
+        if x.size <= SMALL and w.is_in_memory(x.shape):
+            return w.copied(x)
         is_fused = len(users) == 1 and _reads_once(users[0], node)
         return x if x.size > SMALL and (x.is_cheap or is_fused) else w.settled(x)
 
     def _constant(self, array: np.ndarray) -> Entries:
         w = self.w
-        if array.size <= SMALL:
+        if not w.is_in_memory(array.shape):
             return w.table([w.operand(x) for x in array.flat], array.shape, array.dtype)
         bits = array.view(f"u{array.itemsize}")
         if (bits == bits.flat[0]).all():
@@ -203,7 +222,7 @@ class _Lowering:
         claimed: dict[Node, Buffer] = {}
         buffers = []
         for position, result in enumerate(results):
-            sources = _sources(node, position) if math.prod(result.shape) > SMALL else []
+            sources = _sources(node, position) if w.is_in_memory(result.shape) else []
             source = next((x for x in sources if x not in claimed), None)
             if source is None or source.dtype != result.dtype:
                 buffers.append(Buffer(math.prod(result.shape), held_as(result.dtype)))

@@ -4,6 +4,7 @@ import ctypes
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..cpu.machine import Code
 from . import emission
 from .steps import Routine
 
-_SIGNATURE = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)  # it passes on a signal's error
+_SIGNATURE = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.py_object)  # it passes on a signal's error
 _MOST_SPARE = 2**24  # numbers. Fresh pages would take as long to fault in as a loop takes to run
 _spare: list[np.ndarray] = []
 
@@ -51,13 +52,20 @@ class Stack:
         del self.memory
 
 
+def drop_spare_stack() -> None:
+    _spare.clear()
+
+
 @functools.lru_cache(maxsize=32)
 def _compiled(source: str) -> Code:
     return Code(source, optimised=True)
 
 
-def _address(x: np.ndarray) -> int:
-    return x.__array_interface__["data"][0]
+def _contiguous(x: Any, dtype: np.dtype) -> np.ndarray:
+    is_ready = (
+        type(x) is np.ndarray and x.dtype is dtype and x.flags.c_contiguous and x.flags.aligned
+    )
+    return x if is_ready else np.array(x, dtype, order="C")
 
 
 class Native:
@@ -83,14 +91,13 @@ class Native:
 
     def __call__(self, inputs: Sequence[object], stack: Stack | None = None) -> list[np.ndarray]:
         """The outputs, which are flat."""
-        arrays = [np.require(x, dtype, ["C", "A"]) for x, dtype in zip(inputs, self._inputs)]
         made = [np.empty(x.size, x.dtype) for x in (*self._outputs, *self._scratch)]
-        start = 0 if stack is None else _address(stack.memory)
-        ends = (0, 0) if stack is None else (start + 8 * stack.height, start + 8 * stack.capacity)
-        addresses = [*ends, *map(_address, (*arrays, *self._constants, *made))]
-        status = self._code[1](table := (ctypes.c_void_p * len(addresses))(*addresses))
+        marks = np.array((0, 0) if stack is None else (stack.height, stack.capacity), np.int64)
+        given = map(_contiguous, inputs, self._inputs)
+        memory = marks[2:] if stack is None else stack.memory
+        status = self._code[1]([marks, memory, *given, *self._constants, *made])
         if status != emission.DONE:
             raise StackFull if status == emission.FULL else LoopFailed
         if stack is not None:
-            stack.height = ((table[0] or 0) - start) // 8
+            stack.height = marks.item(0)
         return made[: len(self._outputs)]

@@ -1,11 +1,11 @@
 """A routine's gradient: a forward routine that pushes numbers, and a backward one that pops them.
 
-A write keeps nothing. The backward routine needs only the values that the rules read, and it
-computes again those that are cheap.
+The backward routine needs only the values that the rules read, and it computes again those that are
+cheap. A write keeps nothing, or at most the old entry.
 """
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from gradients.op import named
@@ -26,6 +26,7 @@ from ...codegen.loops.steps import (
 from .partials import UNREACHED, Partials, has_slope
 from .segments import state_of
 from .tangents import Copier, Varied, varied
+from .undoing import last_loads
 
 _CHEAP = named(
     *("Add", "Sub", "Mul", "Neg", "Square", "Abs", "Cast", "Where", "Maximum", "Minimum", "Rint"),
@@ -97,6 +98,9 @@ class _Reverser:
 
     def __init__(self, whole: Block, active: Varied, is_careful: bool) -> None:
         self.w, self.active, self._whole = Writer(), active, whole
+        self.undone: Collection[Buffer] = ()
+        self.olds: dict[Step, Step] = {}  # for each store to one of those, the load before it
+        self.undoing: list[Step] = []
         self._partials = Partials(self.w, is_differentiated=False, is_careful=is_careful)
         self.adjoints = {x: Buffer(x.size, FLOAT) for x in active if type(x) is Buffer}
         self._sums: dict[Step, Step] = {}
@@ -111,6 +115,8 @@ class _Reverser:
         own.known.update(block.known)
         first = len(own.steps)
         for step in reversed(block.steps):
+            if step in self.olds:
+                self.undoing.append(w.add("store", (step.args[0], self.olds[step]), step.attr))
             if step.kind == "segment":
                 self._segment(step)
             elif step.blocks:
@@ -201,9 +207,11 @@ class _Reverser:
         """The steps whose values are pushed, and those that are computed again."""
         free: set[Step] = set()
         saved, again = [], []
+        lasts = {x for x in last_loads(block) if x.attr in self.undone} if self.undone else ()
         for step in block.steps:
             is_cheap = step.kind == "apply" and step.attr[0] in _CHEAP
             is_cheap |= step.kind == "load" and (step.attr.is_given or step in self._reread)
+            is_cheap |= step in lasts
             is_at_hand = lambda x: x in free or x.home is not block or x is block.index
             if is_cheap and all(map(is_at_hand, step.args)):
                 free.add(step)
@@ -227,6 +235,22 @@ class _Reverser:
         needed.update(block.goes_on for x in walk(copy) for block in x.blocks if block.goes_on)
 
 
+class _Logger(Copier):
+    """Loads the old entry before each store to the `undone` buffers."""
+
+    def __init__(self, moving: Varied, undone: Collection[Buffer]) -> None:
+        super().__init__(Writer(), moving)
+        self._undone = undone
+        self.olds: dict[Step, Step] = {}
+
+    def step(self, step: Step, args: list[Step]) -> Step:
+        if step.kind != "store" or step.attr not in self._undone:
+            return super().step(step, args)
+        old = self.w.load(step.attr, args[0])
+        self.olds[store := super().step(step, args)] = old
+        return store
+
+
 class Adjoints(NamedTuple):
     forward: Routine
     backward: Routine  # it takes the inputs and the seeds, and gives the wanted gradients
@@ -234,14 +258,19 @@ class Adjoints(NamedTuple):
 
 
 def with_adjoints(
-    routine: Routine, wanted: Sequence[bool], seeded: Sequence[bool], is_careful: bool
+    routine: Routine,
+    wanted: Sequence[bool],
+    seeded: Sequence[bool],
+    is_careful: bool,
+    undone: Sequence[Buffer] = (),
 ) -> Adjoints:
-    copier = Copier(Writer(), varied(routine, wanted))
+    copier = _Logger(varied(routine, wanted), undone)
     copier.block(routine.body)
     forward = Routine(copier.w.open[0], routine.inputs, routine.outputs, routine.constants)
     seeds = {x: Buffer(x.size, FLOAT, True) for x, has in zip(routine.outputs, seeded) if has}
     active = _useful(forward.body, varied(forward, wanted), list(seeds))
     reverser = _Reverser(forward.body, active, is_careful)
+    reverser.undone, reverser.olds = undone, copier.olds
     w, adjoints = reverser.w, reverser.adjoints
     sources = [x for x, is_wanted in zip(routine.inputs, wanted) if is_wanted]
     gradients = [adjoints.setdefault(x, Buffer(x.size, FLOAT)) for x in sources]
@@ -254,7 +283,9 @@ def with_adjoints(
     for x in gradients:
         for i in w.positions(x.size):
             w.store(x, i, w.apply("Add", FLOAT, w.load(x, i), 0.0))
-    reverser.supply(prune(w.open[0], gradients))
+    reverser.supply(prune(w.open[0], gradients, reverser.undoing))
+    forward.body.steps += _saving(undone, forward.body)
+    w.open[0].steps[:0] = _restoring(undone, w.open[0])
     backward = Routine(w.open[0], [*routine.inputs, *seeds.values()], gradients, routine.constants)
     loops = ((old, new) for old, new in copier.copies.items() if old.kind == "loop")
     return Adjoints(forward, backward, {old: total_of(new.blocks[0], "push") for old, new in loops})

@@ -1,7 +1,7 @@
 """What one traced run takes for granted, and must check later."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -14,7 +14,8 @@ MOST_CAUTION = 2
 class Assumptions:
     """A wrong guess makes a loop fail. The call is then recorded again, with more `caution`."""
 
-    def __init__(self, caution: int) -> None:
+    def __init__(self, caution: int, vouched: Collection[int]) -> None:
+        self.vouched = vouched  # ids of objects of unknown kinds, which the whole call leaves alone
         self._caution, self.has_guessed = caution, False
         self.has_lists = False  # whether any has been packed, which a type test could notice
         self._constants: dict[int, tuple[np.ndarray, np.ndarray]] = {}

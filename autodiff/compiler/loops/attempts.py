@@ -124,10 +124,10 @@ class LoopAttempts:
     def _first_call(self, speculation: Speculation) -> FirstCall:
         try:
             recording = record(speculation)
-            if recording is None or speculation.before.has_changed():
+            if recording is None or speculation.before.have_changed():
                 raise Unsupported("it changes an object that it has not made")
         finally:
-            if speculation.before.has_changed():
+            if speculation.before.have_changed():
                 self._has_side_effects = True
                 speculation.before.restore()
         return FirstCall(recording, recording.first_result(speculation))

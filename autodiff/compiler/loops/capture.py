@@ -16,7 +16,7 @@ from ...core.ties import TieTrace
 from ...core.trace import state
 from ...core.tracer import Tracer, bind, detached, is_differentiated, is_live, layers, live
 from ...graph.control import BRANCH, ENDLESS, LOOP, arms
-from ...graph.nodes import CONSTANT, INPUT, Graph, Node, subgraphs
+from ...graph.nodes import CONSTANT, INPUT, PICK, Graph, Node, subgraphs
 from ...storage import is_scalar, layout
 from ...storage.loans import require_returned
 from ...storage.twins import UNKNOWN
@@ -30,6 +30,7 @@ from .ties import with_flagged_ties
 
 FEWEST_TURNS = 32  # a shorter loop is unrolled
 MANY_TURNS = 256  # and so is one up to this long, if it works on large arrays
+_FEW_OPERATIONS = 5_000  # which are quick to record one by one, and then run as vectors
 _LARGE = 2**14  # entries or products, at which kernels on several threads are faster
 
 
@@ -129,11 +130,14 @@ def _require_gain(graph: Graph, is_long: bool) -> None:
     nodes = list(_all_nodes(graph))
     if not graph.inputs:
         raise Constant("it computes constants")
-    if is_long or any(x.op is BRANCH for x in nodes):
+    if any(x.op is BRANCH for x in nodes):
         return
-    if (turns := _turns(graph, {})) < FEWEST_TURNS:
+    if (turns := _turns(graph, {})) < FEWEST_TURNS and not is_long:
         raise Unsupported("it is short")
-    if turns <= MANY_TURNS and any(_work(x) > _LARGE for x in nodes):
+    work = [x for x in nodes if x.args and x.op not in (LOOP, PICK)]
+    if turns * len(work) <= _FEW_OPERATIONS and all(x.shape and x.dtype.kind == "f" for x in work):
+        raise Unsupported("it makes few operations on whole arrays")
+    if not is_long and turns <= MANY_TURNS and any(_work(x) > _LARGE for x in nodes):
         raise Unsupported("it makes few turns on large arrays")
 
 

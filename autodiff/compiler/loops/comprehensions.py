@@ -8,8 +8,9 @@ import numpy as np
 
 from ...codegen.loops.steps import Unsupported
 from .calls import callee
+from .integers import choose
 from .lists import Packed
-from .session import region
+from .session import body_trace, region, truth
 from .snapshots import NOTHING
 
 Producer = Callable[[Callable[[Any, bool], None]], None]
@@ -44,6 +45,10 @@ def _extreme(function: Any, produce: Producer) -> Any:
     return region(lambda: best if is_found else function(()))
 
 
+def _either(a: Any, b: Any, is_any: bool) -> Any:
+    return choose(b, True, a) if is_any else choose(b, a, False)
+
+
 def consume(function: Any, produce: Producer, is_list: bool) -> Any:
     """`function` of a comprehension, without a list where it needs none."""
     plain = getattr(function, "plain", function)
@@ -52,6 +57,9 @@ def consume(function: Any, produce: Producer, is_list: bool) -> Any:
         return _folded(produce, combine, plain(()))
     if plain is min or plain is max:
         return _extreme(function, produce)
+    if plain is any or plain is all:
+        found = _folded(produce, lambda total, x: _either(total, truth(x), plain is any), plain(()))
+        return found if body_trace() else bool(found)
     if plain is np.sum and is_list:
         return np.sum(_folded(produce, lambda total, x: total + np.sum(x), 0))
     if is_list or plain is list or plain is tuple or plain is math.fsum:

@@ -118,7 +118,8 @@ class Fence(Coverage):
             is_doubted = doubts.barred.get(key) or key in doubts.tests or key in doubts.catchers
             return self._on_line if is_doubted else None
         is_import = frame.f_code.co_name == "<module>" and roles[frame.f_code.co_filename] == USER
-        if is_import or key in doubts.call.survey.methods:
+        is_method = key in doubts.call.survey.methods
+        if is_import or (is_method and not is_library(frame.f_globals.get("__name__"))):
             self._object(f"it runs `{frame.f_code.co_qualname}`, which the survey has not seen")
         return self._on_library_call(frame, event, argument)
 

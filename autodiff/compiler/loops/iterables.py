@@ -10,16 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...core.labelled import tracers_in
 from ...core.tracer import Tracer, is_live
 from ...graph.control import ENDLESS
 from ...storage import is_scalar
+from ..purity.descriptions import is_pandas
 from .body import BodyTrace, open_body
 from .integers import Integer, as_form, as_integer, choose, count
 from .lists import Packed
 from .stretches import Stretch
 from .subscripts import Subscripted
 
-VIEWS: tuple[type, ...] = (dict, type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS: tuple[type, ...] = (dict, type({}.keys()), type({}.values()), type({}.items()))
 _MAKERS = (range, enumerate, zip, reversed, itertools.count, itertools.product, np.ndindex)
 _ARRANGEMENTS = (itertools.combinations, itertools.permutations)
 _MOST_ARRANGED = 2**22
@@ -29,15 +31,20 @@ class Lazy:
     """A call of one of Python's iterators, which would hide its position."""
 
     def __init__(self, maker: Any, /, *args: Any, **kwargs: Any) -> None:
-        self.maker, self.args, self.kwargs = maker, list(args), kwargs
-        if open_body() is not None:
-            self.args = [tuple(x) if type(x) in VIEWS else x for x in args]
+        self.maker, self.args, self.kwargs = maker, list(map(indexable, args)), kwargs
 
     def plain(self) -> Any:
         return self.maker(*map(_plain, self.args), **self.kwargs)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.plain())
+
+
+def indexable(x: Any) -> Any:
+    """The items of a plain Series, or in a body those of a dict."""
+    if is_pandas(x) and type(x).__name__ == "Series" and not tracers_in(x) and x.dtype == float:
+        return tuple(x)
+    return tuple(x) if type(x) in _VIEWS and open_body() is not None else x
 
 
 def _plain(x: Any) -> Any:

@@ -3,7 +3,8 @@
 import itertools
 import operator
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, NoReturn
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -17,12 +18,13 @@ from ...storage.twins import is_locked, lock
 from .assumptions import assumed
 from .body import BodyTrace, open_body
 from .integers import Integer, as_form, as_integer, choose, require, terms
-from .merging import Mismatch, Slot, filled, joined, kin, leaves, slot_for
+from .merging import Description, Mismatch, Slot, filled, joined, kin, leaves, slot_for
 from .snapshots import NOTHING, Resized
 from .stretches import Axis, Stretch, padded, view
 
 
-class Layout(NamedTuple):
+@dataclass(frozen=True)
+class Layout(Description):
     """Of the items: slots in tuples, inside lists of these lengths."""
 
     template: Any = NOTHING
@@ -41,14 +43,14 @@ class Layout(NamedTuple):
         return [slot for slot, _ in leaves(self.template, NOTHING)]
 
     def inside(self) -> "Layout":
-        return self._replace(widths=self.widths[1:])
+        return replace(self, widths=self.widths[1:])
 
 
 def layout_of(x: Any) -> Layout:
     if type(x) in (Packed, list):
         inner = x.layout if type(x) is Packed else _common_layout(x)
         if inner.template is not NOTHING:
-            return inner._replace(widths=(len(x), *inner.widths))
+            return replace(inner, widths=(len(x), *inner.widths))
     elif slot_for(x) or (isinstance(x, tuple) and x and not any(layout_of(y).widths for y in x)):
         return Layout(joined(NOTHING, x))
     raise Unsupported(f"it keeps a {type(x).__name__} in a list that it builds or indexes")
@@ -108,7 +110,7 @@ class Packed:
     @classmethod
     def of(cls, items: Sequence[Any]) -> "Packed":
         layout = _common_layout(items)
-        whole = layout._replace(widths=(len(items), *layout.widths))
+        whole = replace(layout, widths=(len(items), *layout.widths))
         return cls(layout, _columns(whole, items) if items else (), len(items))
 
     @property
@@ -136,7 +138,7 @@ class Packed:
         if self.parent is not None:
             if is_growing or root.layout.is_shared:
                 raise Unsupported("it changes an item of a list of lists, which others may hold")
-            layout = layout._replace(widths=root.layout.widths)
+            layout = replace(layout, widths=root.layout.widths)
         if root.stands_for is not None:
             raise NeedsRoom(root.stands_for, layout)
         fits = root.layout.joined(layout) == root.layout
@@ -168,7 +170,7 @@ class Packed:
         is_shared = bool(layout.widths) and not (is_new and len(layout.widths) == 1)
         if is_shared and type(x) is list:
             raise Unsupported("it appends a list that it may change later")
-        self._prepare(layout._replace(is_shared=is_shared), is_growing=True)
+        self._prepare(replace(layout, is_shared=is_shared), is_growing=True)
         self._store(self.length, x)
         self.length = self.length + 1
         for part in x.arrays if is_shared else ():
@@ -206,7 +208,7 @@ class Packed:
         return filled(self.layout.template, lambda slot: _as_item(next(parts), slot))
 
     def _slice(self, part: slice) -> "Packed":
-        trace, layout = open_body(), self.layout._replace(is_shared=bool(self.layout.widths))
+        trace, layout = open_body(), replace(self.layout, is_shared=bool(self.layout.widths))
         for whole in self.arrays if self.layout.widths else ():
             locked(whole)
         if trace is not None and any(map(is_live, (part.start, part.stop, self.length))):

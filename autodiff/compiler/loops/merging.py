@@ -23,6 +23,10 @@ class Mismatch(Unsupported):
     """Two values cannot stand in one variable of compiled code."""
 
 
+class Description:
+    """It may hold slots, but it is a constant that paths must agree on."""
+
+
 @dataclass(frozen=True)
 class Slot:
     shape: Shape
@@ -66,7 +70,7 @@ def _widest(a: Slot, b: Slot) -> Slot:
 
 def _parts(x: Any) -> dict[Any, Any] | None:
     kind = type(x)
-    if kind is Slot or issubclass(kind, Tracer | type):
+    if kind is Slot or issubclass(kind, Tracer | type | Description):
         return None
     return (
         contents(x)
@@ -90,6 +94,8 @@ def _bare_copy(x: Any) -> Any:
 
 
 def _is_same(a: Any, b: Any) -> bool:
+    if isinstance(a, Description):
+        return a == b
     is_value = type(a) is type(b) and type(a) in (*NUMBERS, str, np.float64, np.int64, np.bool_)
     return a is b or (is_value and repr(a) == repr(b))
 

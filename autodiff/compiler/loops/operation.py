@@ -6,6 +6,7 @@ one that stays is left to the Python.
 """
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -25,10 +26,12 @@ from .tangents import with_tangents
 
 Flags = tuple[bool, ...]
 Optional = Sequence[Array | None]
+_LONGEST_DOT = 4096  # a dot product is the fastest scan for a NaN, until BLAS starts its threads
 
 
 def _has_nan(arrays: Sequence[Array]) -> bool:
-    return any(np.isnan(x).any() for x in arrays)
+    is_short = lambda x: type(x) is np.ndarray and x.size < _LONGEST_DOT and x.dtype == float
+    return any(math.isnan(np.vdot(x, x)) if is_short(x) else np.isnan(x).any() for x in arrays)
 
 
 def require_numbers(*arrays: Array) -> np.bool_:
@@ -38,14 +41,15 @@ def require_numbers(*arrays: Array) -> np.bool_:
 
 
 def _shaped(flat: Sequence[np.ndarray], specs: Sequence[Spec]) -> tuple[Array, ...]:
-    found = (x.astype(spec.dtype, copy=False) for x, spec in zip(flat, specs))
-    return tuple(_with_shape(x, spec) for x, spec in zip(found, specs))
+    return tuple(map(_with_shape, flat, specs))
 
 
 def _with_shape(x: np.ndarray, spec: Spec) -> Array:
+    x = x if x.dtype is spec.dtype else x.astype(spec.dtype)
     if not spec.shape:
         return x[0]
-    x.resize(spec.shape, refcheck=False)  # unlike a reshaped array, it still owns its memory
+    if len(spec.shape) > 1:
+        x.resize(spec.shape, refcheck=False)  # unlike a reshaped array, it still owns its memory
     return x
 
 
@@ -158,11 +162,12 @@ class Gradient:
 
     def backward(self, way_back: Backward, *inputs: Array) -> tuple[Array, ...]:
         flat = way_back(inputs[: self._count], inputs[self._count :])
-        if not self._is_careful and _has_nan(flat):
+        if _has_nan(flat):
+            if self._is_careful:
+                raise LoopFailed
             passes = Passes(self.nest.routines(True), self._wanted, self._seeded, is_careful=True)
             self._passes, self._is_careful = passes, True
             return self._run(*inputs)
-        require_numbers(*flat)
         return _shaped(flat, self._outputs)
 
     def _batch(self, op: Op, inputs: Sequence[Array], batched: Sequence[bool]) -> Any:

@@ -11,6 +11,7 @@ from ...codegen.loops.native import Native, Stack, StackFull
 from ...codegen.loops.steps import Routine, total_of
 from .adjoints import with_adjoints
 from .segments import in_segments
+from .undoing import worth_undoing
 
 Backward = Callable[[Sequence[Array], Sequence[Array]], list[np.ndarray]]
 BUDGET = 2**29  # bytes
@@ -34,6 +35,8 @@ class Passes:
         if level:
             cut = in_segments(routine, found.pushes, budget // _SHARES[level - 1])
             found = with_adjoints(cut, wanted, seeded, is_careful)
+        elif undone := worth_undoing(found.forward.body):
+            found = with_adjoints(*self._arguments, undone)
         self._forward, self._backward = Native(found.forward), Native(found.backward)
         self._margin = max(self._forward.margin, self._backward.margin)
         least = total_of(found.forward.body, "push", counts_branches=False)

@@ -94,6 +94,9 @@ class Rewriter(ast.NodeTransformer):
         name, first = last_name(node.func), node.args[0] if node.args else None
         is_only = len(node.args) == 1 and not node.keywords
         is_consumed = name in _CONSUMERS and is_only and isinstance(first, _COMPREHENSIONS)
+        if name in ("any", "all") and is_only and isinstance(first, _COMPREHENSIONS):
+            calls = (x.func for x in ast.walk(first) if isinstance(x, ast.Call))
+            is_consumed = not any(map(self._callees.may_branch, calls))  # every item will be made
         if is_consumed and (producer := self._producer(first)):
             is_list = ast.copy_location(ast.Constant(type(first) is ast.ListComp), node)
             return _through("consume", self._callee(node.func), producer, is_list)

@@ -24,7 +24,7 @@ from .body import BodyTrace
 from .capture import FEWEST_TURNS, MANY_TURNS, Constant, capture
 from .doubts import Doubts
 from .integers import choose, require
-from .iterables import VIEWS, indexed, known_count, list_lengths
+from .iterables import indexable, indexed, known_count, list_lengths
 from .packing import Packer
 from .snapshots import Snapshot, contents
 
@@ -171,7 +171,7 @@ def _packing(trace: BodyTrace, run: Callable[[BodyTrace], None], *roots: Any) ->
 
 
 def for_loop(items: Any, turn: Turn, facts: Facts) -> None:
-    session, size = current.session, known_count(items)
+    session, size = current.session, known_count(items := indexable(items))
 
     def run(trace: BodyTrace) -> None:
         (count, at), lengths = indexed(trace, items), list_lengths(items)
@@ -201,9 +201,7 @@ def _inner_for(
     trace: BodyTrace, held: Any, turn: Turn, facts: Facts, run: Callable[[BodyTrace], None]
 ) -> None:
     """`held` is the cell that has the items."""
-    if type(held.cell_contents) in VIEWS:
-        held.cell_contents = tuple(held.cell_contents)
-    elif (size := known_count(held.cell_contents)) is None:
+    if (size := known_count(held.cell_contents)) is None:
         raise Unsupported(f"a loop in it runs over a {type(held.cell_contents).__name__}")
     elif size >= FEWEST_TURNS:
         return _packing(trace, run, turn, held)
@@ -236,7 +234,7 @@ def _has_objects(items: Any) -> bool:
     )
 
 
-def _truth(x: Any) -> Any:
+def truth(x: Any) -> Any:
     """Like `bool`, but with no branch."""
     if not is_live(x) or x.shape:
         return bool(x)
@@ -249,15 +247,15 @@ def while_loop(test: Callable[[], Any], turn: Turn, facts: Facts) -> None:
     def run(trace: BodyTrace) -> None:
         def whole_turn(_: Any) -> Any:
             goes_on = regions.region(trace, turn)
-            return regions.region(trace, lambda: _truth(test()) if goes_on else False)
+            return regions.region(trace, lambda: truth(test()) if goes_on else False)
 
         _loop(trace, choose(going, ENDLESS, 0), whole_turn, turn, facts)
 
     if (trace := body_trace()) is not None:
-        going = regions.region(trace, lambda: _truth(test()))
+        going = regions.region(trace, lambda: truth(test()))
         return _packing(trace, run, turn, test)
     for number in itertools.count():
-        going = _truth(test())
+        going = truth(test())
         size = math.inf if number == 0 else number
         is_due = going is not False and size in (math.inf, MANY_TURNS + 1)
         if is_due and session.attempt(run, turn, facts, size, test, going):

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from .liveness import Exits, Names, assigned, escaping, live_before, own_nodes
+from .liveness import Exits, Names, assigned, escaping, live_before, own_nodes, read
 
 RUNTIME = "_autodiff_"
 DEPART = f"raise {RUNTIME}.Departure"
@@ -198,9 +198,9 @@ def _taggable(body: list[ast.stmt], parameters: Names) -> dict[str, tuple[str | 
     for node in nodes:
         if isinstance(node, ast.comprehension):
             names -= assigned([node.target])
-        elif isinstance(
-            node, ast.Delete | ast.withitem | ast.NamedExpr | ast.FunctionDef | ast.alias
-        ):
+        elif isinstance(node, ast.Lambda | ast.FunctionDef):
+            names -= read(node.args) | assigned([node])
+        elif isinstance(node, ast.Delete | ast.withitem | ast.NamedExpr | ast.alias):
             names -= assigned([node])
     own = (name for name in sorted(names & words.keys()) if not name.startswith(RUNTIME))
     return {name: tuple(dict.fromkeys(words[name])) for name in own}

@@ -37,6 +37,7 @@ from ..purity.guards import equal_bits
 from ..purity.libraries import is_python_class
 from ..state.draws import is_stand_in
 from ..state.logs import Log
+from .assumptions import assumed
 from .body import BodyTrace
 
 _ATOMS = {bool, int, float, complex, str, bytes, type(None), type(...), range, object}
@@ -86,6 +87,10 @@ class Resized(Unsupported):
 class _Attribute(NamedTuple):
     name: str
     value: Any
+
+
+def unfollowed(x: Any) -> Unsupported:
+    return Unsupported(f"it can reach a {type(x).__name__}, whose state the compiler cannot follow")
 
 
 def is_library(module: object) -> bool:
@@ -186,11 +191,12 @@ class Snapshot:
         self._names: set[str] = set()
         self._namespaces: dict[int, dict[str, Any]] = {}
         self._generators: list[tuple[Any, bytes]] = []
-        unknown = self._reach()
-        for name, x in unknown if is_strict else ():  # an attribute that no code names does no harm
-            if not name or name in self._names or self._names & _REFLECTING:
-                kind = type(x).__name__
-                raise Unsupported(f"it can reach a {kind}, whose state the compiler cannot follow")
+        self.unknown = self._reach()
+        for name, x in self.unknown if is_strict else ():
+            # An attribute that no code names does no harm.
+            is_named = not name or name in self._names or self._names & _REFLECTING
+            if is_named and id(x) not in assumed().vouched:
+                raise unfollowed(x)
         self._states = {
             id(x): (x.owner, x.held, x.link, x.history) for x in self.bases + self.views
         }
@@ -257,7 +263,9 @@ class Snapshot:
         if kind in _GENERATORS:
             self._generators.append((x, pickle.dumps(_state_of(x))))
             return ()
-        is_constant = kind.__module__.startswith(("numpy.lib._index_tricks", "typing"))
+        is_constant = kind.__module__.startswith(
+            ("numpy.lib._index_tricks", "typing", "dataclasses")
+        )
         return () if is_constant or kind is logging.Logger else None
 
     def _tracer(self, x: Tracer) -> Iterable[Any]:

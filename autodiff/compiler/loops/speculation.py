@@ -8,8 +8,6 @@ reaches. If anything goes wrong, those objects are put back, and it is rehearsed
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from ...codegen.loops.steps import Unsupported
 from ...core import trees
 from ...core.trace import opaque
@@ -22,8 +20,6 @@ from ..arguments import SurveyedCall
 from ..errors import Reason, Refusal
 from ..ledger import Ledger
 from ..purity.coverage import Coverage
-from ..purity.known import Verdict
-from ..purity.libraries import Ambient
 from ..recorder import Recorder
 from ..rehearsal import Rehearsal, first_line
 from . import operation, runtime
@@ -32,6 +28,7 @@ from .doubts import Doubts, Fence
 from .lists import Packed
 from .session import Session, describe, entered
 from .snapshots import Snapshot
+from .surroundings import Surroundings
 
 NO_LOOP = "it has no loop to compile"
 
@@ -47,15 +44,13 @@ class Speculation(Rehearsal):
         self.coverage, self.objection = doubts.coverage, None
         self.alerts, self.writes = [], []
         self.notes: dict[str, str] = {}
-        self.assumptions, self._doubts = Assumptions(caution), doubts
-        self._fence: Fence | None = None
         survey = self.call.survey
-        self._guard = survey.guards.compile(self.call.inputs)
-        self._ambient = Ambient() if Verdict.WATCHED in survey.verdicts else None
-        shared = self._ambient and np.random.mtrand._rand  # type: ignore[attr-defined]
-        self.before = Snapshot([function, args, kwargs, shared])
         if is_debugged() and (survey.doubts or doubts.barred):
             raise Unsupported("under a debugger, no watch shows that it has no side effects")
+        self._guard = survey.guards.compile(self.call.inputs)
+        self.before = Surroundings(survey, function, args, kwargs)
+        self.assumptions, self._doubts = Assumptions(caution, self.before.vouched), doubts
+        self._fence: Fence | None = None
 
     def watcher(self, call: SurveyedCall, listener: alerts.Listener) -> Coverage | None:
         is_needed = not self.call.survey.is_plain or self.coverage is not None
@@ -81,8 +76,6 @@ class Speculation(Rehearsal):
                 raise Unsupported(NO_LOOP)
             if not self.assumptions.hold():
                 raise Unsupported("it writes to a plain array that a loop has taken a part of")
-            if self._ambient is not None and self._ambient.has_changed():
-                raise Unsupported("it draws from NumPy's generator, or changes the warning filters")
             self._is_transformed = session.is_transformed
             return result
 
@@ -97,7 +90,7 @@ class Speculation(Rehearsal):
             with opaque():
                 return self.function(*self.args, **self.kwargs)
         finally:
-            self.before.restore_arrays()
+            self.before.objects.restore_arrays()
 
     def fit(self, graph: Graph) -> None:
         operation.finish(graph)
@@ -112,7 +105,7 @@ class RehearsedSpeculation(Speculation):
     def __init__(self, rehearsal: Rehearsal, doubts: Doubts, caution: int) -> None:
         super().__init__(rehearsal.function, rehearsal.args, rehearsal.kwargs, doubts, caution)
         self._guard, self.writes, self.result = rehearsal._guard, rehearsal.writes, rehearsal.result
-        self.alerts, self._ambient = rehearsal.alerts, None  # its draws are counted
+        self.alerts = rehearsal.alerts
 
     def expected(self, result: Any) -> Any:
         return self.result

@@ -122,6 +122,13 @@ def _exact_total(f: Named, x: Any, /) -> Any:
     return f.direct(x)
 
 
+@substitutes(any, all)
+def _quantifier(f: Named, x: Any, /) -> Any:
+    if not _is_vector(x) or body_trace() is None:
+        return f.direct(x)
+    return as_form((np.any if f.plain is any else np.all)(as_whole(x)), True)
+
+
 @substitutes(len)
 def _length(f: Named, x: Any, /) -> Any:
     return x.length if type(x) is Packed else x.shape[0] if type(x) is Stretch else f.direct(x)

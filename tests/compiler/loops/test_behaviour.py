@@ -11,6 +11,7 @@ import pytest
 import strictarray
 
 import autodiff as ad
+from autodiff.codegen.loops import native
 from autodiff.compiler.loops import passes
 
 P, DATA = np.array([0.6, 0.3]), np.random.default_rng(0).normal(size=50)
@@ -259,6 +260,7 @@ def waves(speed, steps):
 
 def peak_of(f, *args):
     f(*args)
+    native.drop_spare_stack()
     tracemalloc.start()
     try:
         return f(*args), tracemalloc.get_traced_memory()[1]
@@ -267,8 +269,6 @@ def peak_of(f, *args):
 
 
 def test_past_its_budget_a_gradient_recomputes(monkeypatch):
-    monkeypatch.setattr("autodiff.codegen.loops.native._MOST_SPARE", 0)
-    monkeypatch.setattr("autodiff.codegen.loops.native._spare", [])
     speed = np.linspace(0.1, 0.2, 200)
     expected, stored = peak_of(ad.jit(ad.grad(waves)), speed, 3000)
     monkeypatch.setattr(passes, "BUDGET", 2**18)

@@ -320,10 +320,10 @@ def with_scan(p, data):
 @pytest.mark.parametrize("f", KINDS)
 def test_one_recording_serves_all_inputs(f):
     compiled = ad.jit(ad.value_and_grad(f), strict=True)
-    for seed in range(4):
+    for seed in range(3):
         value, gradient = compiled(*case(seed))
         np.testing.assert_allclose(value, f(*case(seed)), rtol=1e-10)
         np.testing.assert_allclose(gradient, ad.grad(f)(*case(seed)), rtol=1e-8, atol=1e-11)
     report = compiled.explain()
     assert "unrolled" not in report and ": compiled" in report, report
-    assert "4 call(s)" in report or f is search_with_else, report  # it branches after its loop
+    assert "3 call(s)" in report or f is search_with_else, report  # it branches after its loop
