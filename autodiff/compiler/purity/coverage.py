@@ -44,7 +44,7 @@ class Coverage:
         self.is_live = survey.is_live and listener is not None
         self.lines: dict[int, set[int]] = survey.package_lines if self.is_live else {}
         self.reads: list[Read] = []  # those of packages
-        self.unsurveyed: set[int] = set()  # installed code that ran before it was reached, if ever
+        self.unsurveyed: set[int] = set()  # code that ran without being watched
         self.path = 0  # a hash of the instructions that ran where types are tested
         self.made: dict[int, Marks] = {}  # what caches were given, by its id, as it was then
         self.called: set[str] = set()  # methods that ran although no surveyed code names them
@@ -101,21 +101,15 @@ class Coverage:
             if self._is_telling(frame):
                 self._note_impurity(frame, _TELLTALES[code])
             return None
-        if (
-            code not in self._survey.codes
-            and self.is_live
-            and roles[frame.f_code.co_filename] != USER
-        ):
-            self._note_read(
-                Read(ANY_OWNER, self._methods[code], Site(frame.f_code, frame.f_lineno))
-            )
+        filename = frame.f_code.co_filename
+        if code not in self._survey.codes and self.is_live and roles[filename] != USER:
+            site = Site(frame.f_code, frame.f_lineno)
+            self._note_read(Read(ANY_OWNER, self._methods[code], site))
         if code not in self._survey.codes:
             self.called.add(self._methods[code])
             return None
         self.lines.setdefault(code, set())
-        if is_standard(
-            frame.f_code.co_filename
-        ):  # the engine calls it too, in one run or the other
+        if is_standard(filename):  # the engine calls it too, in one run or the other
             self.unsurveyed.add(code)
             return None
         is_packaged, is_memoised = code in self._survey.packaged, code in self._memoised

@@ -93,7 +93,7 @@ class Observer:
         """`frame` has entered one of the `REFLECTING_MODULES`."""
         code = frame.f_code
         if code.co_argcount and not code.co_name.lstrip("_").startswith("is"):
-            self._use(x := frame.f_locals[code.co_varnames[0]])
+            self._use(x := frame.f_locals.get(code.co_varnames[0]))
             self._read(caller, owner_key(original(x)), EVERY)
 
     def _attribute(self, frame: FrameType, x: Any, name: str) -> None:

@@ -166,7 +166,7 @@ def test_a_subclass_is_refused_by_name():
 
 def test_a_librarys_compiled_step_is_refused_by_the_name_that_the_user_called():
     model = pytest.importorskip("sklearn.svm").SVR().fit(np.eye(2), [0, 1])
-    with pytest.raises(ad.AutodiffError, match="`predict` of sklearn passes") as refusal:
+    with pytest.raises(ad.AutodiffError, match="^`predict` of sklearn") as refusal:
         ad.grad(lambda x: model.predict(x[None])[0])(np.ones(2))
     assert "wrap the call of `predict` of sklearn" in refusal.value.fix
     assert __file__ in refusal.value.line

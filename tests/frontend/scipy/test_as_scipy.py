@@ -444,6 +444,13 @@ def test_rotations():
 
 
 @has_twins
+def test_rotations_under_vmap():
+    turn, vectors = spatial.transform.Rotation, real(4, 3) / 2
+    f = lambda v: turn.from_matrix(turn.from_rotvec(v).as_matrix()).as_euler("xyz")
+    np.testing.assert_allclose(ad.vmap(f)(vectors), f(vectors))
+
+
+@has_twins
 def test_a_rotations_curvature_at_the_identity():
     x, y = real(3), real(3)
     f = lambda v: spatial.transform.Rotation.from_rotvec(v).apply(x) @ y
