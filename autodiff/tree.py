@@ -6,7 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gradients.arrays import Array, is_complex, is_inexact
+from gradients.arrays import Array, is_complex, is_inexact, namespace
+from gradients.transfers import is_host_scalar, moved
 
 from .core import trees
 from .core.blueprints import Blueprint
@@ -56,6 +57,8 @@ def ravel(tree: T) -> tuple[Array, Callable[[Array], T]]:
             f"This {tree.__class__.__name__} holds no floating-point numbers to ravel.",
             "write 2.0 for 2, or convert with .astype(float).",
         )
+    if (xp := namespace(*likes)) is not np:  # a Python float beside arrays on a device
+        likes = [moved(x, xp.__name__) if is_host_scalar(x) else x for x in likes]
     shape = (sum(x.size * (1 + is_complex(x)) for x in likes),)
 
     def unravel(vector: Array) -> T:

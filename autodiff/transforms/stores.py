@@ -5,6 +5,8 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from ..core import members
 from ..core.blueprints import Copy
 from ..core.errors import ArgumentError
@@ -12,6 +14,8 @@ from ..core.members import Members
 from ..core.threads import state
 from ..core.tracer import Tracer, detached, layers
 from ..frontend.standins.reach import MOST_ITEMS, Reach, contents
+
+_NUMBERS = frozenset((int, float, np.float64, np.float32, np.ndarray))
 
 
 def settle_afterwards(f: Callable[..., Any], args: Any, kwargs: Any) -> None:
@@ -45,11 +49,12 @@ def _make_plain(roots: list[Any], level: float) -> None:
 
 def _ends(x: Any) -> Members:
     """Of a long history only the ends, or else each step would take longer than the last."""
-    if type(x) not in (list, dict) or len(x) <= 2 * MOST_ITEMS:
+    if type(x) not in (list, dict):
         return members.members_of(x)
     keys: Any = x if type(x) is dict else range(len(x))
-    ends = (itertools.islice(order, MOST_ITEMS) for order in (keys, reversed(keys)))
-    return {key: x[key] for key in itertools.chain(*ends)}
+    if len(x) > 2 * MOST_ITEMS:
+        keys = [*itertools.islice(keys, MOST_ITEMS), *itertools.islice(reversed(keys), MOST_ITEMS)]
+    return {key: x[key] for key in keys if type(x[key]) not in _NUMBERS}
 
 
 def hand_back(copy: Copy, is_connected: Sequence[bool]) -> None:

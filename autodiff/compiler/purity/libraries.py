@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.members import is_python_class
 from ...cpython import alerts
 from ...cpython.callsite import LIBRARY, is_standard, roles
 from .known import HELPERS, UNSURVEYED, VERDICTS, Verdict
@@ -19,7 +20,6 @@ CONTAINERS = (*SEQUENCES, *MAPPINGS)
 LOCKS = (type(threading.Lock()), type(threading.RLock()))
 
 _LIBRARIES = UNSURVEYED | {name.partition(".")[0] for name in VERDICTS}
-_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
 def public_name(package: str) -> str:
@@ -76,11 +76,6 @@ def is_read(module_name: str) -> bool:
         filename = getattr(sys.modules.get(module_name), "__file__", None)
         return filename is not None and not is_standard(filename)  # a user's file of that name
     return top.strip("_") not in _LIBRARIES
-
-
-def is_python_class(cls: type) -> bool:
-    is_compiled = isinstance(vars(cls).get("__new__"), types.BuiltinFunctionType)
-    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE and not is_compiled
 
 
 def is_users_class(cls: type) -> bool:
