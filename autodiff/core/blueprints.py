@@ -2,6 +2,7 @@
 
 import functools
 import types
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -315,6 +316,10 @@ def _links(x: Any) -> tuple[Iterable[Any], Callable[[list[Any]], Any] | None]:
         return (x.func, x.args, x.keywords), lambda parts: kind(parts[0], *parts[1], **parts[2])
     if kind is types.FunctionType:
         return (x.__closure__, x.__defaults__, x.__kwdefaults__), lambda parts: _function(x, *parts)
+    if kind is weakref.ref:
+        return (x(),), lambda parts: weakref.ref(*parts)
+    if kind in weakref.ProxyTypes:
+        return (_behind(x),), lambda parts: weakref.proxy(*parts)
     if kind is types.CellType and x != types.CellType():
         return (x.cell_contents,), lambda parts: kind(*parts)
     if kind in (list, tuple, set, frozenset) and not _NUMBERS_OR_PLAIN.issuperset(map(type, x)):
@@ -324,6 +329,13 @@ def _links(x: Any) -> tuple[Iterable[Any], Callable[[list[Any]], Any] | None]:
     if hasattr(kind, "with_function"):  # a transform
         return (x.function,), lambda parts: x.with_function(*parts)
     return (), None
+
+
+def _behind(proxy: Any) -> Any:
+    try:
+        return proxy.__sizeof__.__self__  # a proxy hands out its object's own methods
+    except (ReferenceError, AttributeError):
+        return None
 
 
 def _function(f: types.FunctionType, closure: Any, defaults: Any, keywords: Any) -> Any:

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -224,6 +225,7 @@ class Wired:
         self.scales = collections.OrderedDict({self.inner: 3})
         self.ways = [self.square, lambda: self.w @ self.w, functools.partial(Wired.square, self)]
         self.ways += [ad.checkpoint(self.square), lambda w=self.w: w @ w]
+        self.weakly, self.proxy = weakref.ref(self), weakref.proxy(self)
 
     def square(self):
         return self.w @ self.w
@@ -235,9 +237,11 @@ class Wired:
 
 def test_methods_closures_keys_and_cached_properties_follow_the_copy():
     model = Wired()
-    f = lambda m: (sum(way() for way in m.ways) + m.cached) * m.scales[m.inner]
+    f = lambda m: (
+        (sum(way() for way in m.ways) + m.cached + m.weakly().w @ m.proxy.w) * m.scales[m.inner]
+    )
     f(model)
-    assert_allclose(ad.grad(f)(model).w, 36 * W)
+    assert_allclose(ad.grad(f)(model).w, 42 * W)
     assert_allclose(f(ad.tree.map(lambda x: 2 * x, model)), 4 * f(model))
 
 
