@@ -1,13 +1,16 @@
 """The tape as users see it: the recorder, with the methods that need the layers above it."""
 
+import sys
 from typing import Any, Self
 
 from . import showing
 from .core import trees
 from .core.entry import entry_point
 from .core.tape import ReverseTrace
+from .core.threads import state
 from .core.values import as_array
 from .cpython.callsite import user_frame
+from .frontend.standins.confinement import is_confined_frame
 from .frontend.standins.variables import serve_frame
 from .transforms.jacobians import Pullback, finished, recorded_jacobian
 
@@ -19,8 +22,13 @@ class Tape(ReverseTrace):
     """
 
     def __enter__(self) -> Self:
+        frame = user_frame()
+        if not self.is_open:  # only a `with` statement closes it before that frame has ended
+            is_in_with = self._unfinished is not None and frame is sys._getframe(1)
+            is_alone = type(self) is Tape and not state.open
+            self.is_confined = is_in_with and is_alone and is_confined_frame(frame)
         super().__enter__()
-        serve_frame(user_frame())
+        serve_frame(frame)
         return self
 
     @entry_point

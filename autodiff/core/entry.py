@@ -1,11 +1,11 @@
 """What happens around every call from the user into the engine."""
 
 import functools
-import sys
 from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType
 from typing import Any, TypeVar, cast
 
-from numpy import errstate, ndarray
+from numpy import errstate, float64, ndarray
 from numpy._core._ufunc_config import _extobj_contextvar  # type: ignore[attr-defined]
 
 from gradients.arrays import device_of
@@ -13,7 +13,8 @@ from gradients.arrays import device_of
 from ..cpython.forks import release_after_interrupt
 from . import trees
 from .members import layouts, members_of
-from .trace import state
+from .trace import Trace, state
+from .tracer import Tracer
 
 F = TypeVar("F", bound=Callable[..., Any])
 R = TypeVar("R")
@@ -22,18 +23,30 @@ float_settings = _extobj_contextvar  # what `np.errstate` sets, at ten times the
 with errstate(all="ignore"):
     QUIET = float_settings.get()
 
+_NUMBERS = frozenset([float, float64, int])
 _SEARCHED = 100  # members of an object
 
 
 def on_device_of(values: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `function` with the device that holds `values` as the current one."""
-    first = values
-    while (type(first) is tuple or type(first) is list) and first:
-        first = first[0]
-    if type(first) is ndarray or state.open or "cupy" not in sys.modules:
+    if state.open or _starts_on_host(values):
         return restoring(function, args, kwargs)
     with device_of(*_arrays_in(values)):
         return restoring(function, args, kwargs)
+
+
+def _starts_on_host(values: Sequence[Any]) -> bool:
+    """A quick test that settles most calls: the first array is NumPy's, or there is none."""
+    for x in values:
+        first = x
+        while (type(first) is tuple or type(first) is list) and first:
+            first = first[0]
+        if (kind := type(first.held if type(first) is Tracer else first)) is ndarray:
+            return True
+        is_loss = type(x) is Tracer and kind is float64
+        if not (is_loss or type(x) is FunctionType or issubclass(type(x), Trace)):
+            break
+    return _NUMBERS.issuperset(map(type, values))
 
 
 def _arrays_in(values: Any) -> Iterator[Any]:

@@ -28,6 +28,7 @@ def added_in_place(a, b):
 SMOOTH = [
     *(operator.add, operator.sub, operator.mul, added_in_place),
     lambda a, b: np.multiply(a, b),
+    lambda a, b: np.sum(operator.imul(np.array([a, 2.0]), b)),
     lambda a, b: a / (2 + b * b),
     lambda a, b: -a,
     lambda a, b: a**2,

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy import float64
 
 from gradients.arrays import Array, dtype_of, has_memory, namespace, shape_of
 from gradients.indexing import assemble
@@ -19,6 +20,7 @@ from ...cpython.references import has_own_memory, is_sole
 from ...storage import converted
 
 _NOT_PLAIN_ARRAYS = (Tracer, np.generic)
+_DOUBLE = np.dtype(float)
 _SCALARS = (float, int, complex, np.number)
 READY = {Tracer, np.ndarray, float, int, bool, complex, np.float64, np.float32}
 MET_PANDAS_ARRAY = weakref.WeakSet[Trace]()
@@ -26,8 +28,10 @@ MET_PANDAS_ARRAY = weakref.WeakSet[Trace]()
 
 def holds_tracer(x: Any) -> bool:
     """Whether `x` is a tracer, or a table or nested lists and tuples with one inside."""
-    if isinstance(x, list | tuple):
-        return any(holds_tracer(item) for item in x if type(item) is not float)
+    if type(x) is Tracer:
+        return True
+    if isinstance(x, (list, tuple)):
+        return Tracer in map(type, x) or any(holds_tracer(y) for y in x if type(y) is not float)
     return isinstance(x, Tracer) or (front_ends[type(x)] is not None and bool(tracers_in(x)))
 
 
@@ -40,7 +44,9 @@ def array(x: Any) -> Array:
     """`x` as something with a shape and a dtype. A tracer is returned itself."""
     if isinstance(x, Tracer):
         return x if x.origin is not None or hasattr(x.held, "dtype") else as_array(x)
-    if isinstance(x, list | tuple) and holds_tracer(x):
+    if isinstance(x, (list, tuple)) and holds_tracer(x):
+        if all(map(_is_double, x)):
+            return assemble(*x, dtype=_DOUBLE)
         if all(map(_is_host_scalar, x)):
             return assemble(*x, dtype=np.result_type(*set(map(dtype_of, x))))
         return _stacked([live(numbers_of(item)) for item in x])
@@ -61,6 +67,12 @@ def _without_rules(x: Any) -> np.ndarray:
 def numbers_of(x: Any) -> Array:
     """Like `array`, where NumPy only reads numbers: an index, or what is assigned."""
     return array(x) if holds_tracer(x) else as_array(x)
+
+
+def _is_double(x: Any) -> bool:
+    if type(x) is not Tracer:
+        return type(x) is float
+    return type(x.held) is float64 and x.origin is None and x.owner and x.owner.differentiates
 
 
 def _is_host_scalar(x: Any) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy import float64
+from numpy import float64, ndarray
 
 from gradients import Op
 from gradients.arrays import Array
@@ -20,7 +20,7 @@ from ...core.labelled import front_ends
 from ...core.tracer import Tracer, bind, for_any_example, is_live, supply
 from ...core.values import has_own_rules
 from ...cpython import bytecode
-from ...storage import is_scalar
+from ...storage import is_scalar, mark_written
 from . import adoption, functions, redoing, ufuncs
 from .assignment import getitem, setitem, store
 from .operands import READY, exposed, operand, recordable
@@ -100,8 +100,18 @@ def _comparison(op: Op, name: str) -> Callable[[Tracer, Any], Array]:
     return method
 
 
+def _can_replace(new: Array, x: Tracer) -> bool:
+    """Whether writing `new` over all of `x` only points `x` at it."""
+    if type(new) is not Tracer or x.origin is not None or x.owner is not new.owner:
+        return False
+    a, b = new.held, x.held
+    is_plain = type(a) is ndarray is type(b) and x.owner is not None and x.owner.is_direct
+    return is_plain and (a.shape, a.strides, a.dtype) == (b.shape, b.strides, b.dtype)
+
+
 def _in_place(ufunc: np.ufunc) -> Callable[[Tracer, Any], Array]:
     op = UFUNC_OPS[ufunc]
+    record = direct.recorder(op, lambda self, other: ufuncs.apply(op, self, other), depth=2)
 
     def method(self: Tracer, other: Any) -> Array:
         is_plain = type(self.held) is float64 and self.origin is None and self.history is None
@@ -109,7 +119,12 @@ def _in_place(ufunc: np.ufunc) -> Callable[[Tracer, Any], Array]:
             return NotImplemented  # Python then rebinds the name, as for a NumPy scalar
         if type(other) not in READY and front_ends[type(other)] is not None:
             return ufuncs.call(ufunc, "__call__", (self, other), {"out": (self,)})
-        return store(self, ufuncs.apply(op, self, other))
+        result = record(self, other)
+        if not _can_replace(result, self):
+            return store(self, result)
+        mark_written(self)
+        self.held, self.link = result.held, result.link
+        return self
 
     return method
 

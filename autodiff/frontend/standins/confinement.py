@@ -1,18 +1,22 @@
 """Calls that can reach only numbers, arrays, NumPy, `math` and the user's own plain functions.
 
 They need no variable rebound, and no other library's stand-ins, which would take most of the time
-of a small call.
+of a small call. If such a call opens a second trace, that ends the confinement.
 """
 
 import builtins
+import inspect
 import math
+import sys
 from collections.abc import Iterator
-from types import BuiltinFunctionType, CodeType, FunctionType, NoneType
+from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, NoneType
 from typing import Any
 
 import numpy as np
 from numpy import ndarray
 
+from ...core.trace import Trace
+from ...core.tracer import Tracer
 from ...cpython.callsite import USER, roles
 from ...cpython.lookups import globals_passed_on, has_import
 from .reach import contents
@@ -20,7 +24,8 @@ from .reach import contents
 _MOST_VALUES = 400
 _NUMBERS = (bool, int, float, complex, np.float64, np.float32, np.int64)
 _INERT = frozenset([*_NUMBERS, NoneType, str, range, slice, np.ufunc])
-_MODULES = frozenset(map(id, (np, np.linalg, np.fft, math)))
+_MODULES = frozenset(map(id, (np, np.linalg, np.fft, math, sys.modules["autodiff"])))
+_SUSPENDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _BUILTINS = {"abs", "all", "any", "bool", "complex", "dict", "divmod", "enumerate", "float", "int"}
 _BUILTINS |= {"len", "list", "max", "min", "pow", "range", "reversed", "round", "slice", "sum"}
 _BUILTINS |= {"tuple", "zip"}
@@ -53,9 +58,20 @@ def is_confined(values: list[Any]) -> bool:
                 values += map(contents, x.__closure__)
             if x.__defaults__ or x.__kwdefaults__:
                 values += x.__defaults__, x.__kwdefaults__
-        elif kind not in _INERT and id(x) not in _MODULES:
+        elif kind is Tracer:
+            values.append(x.held)
+        elif kind not in _INERT and id(x) not in _MODULES and not issubclass(kind, Trace):
             return False
     return True
+
+
+def is_confined_frame(frame: FrameType) -> bool:
+    """Whether the rest of its run is. A generator hands over to other code on the way."""
+    _, names = _names.get(id(frame.f_code)) or _read(frame.f_code)
+    if names is None or frame.f_code.co_flags & _SUSPENDS or frame.f_locals is frame.f_globals:
+        return False
+    used = map(frame.f_globals.get, frame.f_globals.keys() & names)
+    return is_confined([*used, *frame.f_locals.values()])
 
 
 def _read(code: CodeType) -> tuple[CodeType, tuple[str, ...] | None]:

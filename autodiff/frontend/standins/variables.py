@@ -77,6 +77,9 @@ def serve_frame(frame: FrameType) -> None:
         (reach := Reach()).read(frame.f_code, frame.f_globals)
         return reach.search(() if frame.f_locals is frame.f_globals else frame.f_locals.values())
 
+    if (trace := state.open[0]).is_confined:
+        trace.cleanups.append(functools.partial(make_plain, trace, search))
+        return
     _serve(search, id(frame.f_code))
     if uses_of(frame.f_code).imports_names and frame.f_locals is not frame.f_globals:
         for name, value in list(frame.f_locals.items()):

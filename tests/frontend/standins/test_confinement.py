@@ -1,5 +1,6 @@
 """Which calls go without the stand-ins of other libraries, and that it changes no result."""
 
+import contextlib
 import math
 import threading
 
@@ -9,6 +10,7 @@ import scipy.linalg
 from numpy import zeros
 
 import autodiff as ad
+from autodiff.core.tape import ReverseTrace
 from autodiff.frontend.standins.confinement import is_confined
 
 X = np.array([1.0, 2.0])
@@ -86,7 +88,7 @@ def test_a_buffer_that_is_left_behind_becomes_an_array():
 
 
 def test_another_thread_gets_every_stand_in_beside_a_confined_trace():
-    tape, found = ad.Tape(), []
+    tape, found = ReverseTrace(), []
     tape.is_confined = True
     with tape:
         other = threading.Thread(target=lambda: found.append(ad.grad(buffered)(X)))
@@ -94,3 +96,36 @@ def test_another_thread_gets_every_stand_in_beside_a_confined_trace():
         other.join()
     np.testing.assert_allclose(found[0], [2, 2])
     assert type(scipy.linalg) is type(np) is type(threading)
+
+
+def taped(x):
+    with ad.Tape() as tape:
+        x = tape.watch(x)
+        y = np.sum(np.array([x[0], 2 * x[1]]))
+    return tape, tape.gradient(y, x)
+
+
+def test_a_tape_in_a_numerical_function_is_confined():
+    tape, gradient = taped(X)
+    assert tape.is_confined
+    np.testing.assert_array_equal(gradient, [1, 2])
+
+
+@contextlib.contextmanager
+def recording():
+    with ad.Tape() as tape:
+        yield tape
+
+
+def entered():
+    return ad.Tape().__enter__()
+
+
+def test_a_tape_that_outlasts_its_frame_is_not():
+    with recording() as tape:
+        x = tape.watch(X)
+        y = scipy.linalg.toeplitz(x).sum()
+    np.testing.assert_allclose(tape.gradient(y, x), [2, 2])
+    tape = entered()
+    tape.close()
+    assert not tape.is_confined
