@@ -83,6 +83,10 @@ def _private(x: Any) -> Any:
     return replacing_tracers(lambda y: detached(unbatched(y).concrete()), x)
 
 
+def _copies(args: Sequence[Any]) -> tuple[Any, ...]:
+    return tuple([x.copy("K") if type(x) is np.ndarray else copy.deepcopy(x) for x in args])
+
+
 def _is_plain(x: Any) -> bool:
     """A quick test, for what most functions return."""
     return _PLAIN.issuperset(map(type, x)) if type(x) in (list, tuple) else type(x) in _PLAIN
@@ -131,7 +135,7 @@ class Bound:
         def call(*leading: Any) -> Any:
             nonlocal calls, stride
             calls += 1
-            kept = None if calls % stride else copy.deepcopy(leading)
+            kept = None if calls % stride else _copies(leading)
             if watch and watch.is_new(leading):
                 keeping.end()
                 result = watch.traced(leading)
@@ -149,7 +153,7 @@ class Bound:
                 if keeping.has_filled():
                     result = optree.tree_map(detached, _private(result))  # it may reuse its array
                     with seeing_numpy(as_it_is=False):
-                        keeping.refill(lambda: self(*copy.deepcopy(leading)))
+                        keeping.refill(lambda: self(*_copies(leading)))
                     keeping.begin()
             result = result if _is_plain(result) else _private(result)
             if kept is not None and self.depends:

@@ -95,7 +95,10 @@ class DispatcherStandIn(StandIn):
 
         def get(module: ModuleType) -> Any:
             frame, value = get_frame(1), module.__dict__[name]
-            uses = known_uses.get(id(frame.f_code)) or uses_of(frame.f_code)
+            uses = known_uses.get(id(frame.f_code))
+            if uses is None and state.opaque:  # as in the loop of one of SciPy's solvers
+                return value
+            uses = uses or uses_of(frame.f_code)
             return (
                 call
                 if uses[frame.f_lasti][1] == name and value is function and thread.served
