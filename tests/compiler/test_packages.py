@@ -219,6 +219,23 @@ def test_a_package_that_stores_what_it_had_beside_a_draw(install):
     assert np.allclose([compiled(1.0) for _ in range(5)], 2 * twin.random(5))
 
 
+def test_a_package_in_a_loop_beside_a_line_that_does_not_run(install):
+    package = install("rate = 0.5\ndef step(y): return y + rate")
+    step = package.step
+
+    def f(y, is_loud=False):
+        for _ in range(200):
+            y = step(y)
+        if is_loud:
+            print(y)
+        return y
+
+    compiled = ad.jit(f, strict=True)
+    assert compiled(0.0) == compiled(0.0) == 100
+    package.rate = 1.0
+    assert compiled(0.0) == 200
+
+
 def test_the_environment_and_the_imported_modules(install, monkeypatch):
     package = install("def read(): return int(os.environ.get('N', 1)) + ('rare' in sys.modules)")
     compiled = ad.jit(lambda x: x * package.read(), strict=True)

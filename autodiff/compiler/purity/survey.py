@@ -50,7 +50,8 @@ class Survey:
         self.variables = Variables(self.guards)
         self.attributes = Attributes()
         self.coverage, self.is_live = coverage, is_live
-        self.observes = is_live or coverage is not None  # whether a run shows what packages read
+        # Whether a run shows what packages read.
+        self.observes = is_live or (coverage is not None and coverage.is_live)
         self.refusals: list[Reason] = []
         self.overflow: Reason | None = None  # why the survey stopped short
         self.seen: dict[int, Ref] = {}
@@ -132,8 +133,7 @@ class Survey:
                 self.attributes.name(name, ref.site)
         if verdict is Verdict.FOR_PACKAGES and self.is_observed(ref.site):
             return
-        is_watched = self.is_live or (self.coverage is not None and self.coverage.is_live)
-        if verdict is Verdict.REFLECTS and module in known.REFLECTING_MODULES and is_watched:
+        if verdict is Verdict.REFLECTS and module in known.REFLECTING_MODULES and self.observes:
             verdict = Verdict.TESTS_TYPES  # the run shows which objects they read
         if verdict in (Verdict.IMPURE, Verdict.FOR_PACKAGES):
             self.refuse(ref, "is not known to be free of side effects and hidden state")
