@@ -22,6 +22,7 @@ from ...graph.control import CHECK, EMPTY
 from ...graph.nodes import CONSTANT, INPUT, PICK, Graph, Node
 from ..errors import raises_on_float_errors
 from ..recorder import NUMBERS, NumberTracer
+from .complexes import COMPLEX
 
 _HAND_ON_TRUTH = ("release", "released", "<lambda>", "truth")  # the engine's frames under `bool`
 
@@ -132,7 +133,7 @@ class BodyTrace(Trace):
     def tracer(self, example: Array, node: Node, may_vary: bool = True) -> Tracer[Node]:
         if type(example) in NUMBERS:
             return NumberTracer(self, example, node)
-        is_followed = self._is_differentiated and may_vary and example.dtype.kind == "f"
+        is_followed = self._is_differentiated and may_vary and example.dtype.kind in "fc"
         return Tracer(self, Tracer(SHADOW, example) if is_followed else example, node)
 
     def input(self, example: Array) -> Tracer[Node]:
@@ -182,7 +183,8 @@ class BodyTrace(Trace):
         self.operands[node] = args
         if isinstance(y, tuple):
             return [self.results(x, PICK, [node], {"position": i}) for i, x in enumerate(y)]
-        held_as(node.dtype)
+        if node.dtype != COMPLEX:
+            held_as(node.dtype)
         return _finite(y), node
 
     def require(self, test: Node, outcome: bool) -> None:
@@ -220,7 +222,7 @@ def _finite(x: Array) -> Array:
     """An example on which the tests for errors pass."""
     if not isinstance(x, HOST_TYPES):
         raise Unsupported("its arrays are on a device")
-    if dtype_of(x).kind != "f" or np.isfinite(x).all():
+    if dtype_of(x).kind not in "fc" or np.isfinite(x).all():
         return x
     return np.where(np.isfinite(x), x, 1) if type(x) is np.ndarray else type(x)(1)
 
@@ -231,7 +233,8 @@ def _example(op: Op, args: list[Array], attrs: dict[str, Any]) -> Any:
         args[0] = dtype_of(args[0]).type(args[0])  # a ufunc gives a NumPy scalar
     with np.errstate(all="ignore"):
         with contextlib.suppress(ArithmeticError, IndexError, ValueError):
-            if type(y := op.impl(*args, **attrs)) is not complex:
+            y = op.impl(*args, **attrs)
+            if type(y) is not complex or any(type(x) is complex for x in args):
                 return y
         arity = len(args) if op.arity is None else op.arity
         return op.impl(*map(_harmless, args[:arity]), *(i * 0 for i in args[arity:]), **attrs)

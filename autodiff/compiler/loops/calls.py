@@ -20,7 +20,7 @@ from ...transforms.wrapping import Transformed
 from . import combinators, substitutes
 from .doubts import EDITED, TYPE_TESTS
 from .rewriting import Rewriter, can_rewrite, last_name
-from .session import current
+from .session import UNREADABLE, current
 from .simplifying import RUNTIME, Departing
 from .snapshots import contents, is_library, is_record_class
 from .subscripts import Subscripted
@@ -114,8 +114,9 @@ def rewritten(f: FunctionType) -> FunctionType:
         EDITED.update({id(inner): inner for inner in source.codes_in(edited)} if edited else {})
     if (edited := _edited.get(key)) is None:
         if source.has_loop(code):
-            why = "its function has no source, or uses yield, match, finally or global"
-            current.session.note(f, f"unrolled, because {why}")
+            current.session.note(f, f"unrolled, because its function {UNREADABLE}")
+        elif code.co_filename != "<string>" or code.co_name == "<lambda>":  # not a dataclass's
+            current.session.unread = f.__qualname__
         return f
     return source.with_code(f, edited, {RUNTIME: sys.modules[f"{__package__}.runtime"]})
 

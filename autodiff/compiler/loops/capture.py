@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from gradients import OPS, Op
+from gradients.arithmetic import imag, real
 from gradients.arrays import Spec
+from gradients.scalars import complex_from
 from gradients.steps import stop_gradient
 
 from ...codegen.loops.lowering import lower
@@ -23,6 +25,7 @@ from ...storage.twins import UNKNOWN
 from ...storage.views import invalidate, point, renew_history
 from ..recorder import NUMBERS, NumberTracer, Recorder
 from .body import BodyTrace
+from .complexes import COMPLEX, in_parts
 from .operation import Nest
 from .snapshots import Snapshot
 from .tangents import varied
@@ -66,7 +69,9 @@ def capture(
         results = [x for x in after.bases if x.owner is trace and x.link is not lifted.get(id(x))]
         graph = _closed(trace, results)
         _require_gain(graph, is_long)
-        args = [operands[x] for x in graph.inputs]
+        args, ends = [part for x in graph.inputs for part in _parts(operands[x])], graph.outputs
+        if any(x.dtype == COMPLEX for x in _all_nodes(graph)):
+            graph = in_parts(graph)
         differentiated = [is_differentiated(x) for x in args]
         routine = with_flagged_ties(lower(graph, recorder.heeds_warnings()), differentiated)
         nest = Nest(lambda _: routine, _specs(graph.inputs), _specs(graph.outputs))
@@ -79,11 +84,14 @@ def capture(
     for x in before.bases:
         before.restore_tracer(x)
     moving = varied(routine, differentiated)
-    values = bind(nest.op, args)
-    for x, node, buffer, y in zip(results, graph.outputs, routine.outputs, values):
+    values = (
+        y if buffer in moving or not is_differentiated(y) else bind(stop_gradient, (y,))
+        for buffer, y in zip(routine.outputs, bind(nest.op, args))
+    )
+    for x, node in zip(results, ends):
         if id(x) in lifted:
             renew_history(x)
-        y = y if buffer in moving or not is_differentiated(y) else bind(stop_gradient, (y,))
+        y = complex_from(next(values), next(values)) if node.dtype == COMPLEX else next(values)
         if type(x) is NumberTracer:
             y = as_number(recorder, y, node.form)
             object.__dict__["__class__"].__set__(x, type(y))
@@ -92,6 +100,10 @@ def capture(
         invalidate(x)
     for x in after.views:
         x.origin.seen = False
+
+
+def _parts(x: Tracer) -> list[Tracer]:
+    return [real(x), imag(x)] if x.dtype == COMPLEX else [x]
 
 
 def _require_built_in_rules() -> None:

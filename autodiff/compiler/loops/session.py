@@ -30,6 +30,7 @@ from .snapshots import Snapshot, contents
 
 Turn = Callable[..., Any]
 COMPILED = "compiled"
+UNREADABLE = "has no source, or uses yield, match, finally or global"
 _FEWEST_BRANCHING_TURNS = 4  # of a loop that holds a branch or another loop
 _MOST_NODES = 10_000
 _ALWAYS_UNROLLED = 3  # inside a captured loop
@@ -53,6 +54,7 @@ class Session:
         self.notes = notes  # what became of each loop, by its line
         self.trace: BodyTrace | None = None
         self.captures = 0
+        self.unread = ""  # a function that hides any loops that it calls
         self.is_transformed = False  # whether a loop was captured under another trace
         self._declined: set[tuple[Any, float]] = set()
         recorder.follows_integers = True

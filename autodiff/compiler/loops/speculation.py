@@ -26,7 +26,7 @@ from . import operation, runtime
 from .assumptions import Assumptions, assuming
 from .doubts import Doubts, Fence
 from .lists import Packed
-from .session import Session, describe, entered
+from .session import UNREADABLE, Session, describe, entered
 from .snapshots import Snapshot
 from .surroundings import Surroundings
 
@@ -73,7 +73,7 @@ class Speculation(Rehearsal):
             if self._fence is not None and self._fence.objection is not None:
                 raise Unsupported(self._fence.objection)
             if not session.captures:
-                raise Unsupported(NO_LOOP)
+                raise Unsupported(f"`{session.unread}` {UNREADABLE}" if session.unread else NO_LOOP)
             if not self.assumptions.hold():
                 raise Unsupported("it writes to a plain array that a loop has taken a part of")
             self._is_transformed = session.is_transformed

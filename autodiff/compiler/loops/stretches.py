@@ -186,11 +186,22 @@ def nonzero(trace: BodyTrace, x: Any) -> Stretch:
 def is_selection(key: Any) -> bool:
     """Whether `key` picks a number of rows that is traced."""
     is_mask = isinstance(key, Tracer) and isinstance(live(key), Tracer) and key.dtype == bool
-    return (type(key) is Stretch or is_mask) and key.ndim == 1
+    return key.ndim == 1 if type(key) is Stretch else is_mask and key.ndim > 0
 
 
 def _selected(trace: BodyTrace, x: Any, key: Any) -> Stretch:
     first, *rest = axes_of(x)
+    if key.ndim > 1:
+        if type(x) is Stretch or key.shape != x.shape:
+            raise Unsupported("it has a mask for some of the axes of an array")
+        flat, strides = (
+            nonzero(trace, key.ravel()),
+            [math.prod(x.shape[k + 1 :]) for k in range(x.ndim)],
+        )
+        locate = lambda place: tuple(
+            flat.at(place) // step % n for step, n in zip(strides, key.shape)
+        )
+        return Stretch(trace, flat.axes, x, locate)
     if key.dtype == bool:
         require(key.shape[0] == first.length)
         key = nonzero(trace, key)

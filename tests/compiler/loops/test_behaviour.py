@@ -230,7 +230,12 @@ def test_explain_says_why_a_loop_is_unrolled():
 
     (compiled := ad.jit(f))(P, DATA)
     line = f.__code__.co_firstlineno + 1
-    assert f"{__file__}:{line}: unrolled, because it computes with complex128" in compiled.explain()
+    assert f"{__file__}:{line}: unrolled, because it uses Rfft on complex" in compiled.explain()
+
+
+def test_explain_names_a_caller_without_source():
+    (compiled := ad.jit(eval("lambda p, data: loss(p, data)")))(P, DATA)
+    assert "unrolled, because `<lambda>` has no source" in compiled.explain()
 
 
 def test_a_loop_on_device_arrays_is_right():

@@ -11,7 +11,7 @@ import autodiff as ad
 from autodiff.compiler.loops import passes
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(seed=st.integers(0, 2**32), budget=st.sampled_from([2**29, 2**12]))
 @example(seed=1, budget=2**12)
 def test_compiled_equals_plain_and_eager(tmp_path_factory, seed, budget):

@@ -184,6 +184,27 @@ def drawdown(p, data):
 
 
 @model
+def driven_spin(p, data):
+    state, echo = np.array([1, 0j]), 0j
+    for kick in data:
+        coupling = np.array([[kick * p[0], p[1] + 1j * p[2]], [p[1] - 1j * p[2], 0]])
+        state = state - 0.1j * coupling @ state
+        state /= np.linalg.norm(state)
+        if state[0].imag > 0:
+            echo = (echo + state[1].conjugate() ** 2) * np.exp(1j * kick) / (1 + 1j * p[3])
+    return abs(echo) + state[1].real
+
+
+@model
+def thresholds(p, data):
+    grid = p[0] * data.reshape(5, 8)
+    for y in data:
+        grid[grid > y] *= p[1]
+        grid += 0.1 * np.sum(grid[grid < 0]) / 40 + 0.05
+    return np.sum(grid**2)
+
+
+@model
 def single_precision(p, data):
     x, rate = np.float32(0), p.astype(np.float32)[0]
     for y in data.astype(np.float32):
