@@ -9,7 +9,6 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -81,7 +80,7 @@ def _submit(submit: Callable[..., Any], pool: Any, task: Any, /, *args: Any, **k
     needs_thread = may_wait or any(isinstance(x, threading.local) for x in reach.met.values())
     if needs_thread or not reach.tracers():
         return submit(pool, task, *args, **kwargs)
-    future = Future[Any]()
+    future = sys.modules["concurrent.futures"].Future()
     try:
         future.set_result(stand_in_for(task, args, kwargs)(*args, **kwargs))
     except Exception as error:

@@ -3,6 +3,8 @@
 import gc
 import math
 import operator
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -204,3 +206,8 @@ def test_the_collector_is_left_as_it_was():
         assert gc.get_threshold()[2] in (0, 7)  # some versions of Python have no third
     finally:
         gc.set_threshold(*before)
+
+
+def test_an_eager_gradient_loads_no_compiler():
+    script = "import sys, autodiff; autodiff.grad(abs)(1.0); assert 'llvmlite' not in sys.modules"
+    subprocess.run([sys.executable, "-c", script], check=True)

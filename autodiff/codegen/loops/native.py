@@ -4,13 +4,16 @@ import ctypes
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..cpu.machine import Code
+from ...cpython.forks import COMPILING
 from . import emission
 from .steps import Routine
+
+if TYPE_CHECKING:
+    from ..cpu.machine import Code
 
 _SIGNATURE = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.py_object)  # it passes on a signal's error
 _MOST_SPARE = 2**24  # numbers. Fresh pages would take as long to fault in as a loop takes to run
@@ -57,7 +60,9 @@ def drop_spare_stack() -> None:
 
 
 @functools.lru_cache(maxsize=32)
-def _compiled(source: str) -> Code:
+def _compiled(source: str) -> "Code":
+    with COMPILING:
+        from ..cpu.machine import Code  # so that eager code never waits for LLVM to load
     return Code(source, optimised=True)
 
 
@@ -85,7 +90,7 @@ class Native:
         )
 
     @functools.cached_property
-    def _code(self) -> tuple[Code, Callable[..., int]]:
+    def _code(self) -> tuple["Code", Callable[..., int]]:
         code = _compiled(self._source)
         return code, _SIGNATURE(code.addresses["main"])
 
