@@ -77,7 +77,11 @@ def test_an_interrupt_at_any_moment_leaves_nothing_behind(run):
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
-def test_a_compiled_call_lets_signals_in():
+def test_a_compiled_call_lets_signals_in(monkeypatch):
+    monkeypatch.setattr(
+        "autodiff.codegen.cpu.driver._STRETCH", 10**6
+    )  # so that a short call is long
+
     @ad.jit
     def pairs(x):
         return np.sum(np.sin(x[:, None] * x))
