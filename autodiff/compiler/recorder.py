@@ -26,6 +26,7 @@ from .errors import Reason, float_settings, raises_on_float_errors
 
 NUMBERS = (bool, int, float, complex)
 _INT = Op("PythonInt", int, "constant")
+_NUMBER = {"f": Op("PythonFloat", float, "constant"), "c": Op("PythonComplex", complex, "constant")}
 _BITWISE = ("and", "or", "xor", "lshift", "rshift")
 
 
@@ -77,6 +78,7 @@ class Recorder(Trace):
         self.reads_float_settings = False  # whether other ones could give another graph
         self.follows_integers = False  # Python's, which a compiled loop may count anew in each call
         self.follows_conversions = self.has_converted = False  # such as `int(x)`
+        self.keeps_floats_weak = False  # those from `float` and `math`, which widen no float32
         self._listener, self._is_checking = listener, False
         self.graph = Graph()
         self.escapes: dict[Node, Reason] = {}  # values whose numbers plain code has read
@@ -181,6 +183,11 @@ class Recorder(Trace):
         if purpose == "int" and tracer.dtype.kind == "f":  # it has been rounded
             tracer = self.process(UFUNC_OPS[np.equal], (tracer, tracer.held), NO_ATTRS)
         self._read(tracer.link, tracer.held, purpose)
+
+    def python_number(self, tracer: Tracer[Node]) -> Any:
+        if self.keeps_floats_weak and (op := _NUMBER.get(tracer.dtype.kind)):
+            return bind(op, (tracer,))
+        return super().python_number(tracer)
 
     def python_integer(self, tracer: Tracer[Node]) -> Any:
         if self.follows_conversions:

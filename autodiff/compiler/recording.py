@@ -111,10 +111,7 @@ def record(rehearsal: Rehearsal) -> Recording | None:
             except _Escape as escape:
                 more, reason, has_escaped = escape.numbers, escape.reason, True
             except Exception as error:
-                if plan.version() != version:
-                    continue
-                if plan.has_converted:  # perhaps for code that takes only a real integer
-                    plan.follows_conversions = plan.has_converted = False
+                if plan.version() != version or plan.revise():
                     continue
                 has_escaped |= isinstance(error, TracingError)
                 more, reason = pins.suspects(call), reason or _why(error, rehearsal)
@@ -177,6 +174,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
         before = [contents(container) for container, _ in copies]
         function = rehearsal.traced(recorder)
         recorder.follows_conversions = plan.keeps_state and plan.follows_conversions
+        recorder.keeps_floats_weak = plan.keeps_floats_weak
         primitives = Primitives(recorder, call.survey, rehearsal.ledger.outcomes)
         known, version = {id(x): nest.ref for x, nest in copies}, plan.version()
         try:
@@ -189,6 +187,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
                 effects = effects_of(lifting, call.survey, line)
         finally:
             plan.has_converted = recorder.has_converted
+            plan.has_floats = recorder.follows_python_floats
             if lifting is not None:
                 lifting.uninstall()
             _refuse_side_effects(rehearsal)

@@ -77,6 +77,11 @@ class Trace:
     def release(self, tracer: Any, purpose: str) -> None:
         """Permit `tracer`'s numbers to be read, or raise. `purpose` names the reader."""
 
+    def python_number(self, tracer: Any) -> Any:
+        """What stands for a scalar where plain code would have a `float` or a `complex`."""
+        self.follows_python_floats = True
+        return tracer
+
     def python_integer(self, tracer: Any) -> Any:
         """`int` of an integer scalar as a traced value, or None if the number must be read."""
 

@@ -206,7 +206,7 @@ def as_python_number(x: Any) -> Any:
     if type(x) is tuple:
         return tuple(map(as_python_number, x))
     if isinstance(x, Tracer) and x.owner is not None:
-        x.owner.follows_python_floats = True
+        return x.owner.python_number(x)
     return x.item() if isinstance(x, generic) else x
 
 

@@ -4,6 +4,7 @@ import dis
 import functools
 import linecache
 import numbers
+from collections.abc import Collection
 from types import CodeType, FrameType
 from typing import Literal, NamedTuple
 
@@ -66,11 +67,42 @@ def _instructions(code: CodeType) -> list[dis.Instruction]:
 @functools.lru_cache(maxsize=4096)
 def uses_in(code: CodeType) -> tuple[Use, ...]:
     """The mentions in `code` itself, without those in the functions that it defines."""
+    return _uses(code, ())
+
+
+def uses_run(code: CodeType, entered: Collection[int]) -> tuple[Use, ...]:
+    """Without those in other blocks than the `entered`, on lines that have both kinds."""
+    blocks = blocks_in(code)
+    lines = {line for block, line in blocks.values() if block in entered}
+    return _uses(
+        code, {n for n, (block, line) in blocks.items() if block not in entered and line in lines}
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def blocks_in(code: CodeType) -> dict[int, tuple[int, int | None]]:
+    """By offset: the start of the stretch that no jump enters or leaves, and the line."""
+    found, start, has_jumped = {}, 0, False
+    for x in dis.get_instructions(code):
+        start = x.offset if has_jumped or x.is_jump_target else start
+        found[x.offset] = start, (x.positions or dis.Positions()).lineno
+        has_jumped = x.opcode in dis.hasjrel
+    return found
+
+
+def has_branches(site: Site) -> bool:
+    """As in `if verbose: print(x)`, so that a part of the line may not run."""
+    return len({block for block, line in blocks_in(site.code).values() if line == site.line}) > 1
+
+
+def _uses(code: CodeType, skipped: Collection[int]) -> tuple[Use, ...]:
     instructions, uses, i = _instructions(code), [], 0
     while i < len(instructions):
         opname, name = instructions[i].opname, instructions[i].argval
         line, end = (instructions[i].positions or dis.Positions()).lineno, i + 1
-        if opname == "LOAD_GLOBAL" and (probed := _literal_probe(instructions, i)) is not None:
+        if instructions[i].offset in skipped:
+            pass
+        elif opname == "LOAD_GLOBAL" and (probed := _literal_probe(instructions, i)) is not None:
             uses.append(Use("probe", name, line, (probed,)))
         elif name == "__classdict__":
             pass  # where a class's lazy annotations look their names up

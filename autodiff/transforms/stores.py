@@ -14,6 +14,7 @@ from ..core.members import Members
 from ..core.threads import state
 from ..core.tracer import Tracer, detached, layers
 from ..frontend.standins.reach import MOST_ITEMS, Reach, contents
+from . import caches
 
 _NUMBERS = frozenset((int, float, np.float64, np.float32, np.ndarray))
 
@@ -69,7 +70,10 @@ def hand_back(copy: Copy, is_connected: Sequence[bool]) -> None:
     }
     changed = [node for node in now if not members.are_same(now[node], copy.given[node])]
     written = [i for i, x in enumerate(copy.leaves) if x.history is not None]
-    if not (changed or written) or _moves_the_point(copy, is_connected):
+    if (changed or written) and _moves_the_point(copy, is_connected):
+        return
+    caches.refuse_stale(copy, is_connected)
+    if not (changed or written):
         return
     originals = {id(made): node.original for node, made in copy.made.items()}
     for x, leaf in zip(copy.leaves, blueprint.leaves):
@@ -90,6 +94,8 @@ def hand_back(copy: Copy, is_connected: Sequence[bool]) -> None:
         stored = [
             (k, x) for k, x in zip(keys, now[node].values()) if k not in given or given[k] is not x
         ]
+        for key, x in stored:
+            caches.note_store(copy, node, key, x)
         values = members.substitute([x for _, x in stored], original)
         kept = {key: x for key, x in own.items() if key in keys or key not in given}
         members.fill(node.original, kept | {key: x for (key, _), x in zip(stored, values)})

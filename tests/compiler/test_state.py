@@ -120,6 +120,33 @@ def a_new_model_from_each_step(jit):
     return lambda i: box.append(f(box[-1])), lambda: [net.shown() for net in box]
 
 
+@with_recordings(2)
+def a_model_whose_caller_keeps_the_losses_on_it(jit):
+    net = Net()
+    net.losses = []
+
+    @jit
+    def step(x):
+        value, slopes = ad.value_and_grad(Net.loss)(net, x)
+        net.w -= 0.01 * slopes.w
+        return value
+
+    return lambda i: net.losses.append(step(X + i)), lambda: (net.shown(), net.losses)
+
+
+@case
+def a_schedule_from_math_for_single_precision(jit):
+    state = types.SimpleNamespace(t=0, w=X.astype(np.float32), rate=0.0)
+
+    @jit
+    def step(x):
+        state.t += 1
+        state.rate = math.cos(state.t / 9) * math.sqrt(1 - 0.9**state.t) * float(np.exp(-state.t))
+        state.w = state.w - state.rate * x
+
+    return lambda i: step(X.astype(np.float32)), lambda: vars(state)
+
+
 @case
 def a_model_that_trains_itself_and_keeps_its_losses(jit):
     net = Net()
@@ -562,6 +589,14 @@ def stores_for_a_primitive(jit):
     return lambda i: f(X), lambda: state.w
 
 
+def draws_in_numba(jit):
+    numba = pytest.importorskip("numba")
+    noise = numba.njit(lambda x: x[0] + np.random.random())
+    numba.njit(lambda: np.random.seed(0))()
+    f = jit(lambda x: 2 * noise(x))
+    return lambda i: f(X), lambda: None
+
+
 def changes_a_class(jit):
     class Layer:
         count, rng = 0, None
@@ -599,6 +634,7 @@ def writes_through_a_second_name(jit):
         (shares_a_generator_with_a_primitive, "draws from too"),
         (shares_the_global_generator_with_scipy, "draws from too"),
         (stores_for_a_primitive, "which a primitive reads"),
+        (draws_in_numba, "Numba's own generator"),
         (changes_a_class, "Layer.count"),
         (writes_through_a_second_name, "shares memory"),
     ],
@@ -607,6 +643,37 @@ def test_what_cannot_be_replayed_runs_as_python_once(make, reason):
     with pytest.warns(ad.JitWarning, match=reason):
         found = history(make, ad.jit)
     assert_alike(found, history(make, lambda f: f))
+
+
+def test_a_growing_list_whose_gradient_is_returned():
+    net, f = Net(), ad.jit(ad.grad(Net.loss), strict=True)
+    net.losses = []
+    for count in range(4):
+        assert f(net, X).losses == [0.0] * count
+        net.losses.append(1.0)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "if state.verbose: print('seen')",
+        "if x[0] > 5: print('seen')",
+        "state.verbose and print('seen')",
+        "x = x + 0 if x[0] < 5 else print('seen') or x",
+        "for _ in range(state.verbose): print('seen')",
+    ],
+)
+def test_a_print_in_the_part_of_a_line_that_does_not_run(line, capsys):
+    space = {"state": (state := types.SimpleNamespace(verbose=False))}
+    exec(f"def f(x):\n    {line}\n    return 2 * x", space)  # a formatter would split the line
+    f = ad.jit(space["f"])
+    for x in (X, X + 1):
+        assert_allclose(f(x), 2 * x)
+    assert "2 call(s)" in f.explain() and not capsys.readouterr().out
+    state.verbose = True
+    with pytest.warns(ad.JitWarning, match="print"):
+        assert_allclose([f(X + 9), f(X + 9)], [2 * X + 18] * 2)
+    assert capsys.readouterr().out == "seen\n" * 2
 
 
 def test_one_list_in_two_roles():

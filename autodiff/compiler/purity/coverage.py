@@ -9,7 +9,7 @@ from typing import Any, Self
 from ...core.trace import opaque, state
 from ...cpython import alerts, stack, stepping
 from ...cpython.callsite import USER, describe, is_internal, is_standard, roles, user_line
-from ...cpython.mentions import Site, is_seeding
+from ...cpython.mentions import Site, blocks_in, is_seeding
 from ..errors import Reason
 from . import outlets
 from .known import REFLECTING_MODULES
@@ -43,6 +43,7 @@ class Coverage:
     def __init__(self, survey: Survey, listener: alerts.Listener | None = None) -> None:
         self.is_live = survey.is_live and listener is not None
         self.lines: dict[int, set[int]] = survey.package_lines if self.is_live else {}
+        self.blocks: dict[int, set[int]] = {code: set() for code in survey.branching}  # that ran
         self.reads: list[Read] = []  # those of packages
         self.unsurveyed: set[int] = set()  # code that ran without being watched
         self.path = 0  # a hash of the instructions that ran where types are tested
@@ -74,7 +75,7 @@ class Coverage:
             return None
 
         self._watch = stepping.CallWatch(on_call)
-        self._watch.start(with_instructions=bool(self._exact) or self._survey.is_live)
+        self._watch.start(bool(self._exact or self.blocks) or self._survey.is_live)
         return self
 
     def __exit__(self, *exception: Any) -> None:
@@ -119,6 +120,8 @@ class Coverage:
         self._note_line(code, frame.f_lineno or ENTRY)
         hook = self._observing_hook(frame.f_code) if self._survey.is_live else self._on_step
         is_exact = self._survey.is_live or code in self._exact
+        if code in self.blocks:
+            hook, is_exact = self._noting_blocks(frame.f_code, hook, is_exact), True
         return stepping.follow(frame, self._until_return(hook) if is_memoised else hook, is_exact)
 
     def _on_step(self, frame: FrameType, event: str, argument: Any) -> None:
@@ -127,6 +130,17 @@ class Coverage:
             self._note_line(id(frame.f_code), frame.f_lineno)
         elif not self._fillings:
             self.path = hash((self.path, frame.f_lasti))
+
+    def _noting_blocks(self, code: CodeType, hook: stepping.Hook, is_exact: bool) -> stepping.Hook:
+        blocks, entered = blocks_in(code), self.blocks[id(code)]
+
+        def on_step(frame: FrameType, event: str, argument: Any) -> None:
+            if event == "opcode":
+                entered.add(blocks[frame.f_lasti][0])
+            if is_exact or event != "opcode":
+                hook(frame, event, argument)
+
+        return on_step
 
     def _note_line(self, code: int, line: int) -> None:
         if not self._fillings:
@@ -229,6 +243,7 @@ class Coverage:
     def matches(self, earlier: "Coverage") -> bool:
         """Filling a cache is left out, since it happens in one run and not in the next."""
         is_covered = all(lines <= earlier.lines[code] for code, lines in self.lines.items())
+        is_covered &= all(x <= (earlier.blocks.get(code) or x) for code, x in self.blocks.items())
         return self.is_complete and is_covered and self._course() == earlier._course()
 
     def departure(self, earlier: "Coverage") -> Site | None:

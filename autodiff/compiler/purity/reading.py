@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterable
 from types import CodeType, FunctionType, ModuleType
 
-from ...cpython.mentions import Site, Use, uses_in
+from ...cpython.mentions import Site, Use, uses_in, uses_run
 from . import known, libraries
 from .attributes import ABSENT, EVERY
 from .guards import Ref
@@ -43,7 +43,9 @@ def _read(survey: Survey, function: Ref, on_entry: Callable[[], None]) -> None:
         code, captured = pending.pop()
         survey.codes[id(code)] = code
         ran = survey.coverage.lines.get(id(code)) if survey.coverage else None
-        for use in uses_in(code) if survey.has_run(code) else ():
+        blocks = survey.coverage.blocks.get(id(code)) if survey.coverage else None
+        uses = uses_run(code, blocks) if blocks else uses_in(code)
+        for use in uses if survey.has_run(code) else ():
             if ran is None or not use.line or use.line in ran:
                 _follow(survey, function, code, captured, use)
         survey.note_strings(code.co_consts)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...cpython.callsite import user_line
-from ...cpython.mentions import Site
+from ...cpython.mentions import Site, has_branches
 from ...frontend.standins import original
 from ..errors import Reason
 from . import known, libraries
@@ -67,6 +67,8 @@ class Survey:
         self.float_settings = np.geterr()  # before the call, which may have begun by the next look
         self.type_testers: set[int] = set()  # ids of code objects
         self.memoised: set[int] = set()  # likewise
+        self.branching: set[int] = set()  # likewise, with a refusal on a line that branches
+        self.is_in_compiled_code = False  # for the time that it follows the source of such code
         self.methods: dict[int, str] = {}  # of the classes reached, by the id of their code
         self.caches: list[Ref] = []
         self.cached: dict[int, Any] = {}  # their mutable results, by id
@@ -98,6 +100,8 @@ class Survey:
         else:
             self.refusals.append(self.reason(ref, f"it uses `{ref.path}`, which {why}"))
             self.doubts.append((ref, Verdict.IMPURE))
+            if ref.site is not None and has_branches(ref.site):
+                self.branching.add(id(ref.site.code))
 
     def put_off(self, x: Any, on_use: Callable[[], None] | None = None) -> bool:
         """Whether the run has left `x` alone, so far or to its end."""
@@ -176,11 +180,13 @@ class Survey:
         before = self._queue, self.coverage, self.observes, self.postponed
         self._queue, self.coverage, self.observes = collections.deque([ref]), None, False
         self.postponed = collections.deque()
+        was_within, self.is_in_compiled_code = self.is_in_compiled_code, True
         self._drain()
         while self.postponed and self.overflow is None:
             self.postponed.popleft()()
             self._drain()
         self._queue, self.coverage, self.observes, self.postponed = before
+        self.is_in_compiled_code = was_within
 
     def finish(self) -> None:
         """Packages that no run shows come last. Any refusal is the end of them."""

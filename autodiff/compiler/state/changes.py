@@ -3,12 +3,14 @@
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from ...core.members import Key, Members, is_tuple, members_of
 from ...core.trace import state
+from ..purity.guards import Ref
 from ..purity.survey import Survey
 from .draws import FAMILIES, Position
 from .holders import differences, holders_in
@@ -107,6 +109,10 @@ class Variation:
         self._marks, self._lengths = marks, lengths
 
 
+def _maps_objects(ref: Ref) -> bool:
+    return type(ref.value) is FunctionType and ref.value.__module__ == "autodiff.tree"
+
+
 class Plan:
     """What is known of a call before it is recorded."""
 
@@ -117,7 +123,10 @@ class Plan:
         self.copied: set[int] = set()  # and of the arguments' containers that a recording copies
         self.is_rehearsed = False
         self.follows_conversions, self.has_converted = True, False  # to Python's integers
+        # Python's floats are first recorded as NumPy's, which fuse with their neighbours.
+        self.keeps_floats_weak = self.has_floats = False
         self.may_write = False  # to a captured array, although this call has left each as it was
+        self.maps_objects = any(map(_maps_objects, survey.seen.values()))
         variation.compare(self.changes, survey)
         self.growing = set(variation.logs)  # lists that it is taken not to read, until it does
 
@@ -128,6 +137,18 @@ class Plan:
     def version(self) -> tuple[int, int]:
         """If a traced run changes it, the recording starts over."""
         return len(self.opened), len(self.growing)
+
+    def revise(self) -> bool:
+        """After a traced run has failed: whether another way is left to try."""
+        if self.has_floats and not self.keeps_floats_weak:
+            self.keeps_floats_weak = True
+        elif self.growing & self.opened:  # perhaps it returns their gradient
+            self.growing -= self.opened
+        elif self.has_converted:  # perhaps for code that takes only a real integer
+            self.follows_conversions = self.has_converted = False
+        else:
+            return False
+        return True
 
     def needs_lifting(self) -> bool:
         return bool(self.keeps_state or self.opened or self.changes.starts or self.variation.roles)

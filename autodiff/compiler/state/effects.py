@@ -4,7 +4,6 @@ import collections
 import math
 import sys
 from collections.abc import Iterator
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from ...core.members import Key
@@ -44,7 +43,7 @@ def effects_of(lifting: Lifting, survey: Survey, line: str) -> list[Store | Appe
     moved = {id(x.generator) for x in changes.ends}
     if moved - lifting.streams.keys() or not all(x.is_present() for x in positions):
         raise Refusal(Reason(HIDDEN_DRAW, line))
-    return [*_stores(lifting, survey), *_appends(lifting, survey)]
+    return [*_stores(lifting, survey), *_appends(lifting)]
 
 
 def _stores(lifting: Lifting, survey: Survey) -> Iterator[Store]:
@@ -71,7 +70,7 @@ def _stores(lifting: Lifting, survey: Survey) -> Iterator[Store]:
         yield from (Store(ref, key, now.get(key, MISSING), after.get(key)) for key in keys)
 
 
-def _appends(lifting: Lifting, survey: Survey) -> Iterator[Append]:
+def _appends(lifting: Lifting) -> Iterator[Append]:
     for number, log in lifting.logs.items():
         after = lifting.plan.changes.after.get(number)
         if after is None and not log.appended:
@@ -80,15 +79,12 @@ def _appends(lifting: Lifting, survey: Survey) -> Iterator[Append]:
         kept = log.appended[-room:]
         if log.ref is None or len(items) != min(len(log.real) + len(kept), room):
             raise Unfollowable("it appends to a list in a way that cannot be followed")
-        if number in lifting.plan.opened and any(map(_maps_objects, survey.seen.values())):
+        if number in lifting.plan.opened and lifting.plan.maps_objects:
             raise Unfollowable(
-                f"it appends to `{log.ref.path}`, which ad.tree takes for parameters"
+                f"it appends to `{log.ref.path}`, which ad.tree takes for parameters. "
+                "Keep that list outside the model"
             )
         yield from (Append(log.ref, *pair) for pair in zip(kept, items[len(items) - len(kept) :]))
-
-
-def _maps_objects(ref: Ref) -> bool:
-    return type(ref.value) is FunctionType and ref.value.__module__ == "autodiff.tree"
 
 
 def _ref_to(holder: Holder, survey: Survey) -> Ref:

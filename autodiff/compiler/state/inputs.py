@@ -35,6 +35,8 @@ class LiftedInputs:
                 guards.require(ref, "{0} is {1}", x.ref)
         elif (lifted := self.lifting.lifted.get(id(x))) is None:
             inspect(survey, ref)
+        elif survey.is_in_compiled_code and generator_of(lifted.real) is not None:
+            survey.refuse(ref, "draws from Numba's own generator there")
         else:
             self._meet(survey, ref._replace(value=lifted.real), lifted)
 

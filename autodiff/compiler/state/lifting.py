@@ -89,7 +89,9 @@ class Lifting:
     def _may_be_unread(self, x: Any) -> bool:
         """Such as the list of validation losses beside the one that the call appends to."""
         plan = self.plan
-        return plan.keeps_state and type(x) is list and id(x) in plan.growing - plan.opened
+        if not (plan.keeps_state and type(x) is list and id(x) in plan.growing):
+            return False
+        return id(x) not in plan.opened or (not plan.maps_objects and all(map(is_number, x)))
 
     def _choose_arrays(self, holder: Holder, owner: Any, contents: Members) -> None:
         plan = self.plan
