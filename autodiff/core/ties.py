@@ -4,6 +4,7 @@
 test remembers its ties, and a branch on it tells the trace, which sees whether a move breaks them.
 """
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from os.path import basename, dirname
@@ -61,11 +62,15 @@ class Tied(NamedTuple):
     ties: tuple[Tie, ...]
 
 
+@functools.cache
+def _passes_on(filename: str) -> bool:
+    return basename(dirname(filename)) in _PASSING_ON or basename(filename) in _PASSING_ON
+
+
 def _asker() -> FrameType:
     frame = _getframe(1)
     while frame.f_back is not None and is_internal[name := frame.f_code.co_filename]:
-        passes_on = basename(dirname(name)) in _PASSING_ON or basename(name) in _PASSING_ON
-        if frame.f_code is not _OP_CALL and not passes_on:
+        if frame.f_code is not _OP_CALL and not _passes_on(name):
             break
         frame = frame.f_back
     return frame

@@ -23,7 +23,7 @@ def below_top(x: Array, axis: Axis) -> BelowTop:
     numbers when it dominates. Equal infinities count as a tie.
     """
     top = np.max(x, axis, keepdims=True)
-    winners = x == top
+    winners = x >= top  # `==` would have the trace follow its ties, at twice the cost
     count = np.sum(winners, axis, keepdims=True)
     is_pinned = (count == 1) | np.isinf(top)
     pinned = winners & is_pinned
