@@ -249,6 +249,8 @@ class _Loop:
         trace = self.trace
         found = list(leaves(self.template, tuple(place.get() for place in self.places)))
         firsts = [kin(x) for _, x in found]
+        if any(family.keys() & self.written.keys() for family in firsts):
+            raise Mismatch(SHARED)  # as from `x = path[0]`, which need not outlast the first turn
         args = [trace.node_of(self.count), *_nodes(trace, found, self.bases), *scope.captured]
         slots = [slot for slot, _ in found]
         results = _results(trace, LOOP, args, {"body": scope.graph}, slots, self.bases)

@@ -196,6 +196,17 @@ def driven_spin(p, data):
 
 
 @model
+def filling_rows(p, data):
+    path = np.zeros((41, 3))
+    path[0] = p[:3]
+    x = path[0]
+    for t in range(40):
+        path[t + 1] = np.tanh(x * p[3] + data[t])
+        x = 0.5 * (x + path[t + 1])
+    return path.sum()
+
+
+@model
 def thresholds(p, data):
     grid = p[0] * data.reshape(5, 8)
     for y in data:
