@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from .bytecode import instructions
 
 
-class Source(NamedTuple):
+class FunctionSource(NamedTuple):
     definition: ast.FunctionDef  # also for a lambda
     imports: Sequence[ast.stmt]  # of its module. A call on an imported name compiles differently
 
@@ -62,7 +62,7 @@ def _text_of(function: FunctionType) -> str:
     return "".join(linecache.getlines(filename, function.__globals__))
 
 
-def source_of(function: FunctionType) -> Source | None:
+def source_of(function: FunctionType) -> FunctionSource | None:
     """A private copy of the definition, if compiling the file gives the very code that runs."""
     code = function.__code__
     try:
@@ -88,7 +88,7 @@ def source_of(function: FunctionType) -> Source | None:
     for imports in [ast.Import([ast.alias(x)]) for x in sorted(imported)], []:
         try:
             if code in codes_in(_compiled([*imports, *holders], code.co_filename, _flags(code))):
-                return Source(_as_definition(copy.deepcopy(found[0])), imports)
+                return FunctionSource(_as_definition(copy.deepcopy(found[0])), imports)
         except SyntaxError:
             return None
     return None
@@ -117,7 +117,7 @@ def _imports_in(node: ast.AST) -> Iterator[ast.alias]:
             yield from _imports_in(child)
 
 
-def recompiled(source: Source, like: CodeType, extra: str) -> CodeType:
+def recompiled(source: FunctionSource, like: CodeType, extra: str) -> CodeType:
     """The code of an edited definition, which may name `extra` as a free variable."""
     definition = source.definition
     factory: Any = ast.parse(f"def factory({', '.join([*like.co_freevars, extra])}): pass").body[0]

@@ -24,7 +24,7 @@ TWINS: dict[int, tuple[weakref.ref[Tracer], list[weakref.ref[Any]]]] = {}
 SHARED = "it writes to an array that only some of its paths share between two variables"
 
 
-class _Unknown(Trace):
+class _UnknownEntries(Trace):
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:
         raise Unsupported(SHARED)
 
@@ -33,7 +33,7 @@ class _Unknown(Trace):
 
 
 _LOCK = np.empty(0)  # a twin that is plain, and so cannot become unknown
-UNKNOWN = _Unknown()
+UNKNOWN = _UnknownEntries()
 UNKNOWN.level, UNKNOWN.active = math.inf, True
 
 

@@ -15,16 +15,27 @@ import numpy as np
 from gradients.arrays import Shape
 from gradients.indexing import ARRAY, Key
 
-from .steps import BOOL, FLOAT, INT, SMALL, Buffer, Operand, Step, Unsupported, Writer, constant_of
+from .steps import (
+    BOOL,
+    FLOAT,
+    INT,
+    SMALL,
+    Buffer,
+    Operand,
+    ScalarStep,
+    StepWriter,
+    Unsupported,
+    constant_of,
+)
 
 Place = Sequence[Operand]
 SINGLE = np.dtype(np.float32)
 
 
-class Entries(NamedTuple):
+class LazyArray(NamedTuple):
     shape: Shape
     dtype: np.dtype
-    at: Callable[[Place], Step]
+    at: Callable[[Place], ScalarStep]
     reads: frozenset[Buffer] = frozenset()  # it is valid until one of these is stored to
     buffer: Buffer | None = None  # if it is all of one, in order
     is_cheap: bool = True  # whether an entry takes no arithmetic
@@ -43,7 +54,7 @@ def held_as(dtype: np.dtype) -> np.dtype:
     raise Unsupported(f"it computes with {dtype}")
 
 
-class ArrayWriter(Writer):
+class ArrayWriter(StepWriter):
     in_memory: Collection[Shape] = ()  # those of small arrays that are not kept in registers
 
     def is_in_memory(self, shape: Shape) -> bool:
@@ -63,30 +74,30 @@ class ArrayWriter(Writer):
             total = self.integer("Add", self.integer("Mul", total, n), i)
         return total
 
-    def stored(self, buffer: Buffer, shape: Shape) -> Entries:
+    def stored(self, buffer: Buffer, shape: Shape) -> LazyArray:
         at = lambda place: self.load(buffer, self.position(place, shape))
-        return Entries(shape, buffer.dtype, at, frozenset([buffer]), buffer)
+        return LazyArray(shape, buffer.dtype, at, frozenset([buffer]), buffer)
 
-    def readable(self, buffer: Buffer, shape: Shape) -> Entries:
+    def readable(self, buffer: Buffer, shape: Shape) -> LazyArray:
         """A small array is loaded at once."""
         x = self.stored(buffer, shape)
         return x if self.is_in_memory(shape) else self.settled(x)
 
-    def rounded(self, x: Operand, dtype: np.dtype) -> Step:
+    def rounded(self, x: Operand, dtype: np.dtype) -> ScalarStep:
         """To the precision of `dtype`."""
         return self.apply("Cast", FLOAT, x, is_single=True) if dtype == SINGLE else self.operand(x)
 
-    def fill(self, buffer: Buffer, x: Entries) -> Entries:
+    def fill(self, buffer: Buffer, x: LazyArray) -> LazyArray:
         if x.buffer is not buffer:
             for place in self.places(x.shape):
                 self.store(buffer, self.position(place, x.shape), x.at(place))
         return self.stored(buffer, x.shape)
 
-    def copied(self, x: Entries) -> Entries:
+    def copied(self, x: LazyArray) -> LazyArray:
         return self.fill(Buffer(x.size, x.dtype), x)
 
-    def table(self, steps: Sequence[Step], shape: Shape, dtype: np.dtype) -> Entries:
-        def at(place: Place) -> Step:
+    def table(self, steps: Sequence[ScalarStep], shape: Shape, dtype: np.dtype) -> LazyArray:
+        def at(place: Place) -> ScalarStep:
             position = self.position(place, shape)
             if (known := constant_of(position)) is not None:
                 return steps[known]
@@ -95,19 +106,19 @@ class ArrayWriter(Writer):
                 found = self.where(self.apply("Equal", BOOL, position, i), step, found)
             return found
 
-        return Entries(shape, dtype, at)
+        return LazyArray(shape, dtype, at)
 
-    def settled(self, x: Entries) -> Entries:
+    def settled(self, x: LazyArray) -> LazyArray:
         """`x` computed now, so that it depends on no buffer that exists already."""
         if x.size > SMALL:
             return self.copied(x)
         steps = [self.cast(x.at(place), x.dtype) for place in self.places(x.shape)]
         return self.table(steps, x.shape, x.dtype)
 
-    def where(self, test: Step, a: Step, b: Step) -> Step:
+    def where(self, test: ScalarStep, a: ScalarStep, b: ScalarStep) -> ScalarStep:
         return a if a is b else self.apply("Where", a.dtype, test, a, b)
 
-    def within(self, i: Step, length: int) -> Operand:
+    def within(self, i: ScalarStep, length: int) -> Operand:
         """An index as NumPy reads it. Out of range, the run fails."""
         if (known := constant_of(i)) is not None and -length <= known < length:
             return known % length
@@ -118,7 +129,7 @@ class ArrayWriter(Writer):
         return i
 
     def selection(
-        self, shape: Shape, key: Key, indices: Sequence[Entries]
+        self, shape: Shape, key: Key, indices: Sequence[LazyArray]
     ) -> tuple[Shape, Callable[[Place], Place]]:
         """The shape of `x[key]`, and the place in `x` for each place in that."""
         taken = sum(entry is not None and entry is not Ellipsis for entry in key)
@@ -152,27 +163,27 @@ class ArrayWriter(Writer):
     def _along(self, axis: int, span: range) -> Callable[[Place], Operand]:
         return lambda p: self.integer("Add", self.integer("Mul", p[axis], span.step), span.start)
 
-    def _chosen(self, x: Entries, length: int, end: int) -> Callable[[Place], Operand]:
+    def _chosen(self, x: LazyArray, length: int, end: int) -> Callable[[Place], Operand]:
         if not x.shape:
             i = self.within(x.at(()), length)
             return lambda place: i
         at = lambda place: self.operand(self.within(x.at(place), length))
-        checked = self.settled(Entries(x.shape, INT, at))
+        checked = self.settled(LazyArray(x.shape, INT, at))
         return lambda place: broadcast(checked, place[:end])
 
 
-def broadcast(x: Entries, place: Place) -> Step:
+def broadcast(x: LazyArray, place: Place) -> ScalarStep:
     """The entry of `x` for a place in an array that it broadcasts to."""
     own = place[len(place) - len(x.shape) :]
     return x.at([0 if n == 1 else i for i, n in zip(own, x.shape)])
 
 
-def moved(x: Entries, shape: Shape, source: Callable[[Place], Place]) -> Entries:
+def moved(x: LazyArray, shape: Shape, source: Callable[[Place], Place]) -> LazyArray:
     return x._replace(shape=shape, at=lambda place: x.at(source(place)), buffer=None)
 
 
 def computed(
-    shape: Shape, dtype: np.dtype, at: Callable[[Place], Step], *operands: Entries
-) -> Entries:
+    shape: Shape, dtype: np.dtype, at: Callable[[Place], ScalarStep], *operands: LazyArray
+) -> LazyArray:
     reads = frozenset[Buffer]().union(*(x.reads for x in operands))
-    return Entries(shape, dtype, at, reads, None, is_cheap=False)
+    return LazyArray(shape, dtype, at, reads, None, is_cheap=False)

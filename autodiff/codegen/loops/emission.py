@@ -7,7 +7,7 @@ import numpy as np
 
 from ...cpython.offsets import ARRAY_DATA, LIST_ITEMS
 from .instructions import TYPES, Instructions, Register
-from .steps import BOOL, INT, Block, Buffer, Step, total_of, walk
+from .steps import BOOL, INT, Buffer, ScalarStep, StepBlock, total_of, walk
 
 DONE, FAILED, FULL, INTERRUPTED = range(4)
 ON_STACK = 64  # a buffer with no more entries needs no memory from the caller
@@ -28,21 +28,21 @@ define internal i32 @poll(ptr %thread) noinline cold nounwind {
 """
 
 
-class Function(Instructions):
+class RoutineSource(Instructions):
     """`i32 name(list)`. The list has the stack's height and capacity, the stack, and the buffers.
 
     The stack must have room for `margin` numbers past its end, since only a turn looks at that.
     """
 
     def __init__(
-        self, name: str, body: Block, given: Sequence[Buffer], declarations: dict[str, None]
+        self, name: str, body: StepBlock, given: Sequence[Buffer], declarations: dict[str, None]
     ) -> None:
         super().__init__(declarations)
         used = dict.fromkeys(x.attr for x in walk(body) if x.kind in ("load", "store"))
         others = [x for x in used if x not in given]
         self.scratch = [x for x in others if x.size > ON_STACK]
         self.margin = 2 * total_of(body, "push", counts_turns=False)
-        self._values: dict[Step, Register] = {}
+        self._values: dict[ScalarStep, Register] = {}
         self._pointers = {x: f"%b{i}" for i, x in enumerate([*given, *self.scratch])}
         parameters = ["%bottom", *self._pointers.values()]
         for x in (x for x in others if x.size <= ON_STACK):
@@ -77,10 +77,10 @@ class Function(Instructions):
         lines += ["call void @PyEval_RestoreThread(ptr %thread)", "ret i32 %status", "}"]
         return "\n".join(lines)
 
-    def _value(self, step: Step) -> Register:
+    def _value(self, step: ScalarStep) -> Register:
         return self.number(step.attr, step.dtype) if step.kind == "number" else self._values[step]
 
-    def _block(self, block: Block) -> None:
+    def _block(self, block: StepBlock) -> None:
         for step in block.steps:
             args = list(map(self._value, step.args))
             match step.kind:
@@ -121,7 +121,7 @@ class Function(Instructions):
         self.lines.append(f"store ptr {new}, ptr %top")
         return old, new
 
-    def _branch(self, step: Step, test: Register) -> None:
+    def _branch(self, step: ScalarStep, test: Register) -> None:
         *labels, end = (self.fresh() for _ in range(3))
         self.lines.append(f"br {test}, label %{labels[0]}, label %{labels[1]}")
         for label, block in zip(labels, step.blocks):
@@ -130,7 +130,7 @@ class Function(Instructions):
             self.lines.append(f"br label %{end}")
         self.lines.append(f"{end}:")
 
-    def _loop(self, step: Step, count: Register) -> Register:
+    def _loop(self, step: ScalarStep, count: Register) -> Register:
         (body,), one = step.blocks, self.number(1, INT)
         head, start, end = (self.fresh() for _ in range(3))
         self.lines.insert(0, f"%{head}.made = alloca i64")
@@ -151,7 +151,7 @@ class Function(Instructions):
         self.lines += [f"br {goes_on}, label %{head}, label %{end}", f"{end}:"]
         return self._load(f"%{head}.made", INT)
 
-    def _before_turn(self, body: Block) -> None:
+    def _before_turn(self, body: StepBlock) -> None:
         if any(step.kind == "push" for step in walk(body)):
             top = self.assign("load ptr, ptr %top", INT).name
             self.require(self.assign(f"icmp ule ptr {top}, %end", BOOL), "full")
@@ -175,6 +175,6 @@ def _in_memory(dtype: np.dtype) -> str:
     return "i8" if dtype == BOOL else TYPES[dtype]
 
 
-def module(functions: Sequence[Function], declarations: dict[str, None]) -> str:
+def module(functions: Sequence[RoutineSource], declarations: dict[str, None]) -> str:
     likely = '!0 = !{!"branch_weights", i32 2000, i32 1}'
     return "\n".join([PREAMBLE, *declarations, *(f.source for f in functions), likely])

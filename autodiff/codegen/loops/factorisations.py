@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from ...graph.nodes import Node
-from .arrays import ArrayWriter, Entries, Place, broadcast
-from .steps import BOOL, FLOAT, INT, Buffer, Operand, Step, Turns, Unsupported
+from .arrays import ArrayWriter, LazyArray, Place, broadcast
+from .steps import BOOL, FLOAT, INT, Buffer, Operand, ScalarStep, Turns, Unsupported
 
 _LARGEST = 64
 LEAST_PIVOT = 1e-14  # as a share. LAPACK rounds otherwise, so it may find a 0 where little is left
@@ -18,7 +18,7 @@ class _Matrix:
     def __init__(self, w: ArrayWriter, rows: int, columns: int) -> None:
         self._w, self.shape, self._buffer = w, (rows, columns), Buffer(rows * columns, FLOAT)
 
-    def __getitem__(self, place: tuple[Operand, Operand]) -> Step:
+    def __getitem__(self, place: tuple[Operand, Operand]) -> ScalarStep:
         return self._w.load(self._buffer, self._w.position(place, self.shape))
 
     def __setitem__(self, place: tuple[Operand, Operand], x: Operand) -> None:
@@ -33,23 +33,25 @@ class _Algebra:
     def each(self, start: Operand, stop: Operand) -> Iterator[Operand]:
         w = self.w
         count = w.integer("Sub", stop, start)
-        with w.inside(w.loop(count, Turns(is_users=isinstance(count, Step))).blocks[0]) as body:
+        with w.inside(
+            w.loop(count, Turns(is_users=isinstance(count, ScalarStep))).blocks[0]
+        ) as body:
             assert body.index is not None
             yield w.integer("Add", body.index, start)
 
     def after(self, i: Operand) -> Operand:
         return self.w.integer("Add", i, 1)
 
-    def number(self, name: str, *args: Operand) -> Step:
+    def number(self, name: str, *args: Operand) -> ScalarStep:
         return self.w.apply(name, FLOAT, *args)
 
-    def less_product(self, x: Step, a: Step, b: Step) -> Step:
+    def less_product(self, x: ScalarStep, a: ScalarStep, b: ScalarStep) -> ScalarStep:
         return self.number("Sub", x, self.number("Mul", a, b))
 
-    def require_above(self, x: Step, scale: Step) -> None:
+    def require_above(self, x: ScalarStep, scale: ScalarStep) -> None:
         self.w.check(self.w.apply("Greater", BOOL, x, self.number("Mul", scale, LEAST_PIVOT)))
 
-    def eliminate(self, a: _Matrix) -> Step:
+    def eliminate(self, a: _Matrix) -> ScalarStep:
         """Makes `a` triangular, with partial pivoting. Gives the sign of the permutation."""
         w, (n, width) = self.w, a.shape
         w.store(sign := Buffer(1, FLOAT), 0, 1.0)
@@ -99,7 +101,7 @@ class _Algebra:
             with self.each(self.after(j), n) as i:
                 a[i, j], a[j, i] = self.number("Div", a[i, j], root), 0.0
 
-    def determinant(self, a: _Matrix, sign: Step, is_split: bool) -> list[Step]:
+    def determinant(self, a: _Matrix, sign: ScalarStep, is_split: bool) -> list[ScalarStep]:
         w = self.w
         w.store(product := Buffer(1, FLOAT), 0, sign)
         w.store(logarithm := Buffer(1, FLOAT), 0, 0.0)
@@ -113,7 +115,9 @@ class _Algebra:
         )
 
 
-def lower(w: ArrayWriter, node: Node, args: Sequence[Entries]) -> Entries | tuple[Entries, ...]:
+def lower(
+    w: ArrayWriter, node: Node, args: Sequence[LazyArray]
+) -> LazyArray | tuple[LazyArray, ...]:
     name, n, algebra = node.op.name, args[0].shape[-1], _Algebra(w)
     if not 0 < n <= _LARGEST:
         raise Unsupported(f"it uses {name} on more than {_LARGEST} rows")
@@ -123,7 +127,7 @@ def lower(w: ArrayWriter, node: Node, args: Sequence[Entries]) -> Entries | tupl
     more = 0 if is_number or name == "Cholesky" else shape[-1]
     results = [Buffer(math.prod(shape), FLOAT) for _ in range(1 + (name == "Slogdet"))]
 
-    def right_side(place: Place) -> Step:
+    def right_side(place: Place) -> ScalarStep:
         return broadcast(args[1], place) if name != "Inv" else w.apply("Equal", BOOL, *place[-2:])
 
     for place in w.places(stack, most_written_out=1):

@@ -10,7 +10,7 @@ import numpy as np
 from ...graph.nodes import CONSTANT, Node
 from ..passes.elementwise import ON_FLOATS, as_map
 from . import functions
-from .steps import BOOL, FLOAT, INT, Step, Unsupported
+from .steps import BOOL, FLOAT, INT, ScalarStep, Unsupported
 
 TYPES = {FLOAT: "double", INT: "i64", BOOL: "i1"}
 _TESTS = {"equal": "eq", "not_equal": "ne", "less": "lt", "less_equal": "le"}
@@ -130,7 +130,7 @@ class Instructions:
         assert name in ON_FLOATS
         return self.call(name.replace("arc", "a"), *args)
 
-    def apply(self, step: Step, args: Sequence[Register]) -> Register:
+    def apply(self, step: ScalarStep, args: Sequence[Register]) -> Register:
         (op, attrs), dtype = step.attr, step.dtype
         name, like = op.name, lambda: [self.cast(x, dtype) for x in args]
         self._is_inlined = attrs.get("is_inlined", False)

@@ -15,19 +15,19 @@ from gradients.indexing import index, scatter_add, update
 
 from ...graph.control import BRANCH, CHECK, EMPTY, LOOP, arms
 from ...graph.nodes import CONSTANT, INPUT, PICK, Graph, Node, subgraphs
-from .arrays import SMALL, Entries, broadcast, held_as
+from .arrays import SMALL, LazyArray, broadcast, held_as
 from .operations import Operations, elementwise_op
-from .steps import BOOL, Buffer, Routine, Turns, constant_of, prune
+from .steps import BOOL, Buffer, LoopRoutine, Turns, constant_of, prune
 
 _MOST_SELECTED = 4  # entries, among which a chain of selections is faster than memory
 
 
-def lower(graph: Graph, heeds_warnings: bool) -> Routine:
+def lower(graph: Graph, heeds_warnings: bool) -> LoopRoutine:
     w = Operations(heeds_warnings)
     w.in_memory = _indexed_shapes(graph)
     inputs = [Buffer(math.prod(x.shape), held_as(x.dtype), is_given=True) for x in graph.inputs]
     outputs = [Buffer(math.prod(x.shape), held_as(x.dtype)) for x in graph.outputs]
-    routine = Routine(w.open[0], inputs, outputs, {})
+    routine = LoopRoutine(w.open[0], inputs, outputs, {})
     given = [w.stored(buffer, x.shape) for buffer, x in zip(inputs, graph.inputs)]
     for buffer, x in zip(outputs, _Lowering(w, routine, graph, given, frozenset(inputs)).run()):
         w.fill(buffer, x)
@@ -76,9 +76,9 @@ class _Lowering:
     def __init__(
         self,
         w: Operations,
-        routine: Routine,
+        routine: LoopRoutine,
         graph: Graph,
-        inputs: Sequence[Entries],
+        inputs: Sequence[LazyArray],
         protected: frozenset[Buffer],
     ) -> None:
         self.w, self.routine, self.graph, self.protected = w, routine, graph, protected
@@ -90,7 +90,7 @@ class _Lowering:
         for x in graph.outputs:
             self.users[x].append(None)
 
-    def run(self) -> list[Entries]:
+    def run(self) -> list[LazyArray]:
         for node in self.graph.nodes:
             if node.op is not INPUT:
                 self.live[node] = self._value(node)
@@ -123,20 +123,20 @@ class _Lowering:
             return self._write(node)
         users = self.users[node]
         x = w.lower(node, [self.live[x] for x in node.args])
-        if not isinstance(x, Entries) or (x.buffer and w.is_in_memory(x.shape)):
+        if not isinstance(x, LazyArray) or (x.buffer and w.is_in_memory(x.shape)):
             return x
         if x.size <= SMALL and w.is_in_memory(x.shape):
             return w.copied(x)
         is_fused = len(users) == 1 and _reads_once(users[0], node)
         return x if x.size > SMALL and (x.is_cheap or is_fused) else w.settled(x)
 
-    def _constant(self, array: np.ndarray) -> Entries:
+    def _constant(self, array: np.ndarray) -> LazyArray:
         w = self.w
         if not w.is_in_memory(array.shape):
             return w.table([w.operand(x) for x in array.flat], array.shape, array.dtype)
         bits = array.view(f"u{array.itemsize}")
         if (bits == bits.flat[0]).all():
-            return Entries(array.shape, array.dtype, lambda place: w.operand(array.flat[0]))
+            return LazyArray(array.shape, array.dtype, lambda place: w.operand(array.flat[0]))
         buffer = Buffer(array.size, array.dtype, is_given=True)
         self.routine.constants[buffer] = np.ascontiguousarray(array)
         return w.stored(buffer, array.shape)
@@ -160,7 +160,7 @@ class _Lowering:
             return tuple(self._clear_of(buffer, x) for x in value)
         return self.w.settled(value) if value is not None and buffer in value.reads else value
 
-    def _write(self, node: Node) -> Entries:
+    def _write(self, node: Node) -> LazyArray:
         w, (target, source, *indices) = self.w, node.args
         dtype = held_as(node.dtype)
         shape, locate = w.selection(node.shape, node.attrs["key"], [self.live[i] for i in indices])
@@ -177,16 +177,16 @@ class _Lowering:
             w.store(buffer, position, w.rounded(x, node.dtype))
         return self._read(buffer, node)
 
-    def _read(self, buffer: Buffer, node: Node) -> Entries:
+    def _read(self, buffer: Buffer, node: Node) -> LazyArray:
         return self.w.readable(buffer, node.shape)
 
     def _inner(
-        self, graph: Graph, inputs: Sequence[Entries], own: Sequence[Buffer]
-    ) -> list[Entries]:
+        self, graph: Graph, inputs: Sequence[LazyArray], own: Sequence[Buffer]
+    ) -> list[LazyArray]:
         protected = frozenset[Buffer]().union(*(x.reads for x in inputs)).difference(own)
         return _Lowering(self.w, self.routine, graph, inputs, protected).run()
 
-    def _hand_over(self, buffers: Sequence[Buffer], values: Sequence[Entries]) -> None:
+    def _hand_over(self, buffers: Sequence[Buffer], values: Sequence[LazyArray]) -> None:
         """Stores each value in its buffer, all as if at once."""
         pending = {buffer: x for buffer, x in zip(buffers, values) if x.buffer is not buffer}
         is_read = lambda b: any(b in x.reads for x in pending.values())
@@ -195,7 +195,7 @@ class _Lowering:
             pending = {b: self._clear_of(buffer, x) for b, x in pending.items()}
             self.w.fill(buffer, pending.pop(buffer))
 
-    def _loop(self, node: Node) -> tuple[Entries, ...]:
+    def _loop(self, node: Node) -> tuple[LazyArray, ...]:
         w, body = self.w, node.attrs["body"]
         results = body.outputs[1:]
         carried, captured = node.args[1 : 1 + len(results)], node.args[1 + len(results) :]
@@ -217,7 +217,7 @@ class _Lowering:
             self._hand_over(buffers, found)
         return tuple(map(self._read, buffers, results))
 
-    def _branch(self, node: Node) -> tuple[Entries, ...]:
+    def _branch(self, node: Node) -> tuple[LazyArray, ...]:
         w, results = self.w, node.attrs["then"].outputs
         claimed: dict[Node, Buffer] = {}
         buffers = []

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 
 from ...graph.nodes import Node
 from . import factorisations
-from .arrays import ArrayWriter, Entries
+from .arrays import ArrayWriter, LazyArray
 from .factorisations import LEAST_PIVOT
-from .steps import BOOL, FLOAT, Step
+from .steps import BOOL, FLOAT, ScalarStep
 
 OPS = ("Solve", "Inv", "Det", "Slogdet", "Cholesky", "SolveTriangular")
 _LARGEST = 4
-Rows = list[list[Step]]
+Rows = list[list[ScalarStep]]
 
 
-def lower(w: ArrayWriter, node: Node, args: Sequence[Entries]) -> Entries | tuple[Entries, ...]:
+def lower(
+    w: ArrayWriter, node: Node, args: Sequence[LazyArray]
+) -> LazyArray | tuple[LazyArray, ...]:
     name, n = node.op.name, args[0].shape[-1]
     is_small = all(len(x.shape) == 2 and 0 < x.shape[-1] <= _LARGEST for x in args)
     if not is_small or name == "SolveTriangular":
@@ -41,11 +43,11 @@ def lower(w: ArrayWriter, node: Node, args: Sequence[Entries]) -> Entries | tupl
     return results[0] if name == "Det" else results
 
 
-def _less_product(w: ArrayWriter, x: Step, a: Step, b: Step) -> Step:
+def _less_product(w: ArrayWriter, x: ScalarStep, a: ScalarStep, b: ScalarStep) -> ScalarStep:
     return w.apply("Sub", FLOAT, x, w.apply("Mul", FLOAT, a, b))
 
 
-def _eliminate(w: ArrayWriter, rows: Rows) -> Step:
+def _eliminate(w: ArrayWriter, rows: Rows) -> ScalarStep:
     """Makes the rows triangular, with partial pivoting. Gives the sign of their permutation."""
     sign = w.operand(1.0)
     size = lambda x: w.apply("Abs", FLOAT, x)

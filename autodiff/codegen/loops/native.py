@@ -10,7 +10,7 @@ import numpy as np
 
 from ...cpython.forks import COMPILING
 from . import emission
-from .steps import Routine
+from .steps import LoopRoutine
 
 if TYPE_CHECKING:
     from ..cpu.machine import Code
@@ -73,15 +73,15 @@ def _contiguous(x: Any, dtype: np.dtype) -> np.ndarray:
     return x if is_ready else np.array(x, dtype, order="C")
 
 
-class Native:
+class NativeRoutine:
     """A routine, which is compiled at its first call. `Unsupported` is raised before that."""
 
-    def __init__(self, routine: Routine) -> None:
+    def __init__(self, routine: LoopRoutine) -> None:
         self._inputs = [x.dtype for x in routine.inputs]
         self._constants = list(routine.constants.values())
         declarations: dict[str, None] = {}
         given = [*routine.inputs, *routine.constants, *routine.outputs]
-        function = emission.Function("main", routine.body, given, declarations)
+        function = emission.RoutineSource("main", routine.body, given, declarations)
         self._source = emission.module([function], declarations)
         self._outputs, self._scratch, self.margin = (
             routine.outputs,

@@ -14,8 +14,18 @@ from gradients.op import UFUNC_OPS
 
 from ...graph.nodes import Node
 from . import matrices, orders
-from .arrays import SINGLE, SMALL, ArrayWriter, Entries, Place, broadcast, computed, held_as, moved
-from .steps import BOOL, FLOAT, INT, Buffer, Operand, Step, Unsupported
+from .arrays import (
+    SINGLE,
+    SMALL,
+    ArrayWriter,
+    LazyArray,
+    Place,
+    broadcast,
+    computed,
+    held_as,
+    moved,
+)
+from .steps import BOOL, FLOAT, INT, Buffer, Operand, ScalarStep, Unsupported
 
 _PYTHON: dict[Any, np.ufunc] = {  # the operators of Python's own numbers
     **{operator.add: np.add, operator.sub: np.subtract, operator.mul: np.multiply},
@@ -60,7 +70,7 @@ class Operations(ArrayWriter):
         super().__init__()
         self._heeds_warnings = heeds_warnings
 
-    def lower(self, node: Node, args: Sequence[Entries]) -> Any:
+    def lower(self, node: Node, args: Sequence[LazyArray]) -> Any:
         """The entries of `node`, or a tuple of them."""
         if (op := elementwise_op(node.op)) is not None:
             at = lambda place: self._entry(op, node, [broadcast(x, place) for x in args])
@@ -70,7 +80,7 @@ class Operations(ArrayWriter):
             return x
         return computed(x.shape, FLOAT, lambda place: self.rounded(x.at(place), SINGLE), x)
 
-    def _of_whole_arrays(self, node: Node, args: Sequence[Entries]) -> Any:
+    def _of_whole_arrays(self, node: Node, args: Sequence[LazyArray]) -> Any:
         name = node.op.name if OPS.get(node.op.name) is node.op else ""
         if name in _REDUCTIONS or name in ("Max", "Min"):
             return self._reduction(node, args[0])
@@ -80,7 +90,7 @@ class Operations(ArrayWriter):
             return _METHODS[name](self, node, *args, **node.attrs)
         raise Unsupported(f"it uses {node.op.name}, which has no code for a loop")
 
-    def _entry(self, op: Op, node: Node, args: list[Step]) -> Step:
+    def _entry(self, op: Op, node: Node, args: list[ScalarStep]) -> ScalarStep:
         name, dtype = op.name, held_as(node.dtype)
         attrs = {key: x for key, x in node.attrs.items() if key != "dtype"}
         if name == "Invert" and node.args[0].form is bool:
@@ -112,11 +122,11 @@ class Operations(ArrayWriter):
             self._require_silence(y, args)
         return y
 
-    def _tie(self, a: Operand, b: Operand, test: Step) -> None:
+    def _tie(self, a: Operand, b: Operand, test: ScalarStep) -> None:
         if a is not b and FLOAT in (self.operand(a).dtype, self.operand(b).dtype):
             self.add("tie", (a, b, test), None)
 
-    def _require_silence(self, y: Step, args: Sequence[Step]) -> None:
+    def _require_silence(self, y: ScalarStep, args: Sequence[ScalarStep]) -> None:
         """A NaN or an infinity that was there before passes without a warning."""
         if y.dtype != FLOAT:
             return
@@ -128,7 +138,9 @@ class Operations(ArrayWriter):
                 is_old = self.apply("LogicalOr", BOOL, is_old, stays)
             self.check(is_old)
 
-    def arithmetic(self, name: str, dtype: np.dtype, *args: Step, **attrs: bool) -> Step:
+    def arithmetic(
+        self, name: str, dtype: np.dtype, *args: ScalarStep, **attrs: bool
+    ) -> ScalarStep:
         if dtype == BOOL:
             name = {"Add": "LogicalOr", "Mul": "LogicalAnd"}.get(name, name)
         y = self.apply(name, dtype, *args, **({"may_overflow": True} if dtype == INT else attrs))
@@ -136,7 +148,9 @@ class Operations(ArrayWriter):
             self._require_silence(y, args)
         return y
 
-    def fold(self, name: str, dtype: np.dtype, shape: Shape, term: Callable[[Place], Step]) -> Step:
+    def fold(
+        self, name: str, dtype: np.dtype, shape: Shape, term: Callable[[Place], ScalarStep]
+    ) -> ScalarStep:
         start = self.cast(int(name in ("Mul", "LogicalAnd")), dtype)
         if math.prod(shape) <= SMALL:
             total, *rest = [self.cast(term(place), dtype) for place in self.places(shape)] or [
@@ -151,13 +165,13 @@ class Operations(ArrayWriter):
             self.store(cell, 0, self.arithmetic(name, dtype, self.load(cell), x, may_reorder=True))
         return self.load(cell)
 
-    def _reduction(self, node: Node, x: Entries) -> Entries:
+    def _reduction(self, node: Node, x: LazyArray) -> LazyArray:
         name, axes, dtype = node.op.name, node.attrs["axis"], held_as(node.dtype)
         inner = tuple(x.shape[axis] for axis in axes)
         kept = [axis for axis in range(len(x.shape)) if node.attrs["keepdims"] or axis not in axes]
 
-        def at(place: Place) -> Step:
-            def term(within: Place) -> Step:
+        def at(place: Place) -> ScalarStep:
+            def term(within: Place) -> ScalarStep:
                 found = dict(zip(kept, place)) | dict(zip(axes, within))
                 entry = x.at([found[axis] for axis in range(len(x.shape))])
                 if name in ("Any", "All"):
@@ -174,8 +188,8 @@ class Operations(ArrayWriter):
         return self.settled(computed(node.shape, dtype, at, x))
 
     def _extreme(
-        self, name: str, dtype: np.dtype, shape: Shape, term: Callable[[Place], Step]
-    ) -> Step:
+        self, name: str, dtype: np.dtype, shape: Shape, term: Callable[[Place], ScalarStep]
+    ) -> ScalarStep:
         """Its derivative is the mean of the winners'."""
         self.store(cell := Buffer(1, dtype), 0, term([0] * len(shape)))
         for place in self.places(shape):
@@ -188,7 +202,7 @@ class Operations(ArrayWriter):
         total, count = (self.fold("Add", dtype, shape, each) for each in (share, wins))
         return self.apply("WithDerivativeOf", dtype, best, self.apply("Div", dtype, total, count))
 
-    def _running(self, node: Node, x: Entries, axis: int, reverse: bool) -> Entries:
+    def _running(self, node: Node, x: LazyArray, axis: int, reverse: bool) -> LazyArray:
         dtype, n, name = held_as(node.dtype), x.shape[axis], _REDUCTIONS[node.op.name[3:]]
         sums, cell = Buffer(x.size, dtype), Buffer(1, dtype)
         for others in self.places((*x.shape[:axis], *x.shape[axis + 1 :])):
@@ -201,13 +215,13 @@ class Operations(ArrayWriter):
                 self.store(sums, self.position(place, x.shape), total)
         return self.stored(sums, x.shape)
 
-    def _product(self, node: Node, a: Entries, b: Entries) -> Entries:
+    def _product(self, node: Node, a: LazyArray, b: LazyArray) -> LazyArray:
         dtype, length = held_as(node.dtype), a.shape[-1]
         if math.prod(node.shape) * length > _MOST_PRODUCTS:
             raise Unsupported("it multiplies large matrices")
         has_rows, has_columns = len(a.shape) > 1, len(b.shape) > 1
 
-        def term(place: Place, k: Place) -> Step:
+        def term(place: Place, k: Place) -> ScalarStep:
             stack = place[: len(place) - has_rows - has_columns]
             row, column = place[len(stack) :][:has_rows], place[len(stack) + has_rows :]
             left, right = broadcast(a, [*stack, *row, *k]), broadcast(b, [*stack, *k, *column])
@@ -216,18 +230,20 @@ class Operations(ArrayWriter):
         if not has_columns or node.shape[-1] < _LONG_ROW or math.prod(node.shape) <= SMALL:
             at = lambda place: self.fold("Add", dtype, (length,), lambda k: term(place, k))
             return self.settled(computed(node.shape, dtype, at, a, b))
-        sums = self.copied(Entries(node.shape, dtype, lambda _: self.cast(0, dtype)))
+        sums = self.copied(LazyArray(node.shape, dtype, lambda _: self.cast(0, dtype)))
         assert sums.buffer is not None
         for *rest, k, j in self.places((*node.shape[:-1], length, node.shape[-1])):
             total = self.arithmetic("Add", dtype, sums.at([*rest, j]), term([*rest, j], [k]))
             self.store(sums.buffer, self.position([*rest, j], node.shape), total)
         return sums
 
-    def _convolution(self, node: Node, a: Entries, b: Entries, start: int, size: int) -> Entries:
+    def _convolution(
+        self, node: Node, a: LazyArray, b: LazyArray, start: int, size: int
+    ) -> LazyArray:
         a, b = (a, b) if a.shape[-1] >= b.shape[-1] else (b, a)
         dtype, n = held_as(node.dtype), a.shape[-1]
 
-        def term(place: Place, k: Place) -> Step:
+        def term(place: Place, k: Place) -> ScalarStep:
             i = self.operand(self.integer("Sub", self.integer("Add", place[-1], start), k[0]))
             inside = self.apply("Minimum", INT, self.apply("Maximum", INT, i, 0), n - 1)
             factors = broadcast(a, [*place[:-1], inside]), broadcast(b, [*place[:-1], *k])
@@ -237,44 +253,44 @@ class Operations(ArrayWriter):
         at = lambda place: self.fold("Add", dtype, b.shape[-1:], lambda k: term(place, k))
         return self.settled(computed(node.shape, dtype, at, a, b))
 
-    def _windows(self, node: Node, x: Entries, axis: int, size: int) -> Entries:
+    def _windows(self, node: Node, x: LazyArray, axis: int, size: int) -> LazyArray:
         shifted = lambda place: self.integer("Add", place[axis], place[-1])
         return moved(x, node.shape, lambda p: [*p[:axis], shifted(p), *p[axis + 1 : -1]])
 
-    def _index(self, node: Node, x: Entries, *indices: Entries, key: Any) -> Entries:
+    def _index(self, node: Node, x: LazyArray, *indices: LazyArray, key: Any) -> LazyArray:
         return moved(x, *self.selection(x.shape, key, indices))
 
-    def _same(self, node: Node, x: Entries, **attrs: Any) -> Entries:
+    def _same(self, node: Node, x: LazyArray, **attrs: Any) -> LazyArray:
         return x
 
-    def _transpose(self, node: Node, x: Entries, axes: Shape) -> Entries:
+    def _transpose(self, node: Node, x: LazyArray, axes: Shape) -> LazyArray:
         return moved(x, node.shape, lambda place: [place[axes.index(i)] for i in range(len(axes))])
 
-    def _broadcast(self, node: Node, x: Entries, shape: Shape) -> Entries:
+    def _broadcast(self, node: Node, x: LazyArray, shape: Shape) -> LazyArray:
         return x._replace(shape=node.shape, at=lambda place: broadcast(x, place), buffer=None)
 
-    def _reshape(self, node: Node, x: Entries, shape: Shape) -> Entries:
+    def _reshape(self, node: Node, x: LazyArray, shape: Shape) -> LazyArray:
         if x.size <= SMALL:
             return self.table([x.at(place) for place in self.places(x.shape)], node.shape, x.dtype)
         buffer = x.buffer or self.copied(x).buffer
         assert buffer is not None
         return self.stored(buffer, node.shape)
 
-    def _roll(self, node: Node, x: Entries, shift: int, axis: int) -> Entries:
+    def _roll(self, node: Node, x: LazyArray, shift: int, axis: int) -> LazyArray:
         n = x.shape[axis]
 
         def source(place: Place) -> Place:
             i = self.integer("Add", place[axis], -shift % n)
-            if isinstance(i, Step):
+            if isinstance(i, ScalarStep):
                 i = self.where(self.apply("Less", BOOL, i, n), i, self.apply("Sub", INT, i, n))
-            return [*place[:axis], i if isinstance(i, Step) else i % n, *place[axis + 1 :]]
+            return [*place[:axis], i if isinstance(i, ScalarStep) else i % n, *place[axis + 1 :]]
 
         return moved(x, node.shape, source)
 
-    def _concatenate(self, node: Node, *parts: Entries, axis: int) -> Entries:
+    def _concatenate(self, node: Node, *parts: LazyArray, axis: int) -> LazyArray:
         buffer = Buffer(math.prod(node.shape), held_as(node.dtype))
         starts = itertools.accumulate((x.shape[axis] for x in parts), initial=0)
-        table: dict[Any, Step] = {}
+        table: dict[Any, ScalarStep] = {}
         for x, start in zip(parts, starts):
             for place in self.places(x.shape):
                 there = [*place[:axis], self.integer("Add", place[axis], start), *place[axis + 1 :]]
@@ -287,7 +303,7 @@ class Operations(ArrayWriter):
         return self.table([table[i] for i in range(buffer.size)], node.shape, buffer.dtype)
 
 
-_METHODS: dict[str, Callable[..., Entries]] = {
+_METHODS: dict[str, Callable[..., LazyArray]] = {
     "Index": Operations._index,
     "Copy": Operations._same,
     "Conj": Operations._same,

@@ -3,19 +3,19 @@
 from typing import Any
 
 from ...graph.nodes import Node
-from .arrays import ArrayWriter, Entries, Place, computed
-from .steps import BOOL, INT, Buffer, Step, Unsupported
+from .arrays import ArrayWriter, LazyArray, Place, computed
+from .steps import BOOL, INT, Buffer, ScalarStep, Unsupported
 
 _LONGEST_SORTED = 256  # by counting, for each entry, those that come before it
 
 
-def _require_number(w: ArrayWriter, x: Step) -> Step:
+def _require_number(w: ArrayWriter, x: ScalarStep) -> ScalarStep:
     w.check(w.apply("Equal", BOOL, x, x))
     return x
 
 
-def first_extreme(w: ArrayWriter, node: Node, x: Entries, axis: int) -> Entries:
-    def at(place: Place) -> Step:
+def first_extreme(w: ArrayWriter, node: Node, x: LazyArray, axis: int) -> LazyArray:
+    def at(place: Place) -> ScalarStep:
         term = lambda i: x.at([*place[:axis], i, *place[axis:]])
         w.store(best := Buffer(1, x.dtype), 0, term(0))
         w.store(winner := Buffer(1, INT), 0, 0)
@@ -30,14 +30,14 @@ def first_extreme(w: ArrayWriter, node: Node, x: Entries, axis: int) -> Entries:
 
 
 def search(
-    w: ArrayWriter, node: Node, table: Entries, x: Entries, side: str, loops: int
-) -> Entries:
+    w: ArrayWriter, node: Node, table: LazyArray, x: LazyArray, side: str, loops: int
+) -> LazyArray:
     """NumPy's answer for a table that is not in order hangs on how it searches."""
     if loops or len(table.shape) != 1:
         raise Unsupported("it searches a stack of tables")
     n = table.size
 
-    def at(place: Place) -> Step:
+    def at(place: Place) -> ScalarStep:
         key = _require_number(w, x.at(place))
         w.store(low := Buffer(1, INT), 0, 0)
         w.store(high := Buffer(1, INT), 0, n)
@@ -54,7 +54,7 @@ def search(
     return w.settled(computed(node.shape, INT, at, table, x))
 
 
-def order(w: ArrayWriter, node: Node, x: Entries, axis: int, **how: Any) -> Entries:
+def order(w: ArrayWriter, node: Node, x: LazyArray, axis: int, **how: Any) -> LazyArray:
     """Only a stable sort has a known order for equal entries."""
     n, found = x.shape[axis], Buffer(x.size, INT)
     if n > _LONGEST_SORTED:

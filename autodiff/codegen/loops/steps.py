@@ -62,11 +62,11 @@ class Buffer:
 
 
 @dataclass(eq=False, slots=True)
-class Block:
-    steps: list["Step"] = field(default_factory=list)
-    index: "Step | None" = None
-    goes_on: "Step | None" = None  # if it is false, this turn is the last
-    known: dict[Any, "Step"] = field(default_factory=dict)
+class StepBlock:
+    steps: list["ScalarStep"] = field(default_factory=list)
+    index: "ScalarStep | None" = None
+    goes_on: "ScalarStep | None" = None  # if it is false, this turn is the last
+    known: dict[Any, "ScalarStep"] = field(default_factory=dict)
 
 
 class Turns(NamedTuple):
@@ -75,27 +75,27 @@ class Turns(NamedTuple):
 
 
 @dataclass(eq=False, slots=True, repr=False)
-class Step:
+class ScalarStep:
     kind: Kind
-    args: tuple["Step", ...] = ()
+    args: tuple["ScalarStep", ...] = ()
     attr: Any = None
     dtype: np.dtype = BOOL
-    home: Block | None = None
-    blocks: tuple[Block, ...] = ()
+    home: StepBlock | None = None
+    blocks: tuple[StepBlock, ...] = ()
 
 
 @dataclass(eq=False)
-class Routine:
-    body: Block
+class LoopRoutine:
+    body: StepBlock
     inputs: list[Buffer]
     outputs: list[Buffer]
     constants: dict[Buffer, np.ndarray]
 
 
-Operand = Step | int | float
+Operand = ScalarStep | int | float
 
 
-def walk(block: Block) -> Iterator[Step]:
+def walk(block: StepBlock) -> Iterator[ScalarStep]:
     for step in block.steps:
         yield step
         for inner in step.blocks:
@@ -104,11 +104,14 @@ def walk(block: Block) -> Iterator[Step]:
 
 def constant_of(x: Operand) -> Any:
     """The number, if it is known before the run."""
-    return x if not isinstance(x, Step) else x.attr if x.kind == "number" else None
+    return x if not isinstance(x, ScalarStep) else x.attr if x.kind == "number" else None
 
 
 def total_of(
-    block: Block, kind: Kind | None = None, counts_turns: bool = True, counts_branches: bool = True
+    block: StepBlock,
+    kind: Kind | None = None,
+    counts_turns: bool = True,
+    counts_branches: bool = True,
 ) -> int:
     """How many steps of this kind a block takes. A count of turns that is not known is 1."""
     total = 0
@@ -123,26 +126,30 @@ def total_of(
     return total
 
 
-class Writer:
+class StepWriter:
     """Appends steps, and reuses one that an enclosing block has computed already."""
 
     def __init__(self) -> None:
-        self.open = [Block()]
-        self._numbers: dict[tuple[np.dtype, str], Step] = {}
+        self.open = [StepBlock()]
+        self._numbers: dict[tuple[np.dtype, str], ScalarStep] = {}
 
-    def add(self, kind: Kind, args: Sequence[Operand], attr: Any, dtype: np.dtype = BOOL) -> Step:
-        step = Step(kind, tuple(map(self.operand, args)), attr, dtype, self.open[-1])
+    def add(
+        self, kind: Kind, args: Sequence[Operand], attr: Any, dtype: np.dtype = BOOL
+    ) -> ScalarStep:
+        step = ScalarStep(kind, tuple(map(self.operand, args)), attr, dtype, self.open[-1])
         self.open[-1].steps.append(step)
         return step
 
-    def operand(self, x: Operand) -> Step:
-        if isinstance(x, Step):
+    def operand(self, x: Operand) -> ScalarStep:
+        if isinstance(x, ScalarStep):
             return x
         x = x.item() if isinstance(x, np.generic | np.ndarray) else x
         key = np.dtype(type(x)), repr(x)
-        return self._numbers.setdefault(key, Step("number", (), x, key[0]))
+        return self._numbers.setdefault(key, ScalarStep("number", (), x, key[0]))
 
-    def _shared(self, kind: Kind, args: Sequence[Operand], attr: Any, dtype: np.dtype) -> Step:
+    def _shared(
+        self, kind: Kind, args: Sequence[Operand], attr: Any, dtype: np.dtype
+    ) -> ScalarStep:
         steps = tuple(map(self.operand, args))
         name = (attr[0], *attr[1].items()) if kind == "apply" else attr
         key = name, dtype, *((x.dtype, repr(x.attr)) if x.kind == "number" else x for x in steps)
@@ -152,7 +159,7 @@ class Writer:
         step = self.open[-1].known[key] = self.add(kind, steps, attr, dtype)
         return step
 
-    def apply(self, op: Op | str, dtype: np.dtype, *args: Operand, **attrs: Any) -> Step:
+    def apply(self, op: Op | str, dtype: np.dtype, *args: Operand, **attrs: Any) -> ScalarStep:
         return self._shared("apply", args, (OPS[op] if type(op) is str else op, attrs), dtype)
 
     def integer(self, name: str, a: Operand, b: Operand) -> Operand:
@@ -168,7 +175,7 @@ class Writer:
             return a
         return self.apply(name, INT, a, b)
 
-    def cast(self, x: Operand, dtype: np.dtype) -> Step:
+    def cast(self, x: Operand, dtype: np.dtype) -> ScalarStep:
         x = self.operand(x)
         if x.dtype == dtype:
             return x
@@ -176,38 +183,38 @@ class Writer:
             return self.operand(dtype.type(x.attr))
         return self.apply("Cast", dtype, x)
 
-    def load(self, buffer: Buffer, position: Operand = 0) -> Step:
+    def load(self, buffer: Buffer, position: Operand = 0) -> ScalarStep:
         emit = self._shared if buffer.is_given else self.add
         return emit("load", (position,), buffer, buffer.dtype)
 
     def store(self, buffer: Buffer, position: Operand, x: Operand) -> None:
         self.add("store", (position, self.cast(x, buffer.dtype)), buffer)
 
-    def check(self, test: Step) -> None:
+    def check(self, test: ScalarStep) -> None:
         self._shared("check", (test,), None, BOOL)
 
     @contextmanager
-    def inside(self, block: Block) -> Iterator[Block]:
+    def inside(self, block: StepBlock) -> Iterator[StepBlock]:
         self.open.append(block)
         yield block
         self.open.pop()
 
-    def branch(self, test: Step) -> tuple[Block, ...]:
+    def branch(self, test: ScalarStep) -> tuple[StepBlock, ...]:
         step = self.add("branch", (test,), None)
-        step.blocks = Block(), Block()
+        step.blocks = StepBlock(), StepBlock()
         return step.blocks
 
-    def segment(self) -> Block:
-        self.add("segment", (), None).blocks = (block := Block(),)
+    def segment(self) -> StepBlock:
+        self.add("segment", (), None).blocks = (block := StepBlock(),)
         return block
 
-    def loop(self, count: Operand, turns: Turns) -> Step:
-        step, body = self.add("loop", (count,), turns, INT), Block()
-        step.blocks, body.index = (body,), Step("index", (), None, INT, body)
+    def loop(self, count: Operand, turns: Turns) -> ScalarStep:
+        step, body = self.add("loop", (count,), turns, INT), StepBlock()
+        step.blocks, body.index = (body,), ScalarStep("index", (), None, INT, body)
         return step
 
     @contextmanager
-    def repeat(self, count: Operand) -> Iterator[Step]:
+    def repeat(self, count: Operand) -> Iterator[ScalarStep]:
         with self.inside(self.loop(count, Turns()).blocks[0]) as body:
             assert body.index is not None
             yield body.index
@@ -221,10 +228,12 @@ class Writer:
                 yield i
 
 
-def prune(body: Block, outputs: Sequence[Buffer], kept: Sequence[Step] = ()) -> set[Step]:
+def prune(
+    body: StepBlock, outputs: Sequence[Buffer], kept: Sequence[ScalarStep] = ()
+) -> set[ScalarStep]:
     """Drops the steps that neither the outputs nor a check need. Gives all that are needed."""
-    stores: dict[Buffer, list[Step]] = {}
-    parents: dict[Block | None, Step] = {}
+    stores: dict[Buffer, list[ScalarStep]] = {}
+    parents: dict[StepBlock | None, ScalarStep] = {}
     pending = list(kept)
     for step in walk(body):
         parents.update(dict.fromkeys(step.blocks, step))

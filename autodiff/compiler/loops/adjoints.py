@@ -12,12 +12,12 @@ from gradients.op import named
 
 from ...codegen.loops.steps import (
     FLOAT,
-    Block,
     Buffer,
-    Routine,
-    Step,
+    LoopRoutine,
+    ScalarStep,
+    StepBlock,
+    StepWriter,
     Turns,
-    Writer,
     constant_of,
     prune,
     total_of,
@@ -35,7 +35,7 @@ _CHEAP = named(
 )
 
 
-def _useful(body: Block, moving: Varied, seeded: Sequence[Buffer]) -> Varied:
+def _useful(body: StepBlock, moving: Varied, seeded: Sequence[Buffer]) -> Varied:
     """Those of `moving` on which a seeded output depends."""
     found: Varied = set(seeded)
     steps, size = list(walk(body))[::-1], -1
@@ -50,43 +50,43 @@ def _useful(body: Block, moving: Varied, seeded: Sequence[Buffer]) -> Varied:
     return found & moving
 
 
-def _saving(buffers: Sequence[Buffer], home: Block) -> list[Step]:
-    w = Writer()
+def _saving(buffers: Sequence[Buffer], home: StepBlock) -> list[ScalarStep]:
+    w = StepWriter()
     for buffer in buffers:
         with w.repeat(buffer.size) as i:
             w.add("push", (w.load(buffer, i),), None, buffer.dtype)
     return _moved(w, home)
 
 
-def _restoring(buffers: Sequence[Buffer], home: Block) -> list[Step]:
-    w = Writer()
+def _restoring(buffers: Sequence[Buffer], home: StepBlock) -> list[ScalarStep]:
+    w = StepWriter()
     for buffer in reversed(buffers):
         with w.inside(w.loop(buffer.size, Turns(descends=True)).blocks[0]) as body:
             assert body.index is not None
-            x = Step("load", (), buffer, buffer.dtype)
+            x = ScalarStep("load", (), buffer, buffer.dtype)
             w.add("pop", (), x, x.dtype)
             w.store(buffer, body.index, x)
     return _moved(w, home)
 
 
-def _moved(w: Writer, home: Block) -> list[Step]:
+def _moved(w: StepWriter, home: StepBlock) -> list[ScalarStep]:
     for step in w.open[0].steps:
         step.home = home
     return w.open[0].steps
 
 
-def _reread(loop: Step) -> set[Step]:
+def _reread(loop: ScalarStep) -> set[ScalarStep]:
     """The loads that go over a buffer many times while it stays, as those of a product do."""
     reads: collections.Counter[Buffer] = collections.Counter()
 
-    def count(block: Block, times: int) -> None:
+    def count(block: StepBlock, times: int) -> None:
         for step in block.steps:
             if step.kind == "load" and not step.attr.is_given:
                 reads[step.attr] += times
             for inner in step.blocks:
                 count(inner, times * (step.kind != "loop" or constant_of(step.args[0]) or 1))
 
-    count(Block([loop]), 1)
+    count(StepBlock([loop]), 1)
     steps = list(walk(loop.blocks[0]))
     often = {x for x, n in reads.items() if n >= 2 * x.size}
     often -= {x.attr for x in steps if x.kind == "store"}
@@ -96,21 +96,27 @@ def _reread(loop: Step) -> set[Step]:
 class _Reverser:
     """The backward steps name the forward ones at first. `supply` then brings those along."""
 
-    def __init__(self, whole: Block, active: Varied, is_careful: bool) -> None:
-        self.w, self.active, self._whole = Writer(), active, whole
+    def __init__(self, whole: StepBlock, active: Varied, is_careful: bool) -> None:
+        self.w, self.active, self._whole = StepWriter(), active, whole
         self.undone: Collection[Buffer] = ()
-        self.olds: dict[Step, Step] = {}  # for each store to one of those, the load before it
-        self.undoing: list[Step] = []
+        self.olds: dict[
+            ScalarStep, ScalarStep
+        ] = {}  # for each store to one of those, the load before it
+        self.undoing: list[ScalarStep] = []
         self._partials = Partials(self.w, is_differentiated=False, is_careful=is_careful)
         self.adjoints = {x: Buffer(x.size, FLOAT) for x in active if type(x) is Buffer}
-        self._sums: dict[Step, Step] = {}
-        self._cells: dict[Step, Buffer] = {}  # for what inner blocks add
-        self._twins: dict[Block, Block] = {}  # inner ones first
-        self._originals: dict[Step, Step] = {}  # of the steps of a segment's second run
-        self._segments: dict[Block, tuple[Step, list[Buffer]]] = {}  # by their second runs
-        self._reread: dict[Step, tuple[Step, Step]] = {}  # by load: its loop, and that one's twin
+        self._sums: dict[ScalarStep, ScalarStep] = {}
+        self._cells: dict[ScalarStep, Buffer] = {}  # for what inner blocks add
+        self._twins: dict[StepBlock, StepBlock] = {}  # inner ones first
+        self._originals: dict[ScalarStep, ScalarStep] = {}  # of the steps of a segment's second run
+        self._segments: dict[
+            StepBlock, tuple[ScalarStep, list[Buffer]]
+        ] = {}  # by their second runs
+        self._reread: dict[
+            ScalarStep, tuple[ScalarStep, ScalarStep]
+        ] = {}  # by load: its loop, and that one's twin
 
-    def block(self, block: Block) -> None:
+    def block(self, block: StepBlock) -> None:
         w, own = self.w, self.w.open[-1]
         own.known.update(block.known)
         first = len(own.steps)
@@ -138,7 +144,7 @@ class _Reverser:
         own.steps += rest
         self._twins[block] = own
 
-    def _control(self, step: Step) -> None:
+    def _control(self, step: ScalarStep) -> None:
         w = self.w
         if step.kind == "branch":
             twins = w.branch(step.args[0])
@@ -152,10 +158,10 @@ class _Reverser:
             with w.inside(twin):
                 self.block(block)
 
-    def _segment(self, step: Step) -> None:
+    def _segment(self, step: ScalarStep) -> None:
         """The backward routine runs a copy of it, which pushes what its own twin pops."""
         original = self._originals.get(step, step)
-        copier = Copier(Writer(), set())
+        copier = Copier(StepWriter(), set())
         copier.block(step.blocks[0])
         self.active |= {new for old, new in copier.copies.items() if old in self.active}
         self._originals |= {
@@ -165,7 +171,7 @@ class _Reverser:
         with self.w.inside(self.w.segment()):
             self.block(copier.w.open[0])
 
-    def _accumulate(self, buffer: Buffer, position: Step | int, g: Step) -> None:
+    def _accumulate(self, buffer: Buffer, position: ScalarStep | int, g: ScalarStep) -> None:
         w = self.w
         w.store(buffer, position, w.apply("Add", FLOAT, w.load(buffer, position), g, **self._order))
 
@@ -173,7 +179,7 @@ class _Reverser:
     def _order(self) -> dict[str, bool]:
         return {} if self._partials.is_careful else {"may_reorder": True}
 
-    def _add(self, x: Step, g: Step, block: Block) -> None:
+    def _add(self, x: ScalarStep, g: ScalarStep, block: StepBlock) -> None:
         if x not in self.active:
             return
         if x.home is not block:
@@ -181,13 +187,15 @@ class _Reverser:
         else:
             self._sums[x] = self.w.apply("Add", FLOAT, self._sums[x], g) if x in self._sums else g
 
-    def _total(self, x: Step) -> Step | None:
+    def _total(self, x: ScalarStep) -> ScalarStep | None:
         if x in self._cells and x.home is not None:
             self._add(x, self.w.load(self._cells[x]), x.home)
         return self._sums.get(x)
 
-    def supply(self, needed: set[Step]) -> None:
-        kept: dict[tuple[Step, Step], dict[Buffer, None]] = collections.defaultdict(dict)
+    def supply(self, needed: set[ScalarStep]) -> None:
+        kept: dict[tuple[ScalarStep, ScalarStep], dict[Buffer, None]] = collections.defaultdict(
+            dict
+        )
         for block, twin in self._twins.items():
             saved, again = self._plan(block, needed)
             for load in (x for x in again if x in self._reread):
@@ -197,15 +205,17 @@ class _Reverser:
                 place = block.steps.index(loop)
                 block.steps[place + 1 : place + 1] = _saving(buffers, block)
                 twin.steps[(place := twin.steps.index(other)) : place] = _restoring(buffers, twin)
-            pops = [Step("pop", (), x, x.dtype, twin) for x in reversed(saved)]
+            pops = [ScalarStep("pop", (), x, x.dtype, twin) for x in reversed(saved)]
             twin.steps[:0] = [*pops, *again]
-            block.steps += [Step("push", (x,), None, x.dtype, block) for x in saved]
+            block.steps += [ScalarStep("push", (x,), None, x.dtype, block) for x in saved]
             if block in self._segments and twin.steps:
                 self._run_again(block, twin, needed)
 
-    def _plan(self, block: Block, needed: set[Step]) -> tuple[list[Step], list[Step]]:
+    def _plan(
+        self, block: StepBlock, needed: set[ScalarStep]
+    ) -> tuple[list[ScalarStep], list[ScalarStep]]:
         """The steps whose values are pushed, and those that are computed again."""
-        free: set[Step] = set()
+        free: set[ScalarStep] = set()
         saved, again = [], []
         lasts = {x for x in last_loads(block) if x.attr in self.undone} if self.undone else ()
         for step in block.steps:
@@ -225,12 +235,15 @@ class _Reverser:
                 needed.update(step.args)
         return saved, again[::-1]
 
-    def _run_again(self, copy: Block, twin: Block, needed: set[Step]) -> None:
+    def _run_again(self, copy: StepBlock, twin: StepBlock, needed: set[ScalarStep]) -> None:
         segment, state = self._segments[copy]
         assert segment.home is not None
         place = segment.home.steps.index(segment)
         segment.home.steps[place:place] = _saving(state, segment.home)
-        twin.steps[:0] = [*_restoring(state, twin), Step("segment", (), blocks=(copy,), home=twin)]
+        twin.steps[:0] = [
+            *_restoring(state, twin),
+            ScalarStep("segment", (), blocks=(copy,), home=twin),
+        ]
         needed.update(x for step in walk(copy) for x in step.args)
         needed.update(block.goes_on for x in walk(copy) for block in x.blocks if block.goes_on)
 
@@ -239,11 +252,11 @@ class _Logger(Copier):
     """Loads the old entry before each store to the `undone` buffers."""
 
     def __init__(self, moving: Varied, undone: Collection[Buffer]) -> None:
-        super().__init__(Writer(), moving)
+        super().__init__(StepWriter(), moving)
         self._undone = undone
-        self.olds: dict[Step, Step] = {}
+        self.olds: dict[ScalarStep, ScalarStep] = {}
 
-    def step(self, step: Step, args: list[Step]) -> Step:
+    def step(self, step: ScalarStep, args: list[ScalarStep]) -> ScalarStep:
         if step.kind != "store" or step.attr not in self._undone:
             return super().step(step, args)
         old = self.w.load(step.attr, args[0])
@@ -252,13 +265,13 @@ class _Logger(Copier):
 
 
 class Adjoints(NamedTuple):
-    forward: Routine
-    backward: Routine  # it takes the inputs and the seeds, and gives the wanted gradients
-    pushes: dict[Step, int]  # about how many in a turn, for each loop of the given routine
+    forward: LoopRoutine
+    backward: LoopRoutine  # it takes the inputs and the seeds, and gives the wanted gradients
+    pushes: dict[ScalarStep, int]  # about how many in a turn, for each loop of the given routine
 
 
 def with_adjoints(
-    routine: Routine,
+    routine: LoopRoutine,
     wanted: Sequence[bool],
     seeded: Sequence[bool],
     is_careful: bool,
@@ -266,7 +279,7 @@ def with_adjoints(
 ) -> Adjoints:
     copier = _Logger(varied(routine, wanted), undone)
     copier.block(routine.body)
-    forward = Routine(copier.w.open[0], routine.inputs, routine.outputs, routine.constants)
+    forward = LoopRoutine(copier.w.open[0], routine.inputs, routine.outputs, routine.constants)
     seeds = {x: Buffer(x.size, FLOAT, True) for x, has in zip(routine.outputs, seeded) if has}
     active = _useful(forward.body, varied(forward, wanted), list(seeds))
     reverser = _Reverser(forward.body, active, is_careful)
@@ -286,6 +299,8 @@ def with_adjoints(
     reverser.supply(prune(w.open[0], gradients, reverser.undoing))
     forward.body.steps += _saving(undone, forward.body)
     w.open[0].steps[:0] = _restoring(undone, w.open[0])
-    backward = Routine(w.open[0], [*routine.inputs, *seeds.values()], gradients, routine.constants)
+    backward = LoopRoutine(
+        w.open[0], [*routine.inputs, *seeds.values()], gradients, routine.constants
+    )
     loops = ((old, new) for old, new in copier.copies.items() if old.kind == "loop")
     return Adjoints(forward, backward, {old: total_of(new.blocks[0], "push") for old, new in loops})

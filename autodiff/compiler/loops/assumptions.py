@@ -37,11 +37,11 @@ class Assumptions:
         return all(equal_bits(*pair) for pair in self._constants.values())
 
 
-class _Current(threading.local):
+class _CurrentAssumptions(threading.local):
     assumptions: Assumptions
 
 
-_current = _Current()
+_current = _CurrentAssumptions()
 
 
 def assumed() -> Assumptions:

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 
-from ...codegen.loops.steps import Buffer, Routine, Step, Turns, Writer
+from ...codegen.loops.steps import Buffer, LoopRoutine, ScalarStep, StepWriter, Turns
 from .tangents import Copier
 
 
 class _Batcher(Copier):
     def __init__(self, buffers: dict[Buffer, Buffer], size: int) -> None:
-        super().__init__(Writer(), set())
+        super().__init__(StepWriter(), set())
         self._buffers = buffers
         (self.body,) = self.w.loop(size, Turns(is_users=True)).blocks
 
-    def step(self, step: Step, args: list[Step]) -> Step:
+    def step(self, step: ScalarStep, args: list[ScalarStep]) -> ScalarStep:
         if step.kind not in ("load", "store") or step.attr not in self._buffers:
             return super().step(step, args)
         w, whole = self.w, self._buffers[step.attr]
@@ -23,7 +23,7 @@ class _Batcher(Copier):
         return w.add("store", (position, args[1]), whole)
 
 
-def for_each_example(routine: Routine, batched: Sequence[bool], size: int) -> Routine:
+def for_each_example(routine: LoopRoutine, batched: Sequence[bool], size: int) -> LoopRoutine:
     """The `batched` inputs and all outputs get a first axis."""
     own = [x for x, is_batched in zip(routine.inputs, batched) if is_batched] + routine.outputs
     buffers = {x: Buffer(size * x.size, x.dtype, x.is_given) for x in own}
@@ -31,4 +31,4 @@ def for_each_example(routine: Routine, batched: Sequence[bool], size: int) -> Ro
     with batcher.w.inside(batcher.body):
         batcher.block(routine.body)
     inputs, outputs = ([buffers.get(x, x) for x in xs] for xs in (routine.inputs, routine.outputs))
-    return Routine(batcher.w.open[0], inputs, outputs, routine.constants)
+    return LoopRoutine(batcher.w.open[0], inputs, outputs, routine.constants)

@@ -37,7 +37,7 @@ SHADOW = Shadow()
 SHADOW.active = True
 
 
-class Fork(BaseException):
+class PathFork(BaseException):
     """Python has asked for a truth that differs from turn to turn."""
 
     def __init__(self, test: Node, example: bool) -> None:
@@ -206,7 +206,7 @@ class BodyTrace(Trace):
             return
         if self.asked == len(self.decisions):
             if (outcome := self.scope.find(tracer.link)) is None:
-                raise Fork(tracer.link, bool(tracer.held))
+                raise PathFork(tracer.link, bool(tracer.held))
             self.decisions.append(outcome)
         outcome, self.asked = self.decisions[self.asked], self.asked + 1
         tracer.held = (

@@ -11,7 +11,7 @@ from ...core.tracer import Tracer, is_live, live
 from ...graph.nodes import CONSTANT, Node
 from ...storage import is_scalar
 from .body import BodyTrace
-from .merging import Slot, joined
+from .merging import VariableSlot, joined
 
 Integer: TypeAlias = Any  # an int, or a traced one
 Terms = dict[Node | None, int]  # a factor for each node, and the constant term
@@ -41,7 +41,7 @@ def choose(test: Any, a: Any, b: Any) -> Any:
     """`a if test else b` for scalars."""
     if not is_live(test):
         return a if test else b
-    if type(slot := joined(a, b)) is not Slot:
+    if type(slot := joined(a, b)) is not VariableSlot:
         return a
     return as_form(where(test, a, b), slot.example())
 

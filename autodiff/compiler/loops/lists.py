@@ -18,41 +18,41 @@ from ...storage.twins import is_locked, lock
 from .assumptions import assumed
 from .body import BodyTrace, open_body
 from .integers import Integer, as_form, as_integer, choose, require, terms
-from .merging import Description, Mismatch, Slot, filled, joined, kin, leaves, slot_for
+from .merging import Description, Unmergeable, VariableSlot, filled, joined, kin, leaves, slot_for
 from .snapshots import NOTHING, Resized
 from .stretches import Axis, Stretch, padded, view
 
 
 @dataclass(frozen=True)
-class Layout(Description):
+class ItemLayout(Description):
     """Of the items: slots in tuples, inside lists of these lengths."""
 
     template: Any = NOTHING
     widths: tuple[int, ...] = ()
     is_shared: bool = False  # whether something else holds one of those lists
 
-    def joined(self, other: "Layout") -> "Layout":
+    def joined(self, other: "ItemLayout") -> "ItemLayout":
         if self.template is NOTHING or other.template is NOTHING:
             return other if self.template is NOTHING else self
         if self.widths != other.widths:
-            raise Mismatch("a list holds lists of different lengths")
+            raise Unmergeable("a list holds lists of different lengths")
         template = joined(self.template, other.template)
-        return Layout(template, self.widths, self.is_shared or other.is_shared)
+        return ItemLayout(template, self.widths, self.is_shared or other.is_shared)
 
-    def slots(self) -> list[Slot]:
+    def slots(self) -> list[VariableSlot]:
         return [slot for slot, _ in leaves(self.template, NOTHING)]
 
-    def inside(self) -> "Layout":
+    def inside(self) -> "ItemLayout":
         return replace(self, widths=self.widths[1:])
 
 
-def layout_of(x: Any) -> Layout:
+def layout_of(x: Any) -> ItemLayout:
     if type(x) in (Packed, list):
         inner = x.layout if type(x) is Packed else _common_layout(x)
         if inner.template is not NOTHING:
             return replace(inner, widths=(len(x), *inner.widths))
     elif slot_for(x) or (isinstance(x, tuple) and x and not any(layout_of(y).widths for y in x)):
-        return Layout(joined(NOTHING, x))
+        return ItemLayout(joined(NOTHING, x))
     raise Unsupported(f"it keeps a {type(x).__name__} in a list that it builds or indexes")
 
 
@@ -60,8 +60,8 @@ def _are_numbers(items: Iterable[Any]) -> bool:
     return set(map(type, items)) <= {int, float, bool, np.float64, np.int64}
 
 
-def _common_layout(items: Sequence[Any]) -> Layout:
-    layout = Layout()
+def _common_layout(items: Sequence[Any]) -> ItemLayout:
+    layout = ItemLayout()
     for x in dict(zip(map(type, items), items)).values() if _are_numbers(items) else items:
         layout = layout.joined(layout_of(x))
     return layout
@@ -71,7 +71,7 @@ class NeedsRoom(Resized):
     """A list must take items of this `layout`: `each` for every turn of the loops in `turns`."""
 
     def __init__(
-        self, items: Any, layout: Layout, each: int = 0, turns: Sequence[Any] = ()
+        self, items: Any, layout: ItemLayout, each: int = 0, turns: Sequence[Any] = ()
     ) -> None:
         super().__init__(items)
         self.layout, self.each, self.turns = layout, each, list(turns)
@@ -84,7 +84,7 @@ def locked(x: Any) -> Any:
     return x
 
 
-def _columns(layout: Layout, x: Any) -> list[Any]:
+def _columns(layout: ItemLayout, x: Any) -> list[Any]:
     """For each slot, what the item `x` has in it."""
     if not layout.widths:
         return [locked(part) for _, part in leaves(layout.template, x)]
@@ -101,7 +101,7 @@ def _handle(x: Array) -> Tracer:
 class Packed:
     """It has an array for each slot. The items of a list of lists are views of those arrays."""
 
-    def __init__(self, layout: Layout, arrays: Iterable[Array], length: Integer) -> None:
+    def __init__(self, layout: ItemLayout, arrays: Iterable[Array], length: Integer) -> None:
         self.layout, self.arrays, self.length = layout, tuple(map(_handle, arrays)), length
         assumed().has_lists = True
         self.parent: Packed | None = None  # the outermost list, if this is an item of one
@@ -117,7 +117,7 @@ class Packed:
     def capacity(self) -> int:
         return len(self.arrays[0]) if self.arrays else 0
 
-    def reserve(self, layout: Layout, more: int) -> None:
+    def reserve(self, layout: ItemLayout, more: int) -> None:
         self.layout, arrays = self.layout.joined(layout), []
         for slot, old in itertools.zip_longest(self.layout.slots(), self.arrays):
             rest = np.zeros((more, *self.layout.widths, *slot.shape), slot.dtype)
@@ -133,7 +133,7 @@ class Packed:
         if type(first) is Packed and first.layout.joined(self.layout) != first.layout:
             raise NeedsRoom(first, self.layout)
 
-    def _prepare(self, layout: Layout, is_growing: bool) -> None:
+    def _prepare(self, layout: ItemLayout, is_growing: bool) -> None:
         root, trace = self.parent or self, open_body()
         if self.parent is not None:
             if is_growing or root.layout.is_shared:
@@ -227,8 +227,8 @@ class Packed:
 
     def whole(self) -> Any:
         """As `np.array` gives it."""
-        if len(self.arrays) != 1 or type(self.layout.template) is not Slot:
-            if any(type(slot) is not Slot for slot in self.layout.template if self.arrays):
+        if len(self.arrays) != 1 or type(self.layout.template) is not VariableSlot:
+            if any(type(slot) is not VariableSlot for slot in self.layout.template if self.arrays):
                 raise Unsupported("it makes an array of a list of nested tuples")
             columns = [x[: len(self)] for x in self.arrays]
             return np.stack(columns, 1 + len(self.layout.widths)) if columns else np.zeros(0)
@@ -275,7 +275,7 @@ def as_whole(x: Any) -> Any:
     return x.whole() if type(x) is Packed else x
 
 
-def _as_item(x: Any, slot: Slot) -> Any:
+def _as_item(x: Any, slot: VariableSlot) -> Any:
     if slot.form is np.ndarray:
         return locked(_handle(detached(x)))
     return as_form(x, slot.example())

@@ -1,4 +1,4 @@
-"""What a variable holds on several paths, as one nesting with a `Slot` wherever they differ."""
+"""What a variable holds on several paths, as one nesting with a slot wherever they differ."""
 
 import copy
 from collections import deque
@@ -19,7 +19,7 @@ from ..recorder import NUMBERS
 from .snapshots import NOTHING, UNBOUND, Place, contents, is_record
 
 
-class Mismatch(Unsupported):
+class Unmergeable(Unsupported):
     """Two values cannot stand in one variable of compiled code."""
 
 
@@ -28,7 +28,7 @@ class Description:
 
 
 @dataclass(frozen=True)
-class Slot:
+class VariableSlot:
     shape: Shape
     dtype: np.dtype
     form: type  # a Python number's type, `np.generic` or `np.ndarray`
@@ -44,33 +44,37 @@ class Slot:
         )
 
 
-def slot_for(x: Any) -> Slot | None:
-    if type(x) is Slot:
+def slot_for(x: Any) -> VariableSlot | None:
+    if type(x) is VariableSlot:
         return x
     if type(x) in NUMBERS:
-        return Slot((), dtype_of(x), type(x))
+        return VariableSlot((), dtype_of(x), type(x))
     if isinstance(x, Tracer) and type(x.held) in NUMBERS:
         return slot_for(x.held)
     if isinstance(x, Tracer):
-        return Slot(x.shape, x.dtype, np.generic if is_scalar(x) else np.ndarray)
+        return VariableSlot(x.shape, x.dtype, np.generic if is_scalar(x) else np.ndarray)
     if isinstance(x, np.ndarray | np.generic) and x.dtype.kind in "biufc":
-        return Slot(shape_of(x), x.dtype, np.generic if isinstance(x, np.generic) else np.ndarray)
+        return VariableSlot(
+            shape_of(x), x.dtype, np.generic if isinstance(x, np.generic) else np.ndarray
+        )
     return None
 
 
-def _widest(a: Slot, b: Slot) -> Slot:
+def _widest(a: VariableSlot, b: VariableSlot) -> VariableSlot:
     if a == b:
         return a
     kinds = {a.dtype.kind, b.dtype.kind}
     if a.shape or b.shape or (a.dtype != b.dtype and kinds != {"i", "f"}):
-        raise Mismatch("a variable changes its shape or its type")
+        raise Unmergeable("a variable changes its shape or its type")
     are_pythons = a.form in NUMBERS and b.form in NUMBERS
-    return Slot((), a.dtype if a.dtype == b.dtype else FLOAT, float if are_pythons else np.generic)
+    return VariableSlot(
+        (), a.dtype if a.dtype == b.dtype else FLOAT, float if are_pythons else np.generic
+    )
 
 
 def _parts(x: Any) -> dict[Any, Any] | None:
     kind = type(x)
-    if kind is Slot or issubclass(kind, Tracer | type | Description):
+    if kind is VariableSlot or issubclass(kind, Tracer | type | Description):
         return None
     return (
         contents(x)
@@ -112,14 +116,16 @@ def joined(a: Any, b: Any, old: Collection[int] = ()) -> Any:
     if (first := slot_for(a)) and (second := slot_for(b)):
         return _widest(first, second)
     if a is UNBOUND or b is UNBOUND:
-        raise Mismatch("a variable gets a value on only some of its paths")
+        raise Unmergeable("a variable gets a value on only some of its paths")
     if hasattr(type(b), "require_like"):
         b.require_like(a)
     left, right = _parts(a), _parts(b)
     if type(a) is not type(b) or left is None or right is None or list(left) != list(right):
-        raise Mismatch(f"a variable holds now {_kind(a)} and now {_kind(b)} that differs from it")
+        raise Unmergeable(
+            f"a variable holds now {_kind(a)} and now {_kind(b)} that differs from it"
+        )
     if not isinstance(a, tuple) and (id(a) in old or id(b) in old):
-        raise Mismatch(f"a variable holds now one {type(a).__name__} and now another")
+        raise Unmergeable(f"a variable holds now one {type(a).__name__} and now another")
     return _rebuilt(a, {key: joined(left[key], right[key], old) for key in left})
 
 
@@ -130,14 +136,14 @@ def _kind(x: Any) -> str:
 
 def _has_slots(template: Any, seen: tuple[int, ...] = ()) -> bool:
     parts = {} if id(template) in seen else _parts(template) or {}
-    return type(template) is Slot or any(
+    return type(template) is VariableSlot or any(
         _has_slots(x, (*seen, id(template))) for x in parts.values()
     )
 
 
-def leaves(template: Any, value: Any) -> Iterator[tuple[Slot, Any]]:
+def leaves(template: Any, value: Any) -> Iterator[tuple[VariableSlot, Any]]:
     """Each slot, with what `value` has in its place."""
-    if type(template) is Slot:
+    if type(template) is VariableSlot:
         yield template, value
     elif _has_slots(template):
         own = _parts(value) or {}
@@ -145,8 +151,8 @@ def leaves(template: Any, value: Any) -> Iterator[tuple[Slot, Any]]:
             yield from leaves(part, own.get(key, NOTHING))
 
 
-def filled(template: Any, fill: Callable[[Slot], Any]) -> Any:
-    if type(template) is Slot:
+def filled(template: Any, fill: Callable[[VariableSlot], Any]) -> Any:
+    if type(template) is VariableSlot:
         return fill(template)
     if not _has_slots(template):
         return template

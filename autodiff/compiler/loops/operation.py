@@ -16,8 +16,8 @@ from gradients import Op
 from gradients.arrays import Array, Spec
 from gradients.batching import batch_size, with_batch
 
-from ...codegen.loops.native import LoopFailed, Native
-from ...codegen.loops.steps import Routine
+from ...codegen.loops.native import LoopFailed, NativeRoutine
+from ...codegen.loops.steps import LoopRoutine
 from ...core.tracer import bind
 from ...graph.nodes import Graph, Node
 from .batches import for_each_example
@@ -71,7 +71,7 @@ class Nest:
 
     def __init__(
         self,
-        routines: Callable[[bool], Routine],
+        routines: Callable[[bool], LoopRoutine],
         inputs: list[Spec],
         outputs: list[Spec],
         values: int | None = None,
@@ -79,7 +79,7 @@ class Nest:
         """`routines` gives one with masks or without."""
         self.routines, self.inputs, self.outputs = functools.cache(routines), inputs, outputs
         self.values = len(outputs) if values is None else values
-        self._native, self._is_careful = Native(self.routines(False)), False
+        self._native, self._is_careful = NativeRoutine(self.routines(False)), False
         self._tangents: dict[Flags, tuple[Nest, list[bool]]] = {}
         self._gradients: dict[tuple[Flags, Flags], Gradient] = {}
         self._batches: dict[tuple[Flags, int], Nest] = {}
@@ -89,7 +89,7 @@ class Nest:
     def _run(self, *inputs: Array) -> tuple[Array, ...]:
         was_careful, flat = self._is_careful, self._native(inputs)
         if not was_careful and _has_nan(flat[self.values :]):
-            self._native, self._is_careful = Native(self.routines(True)), True
+            self._native, self._is_careful = NativeRoutine(self.routines(True)), True
             flat = self._native(inputs)
         require_numbers(*flat[self.values :])
         return _shaped(flat, self.outputs)

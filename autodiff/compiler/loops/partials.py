@@ -10,7 +10,7 @@ from gradients.arrays import Spec, dtype_of, shape_of
 
 from ...codegen.loops.arrays import held_as
 from ...codegen.loops.operations import SERIES_OPS, elementwise_op
-from ...codegen.loops.steps import BOOL, FLOAT, Step, Unsupported, Writer
+from ...codegen.loops.steps import BOOL, FLOAT, ScalarStep, StepWriter, Unsupported
 from ...core.trace import Trace
 from ...core.tracer import Tracer, live
 from .body import SHADOW
@@ -19,7 +19,7 @@ _LIKE = Spec((), FLOAT)
 UNREACHED = -0.0  # adding it changes nothing, and only a sum of its like gives it
 
 
-def has_slope(step: Step, position: int) -> bool:
+def has_slope(step: ScalarStep, position: int) -> bool:
     """Whether an `apply` step depends smoothly on this argument."""
     op = step.attr[0]
     is_float = step.dtype == FLOAT == step.args[position].dtype
@@ -32,12 +32,12 @@ class Partials(Trace):
     With `is_careful`, the derivative of a discarded entry stays `UNREACHED` whatever it meets.
     """
 
-    def __init__(self, writer: Writer, is_differentiated: bool, is_careful: bool) -> None:
+    def __init__(self, writer: StepWriter, is_differentiated: bool, is_careful: bool) -> None:
         super().__init__()
         self.is_careful = is_careful
         self.active, self._writer, self._is_differentiated = True, writer, is_differentiated
 
-    def times(self, y: Step, position: int, g: Step) -> Step:
+    def times(self, y: ScalarStep, position: int, g: ScalarStep) -> ScalarStep:
         """`g` times the derivative of `y` by this argument."""
         (op, attrs), w = y.attr, self._writer
         self._manner = {"is_inlined": True} if attrs.get("is_inlined") else {}
@@ -52,12 +52,12 @@ class Partials(Trace):
             return d
         return w.apply("Where", FLOAT, self._step(pick(*known)), d, UNREACHED)
 
-    def _traced(self, x: Step) -> Tracer[Step]:
+    def _traced(self, x: ScalarStep) -> Tracer[ScalarStep]:
         example = x.dtype.type(1)
         is_followed = self._is_differentiated and x.dtype == FLOAT
         return Tracer(self, Tracer(SHADOW, example) if is_followed else example, x)
 
-    def _step(self, x: Any) -> Step:
+    def _step(self, x: Any) -> ScalarStep:
         return x.link if isinstance(x := live(x), Tracer) else self._writer.operand(x)
 
     def process(self, op: Op, args: Sequence[Any], attrs: dict[str, Any]) -> Any:

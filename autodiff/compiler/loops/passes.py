@@ -7,8 +7,8 @@ import numpy as np
 
 from gradients.arrays import Array
 
-from ...codegen.loops.native import Native, Stack, StackFull
-from ...codegen.loops.steps import Routine, total_of
+from ...codegen.loops.native import NativeRoutine, Stack, StackFull
+from ...codegen.loops.steps import LoopRoutine, total_of
 from .adjoints import with_adjoints
 from .segments import in_segments
 from .undoing import worth_undoing
@@ -24,7 +24,7 @@ class Passes:
 
     def __init__(
         self,
-        routine: Routine,
+        routine: LoopRoutine,
         wanted: Sequence[bool],
         seeded: Sequence[bool],
         is_careful: bool = False,
@@ -37,7 +37,7 @@ class Passes:
             found = with_adjoints(cut, wanted, seeded, is_careful)
         elif undone := worth_undoing(found.forward.body):
             found = with_adjoints(*self._arguments, undone)
-        self._forward, self._backward = Native(found.forward), Native(found.backward)
+        self._forward, self._backward = NativeRoutine(found.forward), NativeRoutine(found.backward)
         self._margin = max(self._forward.margin, self._backward.margin)
         least = total_of(found.forward.body, "push", counts_branches=False)
         self._limit = np.inf if level == len(_SHARES) else max(budget, 4 * least if level else 0)

@@ -15,9 +15,9 @@ from ...graph.nodes import Node
 from ...storage.twins import SHARED, UNKNOWN, entangle
 from ...storage.views import invalidate, point, renew_history
 from .assumptions import assumed
-from .body import BodyTrace, Fork, Scope
+from .body import BodyTrace, PathFork, Scope
 from .integers import terms
-from .merging import Mismatch, Slot, filled, ids_in, joined, kin, leaves, slot_for
+from .merging import Unmergeable, VariableSlot, filled, ids_in, joined, kin, leaves, slot_for
 from .snapshots import NOTHING, UNBOUND, Place, Resized, Snapshot
 
 _MOST_DECISIONS = 12  # on one path through one region, which is traced once for each path
@@ -25,7 +25,7 @@ _MOST_PASSES = 8
 Kin = dict[int, Any]
 
 
-class Arm(NamedTuple):
+class TracedArm(NamedTuple):
     scope: Scope
     state: Snapshot  # at its end
     places: list[Place]
@@ -60,19 +60,19 @@ def _explore(trace: BodyTrace, run: Callable[[], None], before: Snapshot, path: 
     outer, trace.decisions, trace.asked = (trace.decisions, trace.asked), path, 0
     try:
         return run()
-    except Fork as fork:
+    except PathFork as fork:
         test, example = fork.test, fork.example
     finally:
         trace.decisions, trace.asked = outer
     if len(path) >= _MOST_DECISIONS:
         raise Unsupported("one of its statements makes too many tests")
-    arms: dict[bool, Arm] = {}
+    arms: dict[bool, TracedArm] = {}
     for outcome in not example, example:
         before.restore()
         try:
             with trace.inside(Scope(trace.scope, known={test: outcome})) as scope:
                 _explore(trace, run, before, [*path, outcome])
-                arms[outcome] = Arm(
+                arms[outcome] = TracedArm(
                     scope, before.later(), before.changed_places(may_grow=True), [*before.written()]
                 )
         except Exception:  # if a run comes this way, the Python will raise it
@@ -82,7 +82,7 @@ def _explore(trace: BodyTrace, run: Callable[[], None], before: Snapshot, path: 
     return _merge(trace, test, before, [arms[True], arms[False]])
 
 
-def _merge(trace: BodyTrace, test: Node, before: Snapshot, arms: list[Arm]) -> None:
+def _merge(trace: BodyTrace, test: Node, before: Snapshot, arms: list[TracedArm]) -> None:
     places = list(dict.fromkeys(place for arm in arms for place in arm.places))
     written = {id(x): x for arm in arms for x in arm.written}
     unknown: dict[int, Tracer] = {}
@@ -117,7 +117,9 @@ def _merge(trace: BodyTrace, test: Node, before: Snapshot, arms: list[Arm]) -> N
         invalidate(x)
 
 
-def _nodes(trace: BodyTrace, found: Iterable[tuple[Slot, Any]], bases: list[Tracer]) -> list[Node]:
+def _nodes(
+    trace: BodyTrace, found: Iterable[tuple[VariableSlot, Any]], bases: list[Tracer]
+) -> list[Node]:
     """In the present scope, one for each slot and for each written array."""
     nodes = []
     for slot, x in found:
@@ -129,7 +131,12 @@ def _nodes(trace: BodyTrace, found: Iterable[tuple[Slot, Any]], bases: list[Trac
 
 
 def _results(
-    trace: BodyTrace, op: Any, args: list[Node], attrs: Any, slots: list[Slot], bases: list[Tracer]
+    trace: BodyTrace,
+    op: Any,
+    args: list[Node],
+    attrs: Any,
+    slots: list[VariableSlot],
+    bases: list[Tracer],
 ) -> list[Tracer]:
     """Adds the node, points the written arrays at their results, and gives those of the slots."""
     examples = (*(slot.example() for slot in slots), *(x.concrete() for x in bases))
@@ -168,7 +175,7 @@ def loop(
     forget(dead)
     try:
         _Loop(trace, count, turn, dead).run()
-    except Mismatch:  # as from `last = None` before the loop
+    except Unmergeable:  # as from `last = None` before the loop
         if isinstance(count, Tracer):
             trace.require(trace.node_of(count > 0), True)
         elif count <= 0:
@@ -250,7 +257,9 @@ class _Loop:
         found = list(leaves(self.template, tuple(place.get() for place in self.places)))
         firsts = [kin(x) for _, x in found]
         if any(family.keys() & self.written.keys() for family in firsts):
-            raise Mismatch(SHARED)  # as from `x = path[0]`, which need not outlast the first turn
+            raise Unmergeable(
+                SHARED
+            )  # as from `x = path[0]`, which need not outlast the first turn
         args = [trace.node_of(self.count), *_nodes(trace, found, self.bases), *scope.captured]
         slots = [slot for slot, _ in found]
         results = _results(trace, LOOP, args, {"body": scope.graph}, slots, self.bases)
@@ -293,7 +302,7 @@ class _Loop:
             _relate(self.trace, [x], [family], self.entry)
 
 
-def _stride(head: Tracer, slot: Slot, end: Any) -> int | None:
+def _stride(head: Tracer, slot: VariableSlot, end: Any) -> int | None:
     """What each turn adds to a counter, whose last value is then known."""
     if slot.form is not int or end is NOTHING:
         return None

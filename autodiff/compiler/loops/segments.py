@@ -10,13 +10,13 @@ from collections.abc import Callable
 from ...codegen.loops.steps import (
     BOOL,
     INT,
-    Block,
     Buffer,
+    LoopRoutine,
     Operand,
-    Routine,
-    Step,
+    ScalarStep,
+    StepBlock,
+    StepWriter,
     Turns,
-    Writer,
     constant_of,
     walk,
 )
@@ -27,7 +27,7 @@ _MOST_LEVELS = 4
 _TURNS_IF_UNKNOWN = 64  # in units of what the budget holds
 
 
-def state_of(block: Block, whole: Block) -> list[Buffer]:
+def state_of(block: StepBlock, whole: StepBlock) -> list[Buffer]:
     """The buffers that `block` may read before it has written them."""
     inside = set(walk(block))
     given = {x.attr for x in walk(whole) if x.kind == "store" and x not in inside}
@@ -37,12 +37,12 @@ def state_of(block: Block, whole: Block) -> list[Buffer]:
 class _Cutter(Copier):
     """`pushes` has what a turn of each loop would keep, and `budget` what all may, in numbers."""
 
-    def __init__(self, whole: Block, pushes: dict[Step, int], budget: int) -> None:
-        super().__init__(Writer(), set())
+    def __init__(self, whole: StepBlock, pushes: dict[ScalarStep, int], budget: int) -> None:
+        super().__init__(StepWriter(), set())
         self._whole, self._pushes, self._budget = whole, pushes, budget
         self._is_cut = False  # whether the loops around this point keep little enough
 
-    def step(self, step: Step, args: list[Step]) -> Step:
+    def step(self, step: ScalarStep, args: list[ScalarStep]) -> ScalarStep:
         if step.kind != "loop" or self._is_cut or not (spans := self._spans(step)):
             return super().step(step, args)
         w, (body,) = self.w, step.blocks
@@ -59,7 +59,7 @@ class _Cutter(Copier):
         self._is_cut = False
         return step
 
-    def _spans(self, loop: Step) -> list[int]:
+    def _spans(self, loop: ScalarStep) -> list[int]:
         """How many turns a segment has at each level, the largest first."""
         each, count = self._pushes.get(loop, 0), constant_of(loop.args[0])
         if not loop.attr.is_users or not each:
@@ -97,7 +97,7 @@ class _Cutter(Copier):
             body.goes_on = None if going is None else w.load(going)
 
 
-def in_segments(routine: Routine, pushes: dict[Step, int], budget: int) -> Routine:
+def in_segments(routine: LoopRoutine, pushes: dict[ScalarStep, int], budget: int) -> LoopRoutine:
     cutter = _Cutter(routine.body, pushes, budget)
     cutter.block(routine.body)
-    return Routine(cutter.w.open[0], routine.inputs, routine.outputs, routine.constants)
+    return LoopRoutine(cutter.w.open[0], routine.inputs, routine.outputs, routine.constants)

@@ -123,11 +123,11 @@ def describe(error: BaseException) -> str:
     return f"tracing it fails with {type(error).__name__}: {getattr(error, 'problem', error)}"
 
 
-class _Current(threading.local):
+class _CurrentSession(threading.local):
     session: Session
 
 
-current = _Current()
+current = _CurrentSession()
 
 
 @contextmanager

@@ -22,8 +22,8 @@ from . import stretch_functions
 from .body import BodyTrace, open_body
 from .capture import as_number
 from .integers import as_form, body_of, choose, require
-from .lists import Layout, Packed, as_whole, layout_of
-from .merging import Slot, slot_for
+from .lists import ItemLayout, Packed, as_whole, layout_of
+from .merging import VariableSlot, slot_for
 from .packing import SHORT_LIST
 from .session import body_trace, current
 from .stretches import Stretch, nonzero, stored
@@ -93,7 +93,7 @@ def _extreme(f: Named, /, *args: Any, **kwargs: Any) -> Any:
 def _is_vector(x: Any) -> bool:
     """Whether it gives numbers when Python runs over it."""
     if type(x) is Packed:
-        return type(x.layout.template) is Slot and x.arrays[0].ndim == 1
+        return type(x.layout.template) is VariableSlot and x.arrays[0].ndim == 1
     return (type(x) is Stretch or is_live(x)) and x.ndim == 1
 
 
@@ -109,7 +109,9 @@ def _total(f: Named, /, *args: Any, **kwargs: Any) -> Any:
         # No shape depends on the length this way.
         total = np.sum(np.where(np.arange(x.capacity) < x.length, x.arrays[0], False))
         return total / x.length if f.plain is np.mean else total
-    is_plain_sum = type(x) is Packed and type(x.layout.template) is Slot and not x.layout.widths
+    is_plain_sum = (
+        type(x) is Packed and type(x.layout.template) is VariableSlot and not x.layout.widths
+    )
     if f.plain is sum and (is_plain_sum or (_is_vector(x) and _is_long(x))):
         return np.sum(as_whole(x), axis=0)
     return f.direct(*args, **kwargs)
@@ -151,7 +153,7 @@ def as_python_list(f: Function) -> Any:
     x = f.__self__  # type: ignore[attr-defined]
     if not is_live(x) or x.size <= SHORT_LIST or x.dtype not in (float, int, bool):
         return f()
-    layout = Layout(slot_for(x.dtype.type(0).item()), x.shape[1:])
+    layout = ItemLayout(slot_for(x.dtype.type(0).item()), x.shape[1:])
     return Packed(layout, [detached(x)], len(x))
 
 

@@ -2,13 +2,23 @@
 
 from collections.abc import Sequence
 
-from ...codegen.loops.steps import BOOL, FLOAT, Block, Buffer, Routine, Step, Writer, prune, walk
+from ...codegen.loops.steps import (
+    BOOL,
+    FLOAT,
+    Buffer,
+    LoopRoutine,
+    ScalarStep,
+    StepBlock,
+    StepWriter,
+    prune,
+    walk,
+)
 from .partials import UNREACHED, Partials, has_slope
 
-Varied = set[Step | Buffer]
+Varied = set[ScalarStep | Buffer]
 
 
-def varied(routine: Routine, wanted: Sequence[bool]) -> Varied:
+def varied(routine: LoopRoutine, wanted: Sequence[bool]) -> Varied:
     """The steps and the buffers that depend smoothly on the `wanted` inputs."""
     found: Varied = {x for x, is_wanted in zip(routine.inputs, wanted) if is_wanted}
     steps, size = list(walk(routine.body)), -1
@@ -29,18 +39,18 @@ def varied(routine: Routine, wanted: Sequence[bool]) -> Varied:
 class Copier:
     """Copies steps. A tie between `moving` values becomes a check, since a move would break it."""
 
-    def __init__(self, writer: Writer, moving: Varied) -> None:
+    def __init__(self, writer: StepWriter, moving: Varied) -> None:
         self.w, self.moving = writer, moving
-        self.copies: dict[Step, Step] = {}
+        self.copies: dict[ScalarStep, ScalarStep] = {}
 
-    def of(self, step: Step) -> Step:
+    def of(self, step: ScalarStep) -> ScalarStep:
         return self.copies.get(step, step)
 
-    def block(self, block: Block) -> None:
+    def block(self, block: StepBlock) -> None:
         for step in block.steps:
             self.copies[step] = self.step(step, [self.of(x) for x in step.args])
 
-    def step(self, step: Step, args: list[Step]) -> Step:
+    def step(self, step: ScalarStep, args: list[ScalarStep]) -> ScalarStep:
         w = self.w
         if step.kind == "apply":
             return w.apply(step.attr[0], step.dtype, *args, **step.attr[1])
@@ -53,7 +63,7 @@ class Copier:
             copy = w.loop(args[0], step.attr)
         else:
             copy = w.add(step.kind, args, step.attr, step.dtype)
-            copy.blocks = tuple(Block() for _ in step.blocks)
+            copy.blocks = tuple(StepBlock() for _ in step.blocks)
         for old, new in zip(step.blocks, copy.blocks):
             if old.index is not None and new.index is not None:
                 self.copies[old.index] = new.index
@@ -64,13 +74,13 @@ class Copier:
 
 
 class _Tangents(Copier):
-    def __init__(self, writer: Writer, moving: Varied, is_careful: bool) -> None:
+    def __init__(self, writer: StepWriter, moving: Varied, is_careful: bool) -> None:
         super().__init__(writer, moving)
         self._partials = Partials(writer, is_differentiated=True, is_careful=is_careful)
-        self._tangents: dict[Step, Step] = {}
+        self._tangents: dict[ScalarStep, ScalarStep] = {}
         self.buffers = {x: Buffer(x.size, FLOAT, x.is_given) for x in moving if type(x) is Buffer}
 
-    def step(self, step: Step, args: list[Step]) -> Step:
+    def step(self, step: ScalarStep, args: list[ScalarStep]) -> ScalarStep:
         w, tangents, y = self.w, self._tangents, super().step(step, args)
         if step.kind == "store" and step.attr in self.moving:
             w.store(self.buffers[step.attr], args[0], tangents.get(step.args[1], UNREACHED))
@@ -89,15 +99,15 @@ class _Tangents(Copier):
 
 
 def with_tangents(
-    routine: Routine, wanted: Sequence[bool], is_careful: bool
-) -> tuple[Routine, list[bool]]:
+    routine: LoopRoutine, wanted: Sequence[bool], is_careful: bool
+) -> tuple[LoopRoutine, list[bool]]:
     """The tangents follow the inputs and the outputs. It also gives which outputs have one."""
-    copier = _Tangents(Writer(), varied(routine, wanted), is_careful)
+    copier = _Tangents(StepWriter(), varied(routine, wanted), is_careful)
     copier.block(routine.body)
     inputs, outputs = (
         [*own, *(copier.buffers[x] for x in own if x in copier.buffers)]
         for own in (routine.inputs, routine.outputs)
     )
-    found = Routine(copier.w.open[0], inputs, outputs, routine.constants)
+    found = LoopRoutine(copier.w.open[0], inputs, outputs, routine.constants)
     prune(found.body, outputs)
     return found, [x in copier.buffers for x in routine.outputs]

@@ -6,15 +6,25 @@ It is no tie if neither side has come from a differentiated input on this run, a
 
 from collections.abc import Sequence
 
-from ...codegen.loops.steps import BOOL, FLOAT, Block, Buffer, Routine, Step, Writer, prune, walk
+from ...codegen.loops.steps import (
+    BOOL,
+    FLOAT,
+    Buffer,
+    LoopRoutine,
+    ScalarStep,
+    StepBlock,
+    StepWriter,
+    prune,
+    walk,
+)
 from .partials import has_slope
 from .tangents import Copier, Varied, varied
 
 
-def _deciding(routine: Routine) -> set[Step | Buffer]:
+def _deciding(routine: LoopRoutine) -> set[ScalarStep | Buffer]:
     """The truths and integers on which a branch may hang, in the routine or after it."""
     steps = list(walk(routine.body))[::-1]
-    found: set[Step | Buffer] = {x for x in routine.outputs if x.dtype != FLOAT}
+    found: set[ScalarStep | Buffer] = {x for x in routine.outputs if x.dtype != FLOAT}
     found.update(x.args[0] for x in steps if x.blocks)
     found.update(block.goes_on for x in steps for block in x.blocks if block.goes_on)
     is_exact = lambda x: x.dtype != FLOAT or (x.kind == "apply" and x.attr[0].name == "Sign")
@@ -31,16 +41,16 @@ def _deciding(routine: Routine) -> set[Step | Buffer]:
 
 
 class _Flagger(Copier):
-    def __init__(self, routine: Routine, moving: Varied) -> None:
-        super().__init__(Writer(), set())
+    def __init__(self, routine: LoopRoutine, moving: Varied) -> None:
+        super().__init__(StepWriter(), set())
         self._varied, self._deciding = moving, _deciding(routine)
-        self._flags: dict[Step, Step] = {}
+        self._flags: dict[ScalarStep, ScalarStep] = {}
         self._buffers = {x: Buffer(x.size, BOOL) for x in moving if type(x) is Buffer}
 
-    def _flag(self, x: Step) -> Step:
+    def _flag(self, x: ScalarStep) -> ScalarStep:
         return self._flags.get(x) or self.w.operand(False)
 
-    def step(self, step: Step, args: list[Step]) -> Step:
+    def step(self, step: ScalarStep, args: list[ScalarStep]) -> ScalarStep:
         w = self.w
         if step.kind == "tie":
             if step.args[2] in self._deciding and self._varied.intersection(step.args[:2]):
@@ -64,7 +74,7 @@ class _Flagger(Copier):
                 self._flags[step] = w.apply("LogicalOr", BOOL, self._flags[step], passes)
         return y
 
-    def _counts(self, step: Step, args: list[Step], i: int) -> Step:
+    def _counts(self, step: ScalarStep, args: list[ScalarStep], i: int) -> ScalarStep:
         """Whether a small move of this argument may move the result."""
         w, name = self.w, step.attr[0].name
         if name == "Where":
@@ -78,12 +88,12 @@ class _Flagger(Copier):
         return w.operand(True)
 
 
-def with_flagged_ties(routine: Routine, differentiated: Sequence[bool]) -> Routine:
+def with_flagged_ties(routine: LoopRoutine, differentiated: Sequence[bool]) -> LoopRoutine:
     """The last argument of each tie that is left says whether a move could break it."""
     if not any(step.kind == "tie" for step in walk(routine.body)):
         return routine
     flagger = _Flagger(routine, varied(routine, differentiated))
     flagger.block(routine.body)
-    body: Block = flagger.w.open[0]
+    body: StepBlock = flagger.w.open[0]
     prune(body, routine.outputs)
-    return Routine(body, routine.inputs, routine.outputs, routine.constants)
+    return LoopRoutine(body, routine.inputs, routine.outputs, routine.constants)

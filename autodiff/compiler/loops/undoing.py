@@ -6,13 +6,13 @@ That keeps less where a buffer is read far more often than written, as in a fact
 import collections
 from collections.abc import Iterator
 
-from ...codegen.loops.steps import SMALL, Block, Buffer, Step, constant_of, walk
+from ...codegen.loops.steps import SMALL, Buffer, ScalarStep, StepBlock, constant_of, walk
 
 _USUAL_TURNS = 32  # of a loop whose count is not known
 _LEAST_GAIN = 4
 
 
-def _weighted(block: Block, times: int = 1) -> Iterator[tuple[Step, int]]:
+def _weighted(block: StepBlock, times: int = 1) -> Iterator[tuple[ScalarStep, int]]:
     for step in block.steps:
         yield step, times
         count = constant_of(step.args[0]) if step.kind == "loop" else 1
@@ -21,22 +21,22 @@ def _weighted(block: Block, times: int = 1) -> Iterator[tuple[Step, int]]:
             yield from _weighted(inner, times * (count if is_known else _USUAL_TURNS))
 
 
-def last_loads(block: Block) -> set[Step]:
+def last_loads(block: StepBlock) -> set[ScalarStep]:
     """Those of the block itself that give what their buffers hold at its end."""
-    found: set[Step] = set()
+    found: set[ScalarStep] = set()
     stored: set[Buffer] = set()
     for step in reversed(block.steps):
         if step.kind == "load" and step.attr not in stored:
             found.add(step)
-        stored.update(x.attr for x in walk(Block([step])) if x.kind == "store")
+        stored.update(x.attr for x in walk(StepBlock([step])) if x.kind == "store")
     return found
 
 
-def worth_undoing(forward: Block) -> list[Buffer]:
+def worth_undoing(forward: StepBlock) -> list[Buffer]:
     """For a forward routine that pushes every load that it needs."""
     gains: collections.Counter[Buffer] = collections.Counter()
     costs: collections.Counter[Buffer] = collections.Counter()
-    lasts: dict[Block | None, set[Step]] = {}
+    lasts: dict[StepBlock | None, set[ScalarStep]] = {}
     for step, times in _weighted(forward):
         if step.kind == "store":
             costs[step.attr] += times
