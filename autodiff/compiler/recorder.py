@@ -2,7 +2,8 @@
 
 import marshal
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from gradients.shapes import cast
 from gradients.steps import cast_to_exact
 
 from ..core import trees
+from ..core.members import Members, are_same
 from ..core.snapshots import Snapshots
 from ..core.trace import Trace, state
 from ..core.tracer import NO_ATTRS, Tracer, bind, live
@@ -79,6 +81,7 @@ class Recorder(Trace):
         self.follows_integers = False  # Python's, which a compiled loop may count anew in each call
         self.follows_conversions = self.has_converted = False  # such as `int(x)`
         self.keeps_floats_weak = False  # those from `float` and `math`, which widen no float32
+        self.stored: Callable[[], Members] = dict  # the state that the call changes, by place
         self._listener, self._is_checking = listener, False
         self.graph = Graph()
         self.escapes: dict[Node, Reason] = {}  # values whose numbers plain code has read
@@ -130,9 +133,20 @@ class Recorder(Trace):
             self.refuse(f"it goes on after {op.name} raised an error")
             raise
         result = self.follow(y, op, nodes, attrs)
+        if self.follows_integers and op.ufunc is not None:
+            self._check_range(args, y)
         if not self._is_checking and (op is cast_to_exact or self.heeds_warnings()):
             self._check_hazards(op, args, attrs, result)
         return result
+
+    def _check_range(self, args: Sequence[Any], y: Any) -> None:
+        """NumPy raises for a Python integer that the other operand's dtype cannot hold."""
+        dtype = getattr(y, "dtype", None)
+        if dtype is None or dtype.kind not in "iu" or dtype == np.int64:
+            return
+        for x in args:
+            if type(x) is NumberTracer and type(x.held) is int and x.owner is self:
+                bool(np.iinfo(dtype).min <= x <= min(np.iinfo(dtype).max, 2**63 - 1))
 
     def has_own_filters(self) -> bool:
         return self._listener is not None and self._listener.has_own_filters()
@@ -194,6 +208,15 @@ class Recorder(Trace):
             self.follows_integers = self.has_converted = True
             return bind(_INT, (tracer,))
         return None
+
+    @contextmanager
+    def repeating(self) -> Iterator[None]:
+        before = self.stored()
+        yield
+        if not are_same(before, self.stored()):
+            why = "a function that a solver calls keeps a count, or other state"
+            # It may only have filled a cache.
+            self.problem = self.problem or Reason(why, user_line(), may_settle=True)
 
     def refuse(self, why: str) -> None:
         self.problem = self.problem or Reason(why, user_line())

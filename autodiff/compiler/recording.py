@@ -175,6 +175,8 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
         function = rehearsal.traced(recorder)
         recorder.follows_conversions = plan.keeps_state and plan.follows_conversions
         recorder.keeps_floats_weak = plan.keeps_floats_weak
+        if lifting is not None and plan.keeps_state:
+            recorder.stored = lifting.stored
         primitives = Primitives(recorder, call.survey, rehearsal.ledger.outcomes)
         known, version = {id(x): nest.ref for x, nest in copies}, plan.version()
         try:
@@ -186,7 +188,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
             if lifting is not None and plan.version() == version and recorder.problem is None:
                 effects = effects_of(lifting, call.survey, line)
         finally:
-            plan.has_converted = recorder.has_converted
+            plan.has_converted, recorder.stored = recorder.has_converted, dict
             plan.has_floats = recorder.follows_python_floats
             if lifting is not None:
                 lifting.uninstall()

@@ -108,6 +108,8 @@ class Results:
         if type(x) is str and "namespace(" in x and self._call.survey.namespaces:
             raise Unfollowable("it returns the text of a namespace, which shows all its attributes")
         if isinstance(x, _IMMUTABLE) and type(x) is type(expected):
+            if type(x) in (bool, int) and x != expected:  # as a count of a solver's calls would
+                raise Unfollowable("a traced run counts otherwise than the Python does")
             return self._source.constant(x)
         if id(x) in self._names:
             return self._names[id(x)]

@@ -4,7 +4,7 @@ import functools
 import itertools
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from types import TracebackType
 from typing import Any, Self
 
@@ -87,6 +87,10 @@ class Trace:
 
     def refuse(self, why: str) -> None:
         """Note that this run cannot be replayed."""
+
+    def repeating(self) -> AbstractContextManager[None]:
+        """Around one run of a function that stands for many, such as a solver's callback."""
+        return nullcontext()
 
     def require_sound(self) -> None:
         """Raise a refusal again if it was caught, since the run then went another way."""

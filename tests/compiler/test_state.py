@@ -11,6 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import integrate
+from scipy.sparse import linalg
 
 import autodiff as ad
 
@@ -597,6 +599,49 @@ def draws_in_numba(jit):
     return lambda i: f(X), lambda: None
 
 
+def counts_in_a_solver(solve, count):
+    def make(jit):
+        state = types.SimpleNamespace(calls=count * 1)
+
+        def slope(y):
+            state.calls += 1
+            return X**2 * y
+
+        f = jit(lambda x: solve(slope, x))
+        return lambda i: f(X + i), lambda: state.calls
+
+    return make
+
+
+def counts_in_a_variable(jit):
+    @jit
+    def f(x):
+        calls = 0
+
+        def slope(y):
+            nonlocal calls
+            calls += 1
+            return y
+
+        return integrated(slope, x), calls
+
+    return lambda i: f(X + i), lambda: None
+
+
+def keeps_the_last_time(jit):
+    times = collections.deque(maxlen=1)
+    f = jit(lambda x: integrate.quad(lambda t: times.append(t) or x[0] * t, 0, 1)[0])
+    return lambda i: f(X + i), lambda: list(times)
+
+
+def integrated(slope, x):
+    return integrate.solve_ivp(lambda t, y: -slope(y), (0, 1), x).y[:, -1]
+
+
+def inverted(slope, x):
+    return linalg.cg(linalg.LinearOperator((3, 3), slope, dtype=float), x)[0]
+
+
 def changes_a_class(jit):
     class Layer:
         count, rng = 0, None
@@ -635,6 +680,11 @@ def writes_through_a_second_name(jit):
         (shares_the_global_generator_with_scipy, "draws from too"),
         (stores_for_a_primitive, "which a primitive reads"),
         (draws_in_numba, "Numba's own generator"),
+        (counts_in_a_solver(integrated, 0), "keeps a count"),
+        (counts_in_a_solver(integrated, np.zeros(2)), "keeps a count"),
+        (counts_in_a_solver(inverted, 0), "keeps a count"),
+        (counts_in_a_variable, "counts otherwise"),
+        (keeps_the_last_time, "other state"),
         (changes_a_class, "Layer.count"),
         (writes_through_a_second_name, "shares memory"),
     ],
@@ -674,6 +724,33 @@ def test_a_print_in_the_part_of_a_line_that_does_not_run(line, capsys):
     with pytest.warns(ad.JitWarning, match="print"):
         assert_allclose([f(X + 9), f(X + 9)], [2 * X + 18] * 2)
     assert capsys.readouterr().out == "seen\n" * 2
+
+
+def test_a_solvers_function_may_fill_a_cache():
+    cache = {}
+
+    def slope(y):
+        if not cache:
+            cache["rate"] = 2.0
+        return cache["rate"] * y
+
+    f = ad.jit(lambda x: integrated(slope, x), strict=True)
+    for i in range(3):
+        assert_allclose(f(X + i), (X + i) * np.exp(-2), 1e-2)
+    assert "2 call(s)" in f.explain()
+
+
+def test_a_counter_that_outgrows_a_small_dtype_raises():
+    state = types.SimpleNamespace(n=0)
+
+    @ad.jit
+    def f(x):
+        state.n += 50
+        return x + state.n
+
+    assert [f(np.zeros(1, np.int8))[0] for _ in range(2)] == [50, 100]
+    with pytest.raises(OverflowError):
+        f(np.zeros(1, np.int8))
 
 
 def test_one_list_in_two_roles():

@@ -9,7 +9,7 @@ import numpy as np
 from ...core import members
 from ...core.members import Key, Members
 from ...core.snapshots import is_frozen
-from ...core.tracer import Tracer
+from ...core.tracer import Tracer, current
 from ..recorder import NUMBERS, NumberTracer, is_dynamic
 from . import exclusion
 from .changes import Plan, is_number
@@ -144,6 +144,14 @@ class Lifting:
 
     def _is_opened(self, x: Any) -> bool:
         return id(x) in self.plan.opened and id(x) not in self.plan.copied
+
+    def stored(self) -> Members:
+        """What stands now in each place that the call changes."""
+        holders = [x for x, _, _ in self.contents if id(x.value) in self.plan.changes.after]
+        found: Members = {(id(x.value), k): y for x in holders for k, y in x.contents().items()}
+        found |= {(n, i): x for n, log in self.logs.items() for i, x in enumerate(log.appended)}
+        arrays = (x.stand_in for x in self.lifted.values() if id(x.real) in self.plan.written)
+        return found | {id(x): current(x).link for x in arrays}
 
     def is_changed(self, x: Any) -> bool:
         """Whether it must be the caller's own object, and no copy."""

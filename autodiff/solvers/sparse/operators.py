@@ -5,6 +5,7 @@ run once, and its ops are kept. SciPy's solvers then run those on plain numbers.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, NoReturn
 
 import numpy as np
@@ -17,7 +18,7 @@ from gradients.matrices import conj
 from gradients.scipy import sparse as ops
 
 from ...core.errors import ArgumentError, TracingError
-from ...core.trace import Trace
+from ...core.trace import Trace, state
 from ...core.tracer import NO_ATTRS, Tracer, bind, detached, holds_numbers, is_live, layers, live
 from ...frontend.dispatch.operands import array
 from ...frontend.scipy.sparse.arithmetic import compressed
@@ -155,7 +156,8 @@ def is_operator(A: Any) -> bool:
 
 
 def image(A: Any, x: Array) -> Array:
-    return array(as_array(A.matvec(x))).reshape(-1)
+    with state.open[0].repeating() if state.open else nullcontext():
+        return array(as_array(A.matvec(x))).reshape(-1)
 
 
 def closes_over_traced(A: Any) -> bool:

@@ -15,7 +15,7 @@ from ...core import trees
 from ...core.errors import TracingError
 from ...core.snapshots import Snapshots
 from ...core.ties import TESTS, DifferentiatingTrace, Tie
-from ...core.trace import Trace
+from ...core.trace import Trace, state
 from ...core.tracer import NO_ATTRS, Tracer, detached, is_differentiated, live
 from ...core.values import as_array
 from ...graph.nodes import CONSTANT, INPUT, PICK, Node
@@ -218,7 +218,7 @@ def record(
     captures = source if isinstance(source, Captures) else None
     traces = captures.traces if captures is not None else ()
     recorder = _PathRecorder(captures, orders and max(orders, order_of(traces)))
-    with recorder, recorder.marker, witnessed(traces, recorder.witness):
+    with recorder, recorder.marker, witnessed(traces, recorder.witness), state.open[0].repeating():
         arguments, inputs = [recorder.input(*pair) for pair in args], list[Any]()
         for (x, moves), node in zip(args, arguments):
             recorder.check(SAME_FORM, node, x)
