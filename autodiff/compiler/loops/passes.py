@@ -33,7 +33,7 @@ class Passes:
         self._arguments, self._level = (routine, wanted, seeded, is_careful), level
         budget, found = BUDGET // 8, with_adjoints(*self._arguments)
         if level:
-            cut = in_segments(routine, found.pushes, budget // _SHARES[level - 1])
+            cut = in_segments(routine, found.pushes, budget, _SHARES[level - 1])
             found = with_adjoints(cut, wanted, seeded, is_careful)
         elif undone := worth_undoing(found.forward.body):
             found = with_adjoints(*self._arguments, undone)

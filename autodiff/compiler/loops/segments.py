@@ -24,6 +24,7 @@ from ...graph.control import ENDLESS
 from .tangents import Copier
 
 _MOST_LEVELS = 4
+_OVERSHOOT = 8  # of the budget, which is guessed where the counts of inner loops are not known
 _TURNS_IF_UNKNOWN = 64  # in units of what the budget holds
 
 
@@ -34,20 +35,41 @@ def state_of(block: StepBlock, whole: StepBlock) -> list[Buffer]:
     return list(dict.fromkeys(x.attr for x in walk(block) if x.kind == "load" and x.attr in given))
 
 
-class _Cutter(Copier):
-    """`pushes` has what a turn of each loop would keep, and `budget` what all may, in numbers."""
+def _known_count(loop: ScalarStep) -> int | None:
+    count = constant_of(loop.args[0])
+    return None if count == ENDLESS else count
 
-    def __init__(self, whole: StepBlock, pushes: dict[ScalarStep, int], budget: int) -> None:
+
+class _Cutter(Copier):
+    """`pushes` has what a turn of each loop would keep, and `budget // share` what all may."""
+
+    def __init__(
+        self, whole: StepBlock, pushes: dict[ScalarStep, int], budget: int, share: int
+    ) -> None:
         super().__init__(StepWriter(), set())
-        self._whole, self._pushes, self._budget = whole, pushes, budget
+        self._whole, self._pushes, self._budget = whole, pushes, budget // share
+        self._guessed_total = _OVERSHOOT * budget
+        self._times = 1  # how often the loops around this point run it, as far as is known
         self._is_cut = False  # whether the loops around this point keep little enough
 
     def step(self, step: ScalarStep, args: list[ScalarStep]) -> ScalarStep:
-        if step.kind != "loop" or self._is_cut or not (spans := self._spans(step)):
+        if step.kind != "loop" or self._is_cut:
             return super().step(step, args)
+        times, each = self._times, self._pushes.get(step, 0)
+        self._times *= max(_known_count(step) or 1, 1)
+        if each and any(x.kind == "loop" and not _known_count(x) for x in walk(step.blocks[0])):
+            each = max(each, self._guessed_total // self._times)
+        spans = self._spans(step, each)
+        copy = self._loop(step, args, spans, each) if spans else super().step(step, args)
+        self._times = times
+        return copy
+
+    def _loop(
+        self, step: ScalarStep, args: list[ScalarStep], spans: list[int], each: int
+    ) -> ScalarStep:
         w, (body,) = self.w, step.blocks
         w.store(going := Buffer(1, BOOL), 0, True)
-        self._is_cut = 4 * self._pushes[step] <= self._budget
+        self._is_cut = 4 * each <= self._budget
 
         def turn(index: Operand) -> None:
             assert body.index is not None
@@ -59,13 +81,13 @@ class _Cutter(Copier):
         self._is_cut = False
         return step
 
-    def _spans(self, loop: ScalarStep) -> list[int]:
+    def _spans(self, loop: ScalarStep, each: int) -> list[int]:
         """How many turns a segment has at each level, the largest first."""
-        each, count = self._pushes.get(loop, 0), constant_of(loop.args[0])
+        count = _known_count(loop)
         if not loop.attr.is_users or not each:
             return []
         shortest = max(self._budget // 4 // each, 1)
-        count = 4 * shortest * _TURNS_IF_UNKNOWN if count in (None, ENDLESS) else count
+        count = 4 * shortest * _TURNS_IF_UNKNOWN if count is None else count
         state = sum(x.size for x in state_of(loop.blocks[0], self._whole))
         if count <= shortest or 2 * state > shortest * each:  # then it would save nothing
             return []
@@ -97,7 +119,9 @@ class _Cutter(Copier):
             body.goes_on = None if going is None else w.load(going)
 
 
-def in_segments(routine: LoopRoutine, pushes: dict[ScalarStep, int], budget: int) -> LoopRoutine:
-    cutter = _Cutter(routine.body, pushes, budget)
+def in_segments(
+    routine: LoopRoutine, pushes: dict[ScalarStep, int], budget: int, share: int
+) -> LoopRoutine:
+    cutter = _Cutter(routine.body, pushes, budget, share)
     cutter.block(routine.body)
     return LoopRoutine(cutter.w.open[0], routine.inputs, routine.outputs, routine.constants)

@@ -8,17 +8,20 @@ from collections.abc import Iterator
 
 from ...codegen.loops.steps import SMALL, Buffer, ScalarStep, StepBlock, constant_of, walk
 
-_USUAL_TURNS = 32  # of a loop whose count is not known
+_FEWEST_TURNS, _MOST_TURNS = 32, 1024  # of a loop whose count is not known
 _LEAST_GAIN = 4
 
 
-def _weighted(block: StepBlock, times: int = 1) -> Iterator[tuple[ScalarStep, int]]:
+def _weighted(
+    block: StepBlock, times: int = 1, usual: int = _FEWEST_TURNS
+) -> Iterator[tuple[ScalarStep, int]]:
+    """Each step, with how often it runs. A count that is not known is like the one around it."""
     for step in block.steps:
         yield step, times
         count = constant_of(step.args[0]) if step.kind == "loop" else 1
-        is_known = count is not None and not any(x.goes_on for x in step.blocks)
+        count = usual if count is None or any(x.goes_on for x in step.blocks) else count
         for inner in step.blocks:
-            yield from _weighted(inner, times * (count if is_known else _USUAL_TURNS))
+            yield from _weighted(inner, times * count, min(max(usual, count // 2), _MOST_TURNS))
 
 
 def last_loads(block: StepBlock) -> set[ScalarStep]:

@@ -282,6 +282,22 @@ def test_past_its_budget_a_gradient_recomputes(monkeypatch):
     assert recomputed < 2**19 and stored > 2**24
 
 
+def test_a_triangular_nest_stays_near_its_budget(monkeypatch):
+    def f(x):
+        total = 0.0
+        for i in range(len(x)):
+            for j in range(i):
+                total += math.sin(x[i] * math.sin(x[j]))
+        return total
+
+    x = np.linspace(0, 1, 800)
+    monkeypatch.setattr(passes, "BUDGET", 2**19)
+    found, peak = peak_of(ad.jit(ad.grad(f)), x)
+    whole = lambda x: np.sum(np.tril(np.sin(np.outer(x, np.sin(x))), -1))
+    np.testing.assert_allclose(found, ad.grad(whole)(x), rtol=1e-10)
+    assert peak < 2**20
+
+
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs an interval timer")
 def test_a_signal_stops_an_endless_loop():
     def f(x):
