@@ -117,10 +117,13 @@ class Fence(Coverage):
         if key in self._known or key in EDITED:
             is_doubted = doubts.barred.get(key) or key in doubts.tests or key in doubts.catchers
             return self._on_line if is_doubted else None
-        is_import = frame.f_code.co_name == "<module>" and roles[frame.f_code.co_filename] == USER
+        filename = frame.f_code.co_filename
+        is_file = frame.f_code.co_name == "<module>" and filename == frame.f_globals.get("__file__")
+        is_import = is_file and roles[filename] == USER
         is_method = key in doubts.call.survey.methods
         if is_import or (is_method and not is_library(frame.f_globals.get("__name__"))):
-            self._object(f"it runs `{frame.f_code.co_qualname}`, which the survey has not seen")
+            name = frame.f_globals.get("__name__") if is_import else frame.f_code.co_qualname
+            self._object(f"it runs `{name}`, which the survey has not seen")
         return self._on_library_call(frame, event, argument)
 
     def _on_line(self, frame: FrameType, event: str, argument: Any) -> Any:

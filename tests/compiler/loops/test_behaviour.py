@@ -192,6 +192,25 @@ def test_a_branch_not_taken_is_guarded_and_has_no_side_effects(monkeypatch, caps
         np.testing.assert_allclose(compiled(P, data), reporting(P, data))
 
 
+def test_a_module_that_the_call_imports_is_guarded(tmp_path, monkeypatch):
+    def f(p, data):
+        import late_settings
+
+        return loss(p, data) * late_settings.Settings(1.0).scale * late_settings.SCALE
+
+    text = "import collections\nSCALE = 2\nSettings = collections.namedtuple('Settings', 'scale')"
+    (tmp_path / "late_settings.py").write_text(text, "utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    compiled = ad.jit(f)
+    try:
+        np.testing.assert_allclose(compiled(P, DATA), 2 * loss(P, DATA))
+        sys.modules["late_settings"].SCALE = 3
+        np.testing.assert_allclose(compiled(P, DATA), 3 * loss(P, DATA))
+    finally:
+        del sys.modules["late_settings"]
+    assert compiled.explain().endswith(": compiled")
+
+
 def test_side_effects_happen_once_in_each_call():
     log, rng = [], np.random.default_rng(0)
 
