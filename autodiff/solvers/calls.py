@@ -24,7 +24,7 @@ from ..frontend.standins.callers import contains
 from ..frontend.standins.reach import Reach
 from ..transforms.batching import unbatched
 from ..transforms.callbacks.callback import Callback
-from ..transforms.callbacks.keeping import Keeping
+from ..transforms.callbacks.keeping import Keeping, refusing_state
 from ..transforms.callbacks.recording import Captures
 from ..transforms.callbacks.surroundings import differentiators, is_recorded
 from ..transforms.reverse import stop_gradient
@@ -60,7 +60,10 @@ def solves(module: str, names: str) -> Callable[[S], S]:
             if any(trace.batches for trace in state.open):
                 for x in Reach().search(given.values()).tracers():
                     unbatched(x)
-            if is_recorded() or not differentiators():
+            if is_recorded():
+                with refusing_state(*given.values()):
+                    return solver(routine, given)
+            if not differentiators():
                 return solver(routine, given)
             token = _keeping.set(keeping := Keeping(*given.values()))
             try:

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import scipy.optimize
 from numpy.testing import assert_allclose
 from scipy import integrate
 from scipy.sparse import linalg
@@ -683,7 +684,7 @@ def writes_through_a_second_name(jit):
         (counts_in_a_solver(integrated, 0), "keeps a count"),
         (counts_in_a_solver(integrated, np.zeros(2)), "keeps a count"),
         (counts_in_a_solver(inverted, 0), "keeps a count"),
-        (counts_in_a_variable, "counts otherwise"),
+        (counts_in_a_variable, "keeps a count"),
         (keeps_the_last_time, "other state"),
         (changes_a_class, "Layer.count"),
         (writes_through_a_second_name, "shares memory"),
@@ -777,3 +778,23 @@ def test_threads_that_differentiate_one_model():
         found = list(pool.map(lambda n: f(net, np.ones((n % 3 + 1, 3))).w, range(12)))
     assert type(net.w) is np.ndarray and {type(w) for w in found} == {np.ndarray}
     assert_allclose(found, [2 * X * (n % 3 + 1) for n in range(12)])
+
+
+@pytest.mark.parametrize("place", ["variable", "list", "array"])
+def test_what_a_solvers_function_adds_up_locally_is_the_pythons(place):
+    def f(a):
+        work, items = 0.0, np.zeros(1) if place == "array" else [0.0]
+
+        def residual(x):
+            nonlocal work
+            if place == "variable":
+                work += 0.5
+            else:
+                items[0] += x
+            return x * x - a
+
+        return scipy.optimize.brentq(residual, 0, 9) + work + items[0]
+
+    compiled = ad.jit(f)
+    with pytest.warns(ad.JitWarning, match="keeps a count"):
+        assert [compiled(a) for a in (2.0, 3.0, 50.0)] == [f(a) for a in (2.0, 3.0, 50.0)]

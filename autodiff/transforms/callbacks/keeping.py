@@ -21,7 +21,7 @@ from ...core import members
 from ...core.errors import TracingError
 from ...core.labelled import front_ends, tracers_in
 from ...core.trace import Trace, state
-from ...core.tracer import Tracer, detached, is_differentiated, is_live, live
+from ...core.tracer import Tracer, current, detached, is_differentiated, is_live, live
 from ...core.values import as_array
 from ...cpython.caches import CACHE_TYPE, keys_and_results, result_table
 from ...frontend.standins.reach import MOST_ITEMS, Reach, contents
@@ -128,7 +128,7 @@ class Keeping:
     def __init__(self, *roots: Any) -> None:
         roots = tuple(x.__self__ if type(x) is BuiltinMethodType else x for x in roots)  # `append`
         self._roots, self._idle = roots, Counter[int]()
-        self._holders, self._suspects = list[_Holder](), list[_Change]()
+        self._holders, self.suspects = list[_Holder](), list[_Change]()
         self._written: set[tuple[int, Any]] = set()  # by traced code
         self._first = Reach().search(roots)
         self._causes = [detached(x) for x in self._first.tracers() if is_differentiated(x)]
@@ -137,7 +137,7 @@ class Keeping:
     def begin(self) -> None:
         for change in (x for holder in self._holders for x in holder.changes()):
             if (place := (id(change.holder), change.key)) in self._written:
-                self._suspects.append(change)  # it follows the solver's steps, as a best point does
+                self.suspects.append(change)  # it follows the solver's steps, as a best point does
             self._written.add(place)
         self._reach = reach = Reach().search(self._roots) if self._reach else self._first
         others = (*reach.attributes, *reach.cells, *reach.containers, *reach.others)
@@ -161,7 +161,7 @@ class Keeping:
     def end(self) -> list[_Change]:
         """The places that have been filled since `begin`."""
         found = {(id(x.holder), x.key): x for each in self._holders for x in each.changes()}
-        self._suspects += found.values()
+        self.suspects += found.values()
         return [change for change in found.values() if change.is_filling]
 
     def refill(self, run: Callable[[], Any]) -> None:
@@ -187,7 +187,7 @@ class Keeping:
             if not (id(change) in again or is_unmarked or (owner and differentiated_in(owner))):
                 _write(change.holder, change.key, change.new)
             if id(change) in again or owner:
-                self._suspects = [x for x in self._suspects if x is not change]
+                self.suspects = [x for x in self.suspects if x is not change]
 
     def _owner_of_cache(self, change: _Change) -> list[Any]:
         """What `functools` has computed the value from, if it was that."""
@@ -210,7 +210,7 @@ class Keeping:
         swap = functools.partial(
             self._marked, functools.cache(lambda: sum(map(np.sum, self._causes)))
         )
-        for change in self._suspects if self._causes else ():
+        for change in self.suspects if self._causes else ():
             (new,) = members.substitute([old := change.present()], swap, self._members_if_new)
             if new is not old:
                 _write(change.holder, change.key, new)
@@ -222,6 +222,24 @@ class Keeping:
             return x * _underivable(1.0, cause()) if np.asarray(x).dtype.kind in "fc" else x
         is_number = type(x) in (float, complex, np.ndarray) or isinstance(x, np.generic | Tracer)
         return _underivable(live(x), cause()) if is_number and dtype_of(x).kind in "fc" else x
+
+
+@contextlib.contextmanager
+def refusing_state(*roots: Any) -> Iterator[None]:
+    """A recorded function runs once for all of a solver's calls, so it may only fill caches."""
+    keeping, reached = Keeping(*roots), Reach().search(roots).met.values()
+    arrays = [x for x in reached if issubclass(type(x), Tracer | np.ndarray)]
+    before = list(map(_version, arrays))
+    keeping.begin()
+    yield
+    fillings = keeping.end()
+    if len(keeping.suspects) > len(fillings) or before != list(map(_version, arrays)):
+        state.open[0].refuse("a function that a solver calls keeps a count, or other state")
+
+
+def _version(x: Any) -> tuple[object, bytes]:
+    link, x = (current(x).link, x.concrete()) if isinstance(x, Tracer) else (None, x)
+    return id(link), x.tobytes() if type(x) is np.ndarray else b""
 
 
 def _is_scipys(x: Any) -> bool:
