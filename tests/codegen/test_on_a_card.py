@@ -76,9 +76,61 @@ def test_a_singular_matrix_is_treated_as_cupy_treats_it():
     import cupy
     import cupyx
 
-    slogdet, inv = (ad.jit(lambda a, f=f: f(a)) for f in (np.linalg.slogdet, np.linalg.inv))
+    slogdet, inv = (ad.jit(lambda a, f=f: f(a), True) for f in (np.linalg.slogdet, np.linalg.inv))
     for _ in range(2):
         slogdet(cupy.eye(3)), inv(cupy.eye(3))
     assert [float(x) for x in slogdet(cupy.ones((3, 3)))] == [0, -np.inf]
     with cupyx.errstate(linalg="raise"), pytest.raises(np.linalg.LinAlgError):
         inv(cupy.ones((3, 3)))
+
+
+@DTYPES
+def test_convolutions_searches_and_complex_numbers(dtype):
+    def loss(x, short, long):
+        smooth = np.convolve(x, short, "same") + np.convolve(x, long, "same") / 9
+        wave = np.fft.fft(np.exp(0.1j * smooth) / (2 + 1j * x))
+        return np.mean(np.abs(wave) ** 2) + x[np.argmax(smooth)]
+
+    assert_as_on_the_host(loss, normal(500, 5, 90), dtype)
+
+
+def test_a_loop_with_branches_is_right():
+    def loss(p, data):
+        x = p
+        for y in data:
+            x = np.tanh(x * p + y)
+            if x[0] > 0.2:
+                x = x * p[1]
+        return x.sum()
+
+    assert_as_on_the_host(loss, normal(3, 40), np.float64)
+
+
+class Regression:
+    def __init__(self, w):
+        self.w, self.steps = w, 0
+
+    def loss(self, x):
+        return np.mean(np.tanh(x @ self.w - 1) ** 2)
+
+
+def test_an_object_trains_in_place():
+    import cupy
+
+    def step(model, momentum, x):
+        momentum *= 0.9
+        momentum += ad.grad(Regression.loss)(model, x).w
+        model.w -= 0.1 * momentum
+        model.steps += 1
+
+    w, x = normal((20, 30), (50, 20))
+    plain = Regression(w.copy()), np.zeros_like(w), x
+    moved, compiled = (
+        (Regression(cupy.asarray(w)), *map(cupy.asarray, plain[1:])),
+        ad.jit(step, True),
+    )
+    for _ in range(5):
+        step(*plain)
+        compiled(*moved)
+    assert moved[0].steps == 5
+    np.testing.assert_allclose(moved[0].w.get(), plain[0].w, rtol=1e-10)
