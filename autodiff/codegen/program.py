@@ -61,8 +61,9 @@ class Program:
         self._arenas = backend.Arenas(memory.arena.size)
         self._fresh = [(slot, x.shape, x.dtype) for slot, x in memory.fresh.items()]
         self._slots: Slots = [None] * memory.slots
+        read = {x.base for step in prepared if isinstance(step, Launch) for x in step.operands}
         for slot, x in memory.constants.items():
-            is_addressed = x.kind == "number" or isinstance(x.attr, target.resident)
+            is_addressed = x.kind == "number" or x in read or isinstance(x.attr, target.resident)
             value = x.uniform() if x.kind == "number" else x.attr
             self._slots[slot] = backend.xp.asarray(value, order="C") if is_addressed else value
         addressed = target.resident if target.upload else HOST_TYPES

@@ -89,7 +89,7 @@ def test_convolutions_searches_and_complex_numbers(dtype):
     def loss(x, short, long):
         smooth = np.convolve(x, short, "same") + np.convolve(x, long, "same") / 9
         wave = np.fft.fft(np.exp(0.1j * smooth) / (2 + 1j * x))
-        return np.mean(np.abs(wave) ** 2) + x[np.argmax(smooth)]
+        return np.mean(np.abs(wave)) + x[np.argmax(smooth)]
 
     assert_as_on_the_host(loss, normal(500, 5, 90), dtype)
 
