@@ -9,11 +9,11 @@ from .arrays import Array
 R = TypeVar("R")
 
 
-class _Thread(threading.local):
+class _Donated(threading.local):
     donated: Collection[int] = ()  # ids, during one call of an op
 
 
-_thread = _Thread()
+_thread = _Donated()
 
 
 def giving_up(ids: Collection[int], write: Callable[..., R], *args: object) -> R:

@@ -1,6 +1,7 @@
 """Imports point one way, down the layers."""
 
 import ast
+import collections
 import re
 from importlib.util import resolve_name
 from pathlib import Path
@@ -55,3 +56,11 @@ def test_only_one_folder_knows_the_interpreter():
     internals = re.compile(r"\b(import dis|opname|getrefcount|settrace|f_trace|__basicsize__)\b")
     paths = (path for path in (ROOT / "autodiff").rglob("*.py") if path.parent.name != "cpython")
     assert [path.name for path in paths if internals.search(path.read_text("utf-8"))] == []
+
+
+def test_no_two_classes_share_a_name():
+    paths = (path for package in ("gradients", "autodiff") for path in (ROOT / package).rglob("*.py"))
+    trees = (ast.parse(path.read_text("utf-8")) for path in paths if path.parent.name != "cuda")
+    classes = (x for tree in trees for x in tree.body if isinstance(x, ast.ClassDef))
+    counts = collections.Counter(x.name.lstrip("_") for x in classes)  # back ends share theirs
+    assert [name for name, count in counts.items() if count > 1] == []

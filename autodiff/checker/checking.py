@@ -27,7 +27,7 @@ from .claims import (
 from .comparing import PROJECTION_LEVELS, Comparison, random_direction
 from .differences import Slopes
 from .given import Derivative, Given, problem_with_derivative
-from .probing import Probe, Problem, problem_of, quietly
+from .probing import FlatFunction, Probe, problem_of, quietly
 from .report import GradientCheckError, failure
 from .vectors import Packing
 
@@ -36,7 +36,7 @@ _MOST_ENTRIES = 256  # up to this many inputs are checked one by one
 
 
 @dataclass
-class _Site:
+class _CheckedPoint:
     """A point to check, with the slopes along one random direction, which tell if it is smooth."""
 
     probe: Probe
@@ -48,7 +48,7 @@ class _Site:
         self.pilot = self.probe.along(self.direction, PROJECTION_LEVELS)
         self.is_smooth = bool(np.all(self.pilot.resolved | ~self.probe.is_finite))
 
-    def nearby(self) -> "_Site | None":
+    def nearby(self) -> "_CheckedPoint | None":
         """A point off this one's kinks. Domains mostly end at 0 from above, and at 1 from below."""
         probe = self.probe
         shift = 1e-3 * self.rng.uniform(0.5, 1, probe.point.size) * probe.scales
@@ -57,7 +57,7 @@ class _Site:
             point = inputs.vector(inputs.arrays(probe.point + signs * shift))
             other = Probe(probe.problem, point)
             if np.all(other.is_finite >= probe.is_finite):
-                return _Site(other, self.rng, is_nearby=True)
+                return _CheckedPoint(other, self.rng, is_nearby=True)
         return None
 
 
@@ -71,7 +71,7 @@ class _Check:
     rng: np.random.Generator = field(default_factory=lambda: np.random.default_rng(0))
     is_blind: bool = False  # whether noise hid a derivative altogether
 
-    def run(self, problem: Problem, order: int, highest: int) -> None:
+    def run(self, problem: FlatFunction, order: int, highest: int) -> None:
         """Check the derivative of `problem`, which is itself one of order `order - 1`."""
         if problem.inputs.size == 0 or problem.outputs.size == 0:
             return
@@ -86,7 +86,7 @@ class _Check:
                 "check inside its domain. `with ad.debug_nans():` finds the operation.",
             )
         by_entry = is_small if self.exhaustive is None else self.exhaustive
-        site = _Site(probe, self.rng)
+        site = _CheckedPoint(probe, self.rng)
         if not site.is_smooth:
             probe.require_repeatable(30 if is_small else 1)
             site = site if by_entry else site.nearby() or site
@@ -102,7 +102,7 @@ class _Check:
             for claims in comparison.modes:
                 self.run(self._derivative(probe, claims.name), order + 1, highest)
 
-    def _compare(self, site: _Site, by_entry: bool, order: int) -> Comparison:
+    def _compare(self, site: _CheckedPoint, by_entry: bool, order: int) -> Comparison:
         """Raises on a mismatch."""
         probe, claims = site.probe, self._claims(site)
         comparison = Comparison(probe, claims, site.is_smooth, self.rng)
@@ -117,7 +117,7 @@ class _Check:
             raise failure(found, suspects, inputs, outputs, order, site.is_nearby)
         return comparison
 
-    def _claims(self, site: _Site) -> list[Claims]:
+    def _claims(self, site: _CheckedPoint) -> list[Claims]:
         probe, problem = site.probe, site.probe.problem
         arrays = problem.inputs.arrays(probe.point)
         if self.given is not None:
@@ -134,7 +134,9 @@ class _Check:
                 claims.append(forward)
         return claims
 
-    def _projections(self, site: _Site, claims: Claims) -> Iterator[tuple[np.ndarray, Slopes]]:
+    def _projections(
+        self, site: _CheckedPoint, claims: Claims
+    ) -> Iterator[tuple[np.ndarray, Slopes]]:
         probe, inputs = site.probe, site.probe.problem.inputs
         yield site.direction, site.pilot
         # Entries that are small by chance hardly move in proportion to themselves. A lone
@@ -147,7 +149,7 @@ class _Check:
         for direction in directions:
             yield direction, probe.along(direction, PROJECTION_LEVELS)
 
-    def _derivative(self, probe: Probe, mode: str) -> Problem:
+    def _derivative(self, probe: Probe, mode: str) -> FlatFunction:
         """A random projection of the derivative, as a function to check in its turn."""
         problem, inputs, outputs = probe.problem, probe.problem.inputs, probe.problem.outputs
         weights = signed_noise(self.rng, outputs.size) * probe.is_finite
@@ -166,7 +168,7 @@ class _Check:
             function, names = gradient, [f"the gradient of {name}" for name in inputs.names]
         else:
             function, names = tangent, [f"the tangent of {outputs.names[i]}" for i in inexact]
-        return Problem(function, inputs, Packing(function(*inputs.arrays(probe.point)), names))
+        return FlatFunction(function, inputs, Packing(function(*inputs.arrays(probe.point)), names))
 
 
 def _modes(modes: Any) -> list[str]:

@@ -16,7 +16,7 @@ from ..transforms.arguments import Chosen
 from ..transforms.forward import jvp
 from ..transforms.reverse import TapedRun
 from .differences import Slopes
-from .probing import Problem
+from .probing import FlatFunction
 from .vectors import Packing
 
 _MOST_ROWS = 64
@@ -76,13 +76,13 @@ def weighted_gradients(
 
 
 def recorded(
-    problem: Problem, arrays: Sequence[Array], registry: GradientRegistry | None
+    problem: FlatFunction, arrays: Sequence[Array], registry: GradientRegistry | None
 ) -> TapedRun:
     return TapedRun(problem.function, Chosen(arrays, range(len(arrays))), {}, registry=registry)
 
 
 def tangents(
-    problem: Problem,
+    problem: FlatFunction,
     arrays: Sequence[Array],
     direction: np.ndarray,
     registry: GradientRegistry | None,
@@ -96,7 +96,7 @@ class Reverse:
 
     def __init__(
         self,
-        problem: Problem,
+        problem: FlatFunction,
         arrays: list[Array],
         registry: GradientRegistry | None,
         weights: np.ndarray,
@@ -138,7 +138,7 @@ class Forward:
     name = "forward"
 
     def __init__(
-        self, problem: Problem, arrays: list[Array], registry: GradientRegistry | None
+        self, problem: FlatFunction, arrays: list[Array], registry: GradientRegistry | None
     ) -> None:
         self.problem, self.arrays, self.registry = problem, arrays, registry
 

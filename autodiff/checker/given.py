@@ -11,7 +11,7 @@ from ..core import trees
 from ..core.errors import ArgumentError
 from ..transforms.arguments import Argnums, Chosen
 from .objects import Argument
-from .probing import Problem, private, problem_of
+from .probing import FlatFunction, private, problem_of
 from .vectors import on_host
 
 Block = Any  # a matrix, dense or sparse, with a row per output entry and a column per input entry
@@ -22,7 +22,7 @@ _FIX = "return what ad.jacobian(fun) would: an array of shape y.shape + x.shape 
 
 def problem_with_derivative(
     fun: Callable[..., Any], jac: Any, args: Sequence[Any], argnums: Argnums
-) -> tuple[Problem, Derivative]:
+) -> tuple[FlatFunction, Derivative]:
     """With `jac=True`, `fun` returns its value and its derivative."""
     if jac is True:
         both = fun
@@ -107,7 +107,7 @@ def _block(given: Any, y: Array, x: Array, name: str) -> Block:
 class Given:
     name = "given"
 
-    def __init__(self, problem: Problem, arrays: list[Array], derivative: Derivative) -> None:
+    def __init__(self, problem: FlatFunction, arrays: list[Array], derivative: Derivative) -> None:
         self.problem, self._derivative, self._blocks = problem, derivative, derivative(arrays)
 
     def _sums(self, direction: np.ndarray, product: Callable[[Block, Array], Array]) -> list[Array]:

@@ -21,7 +21,7 @@ from .report import GradientCheckError
 from .vectors import DOUBLE_EPS, Packing, plain, roundoff
 
 
-class Problem(NamedTuple):
+class FlatFunction(NamedTuple):
     """`function` takes arrays laid out as `inputs`, and returns a list laid out as `outputs`."""
 
     function: Callable[..., list[Array]]
@@ -43,7 +43,7 @@ def private(x: Any) -> Any:
 
 def problem_of(
     f: Callable[..., Any], args: Sequence[Any], argnums: Collection[int], kwargs: dict[str, Any]
-) -> Problem:
+) -> FlatFunction:
     """`f` as a function of the floating-point leaves of the arguments in `argnums`."""
     arguments = [Argument(x, f"args[{n}]") for n, x in enumerate(args)]
     free: dict[tuple[int, int], str] = {}
@@ -83,7 +83,7 @@ def problem_of(
         return [found[i] for i in kept]
 
     outputs, names = [detached(plain(results[i])) for i in kept], trees.places(nesting, "result")
-    return Problem(function, inputs, Packing(outputs, [names[i] for i in kept]))
+    return FlatFunction(function, inputs, Packing(outputs, [names[i] for i in kept]))
 
 
 @contextlib.contextmanager
@@ -103,7 +103,7 @@ def with_progress(entries: Iterable[int]) -> Iterable[int]:
 class Probe:
     """Takes differences of a problem around `point`, in double precision if the function can."""
 
-    def __init__(self, problem: Problem, point: np.ndarray | None = None) -> None:
+    def __init__(self, problem: FlatFunction, point: np.ndarray | None = None) -> None:
         self.problem, inputs, outputs = problem, problem.inputs, problem.outputs
         self.point = inputs.vector(inputs.templates) if point is None else point
         self.magnitudes = inputs.magnitudes(self.point)

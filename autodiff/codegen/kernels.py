@@ -65,7 +65,7 @@ class Product(NamedTuple):
         return f"kernel over {[*self.shape, self.depth]}: matmul"
 
 
-class Native(NamedTuple):
+class NativeKernel(NamedTuple):
     """The kernel of a native value. Its operands are the arguments and then the value."""
 
     job: Scan | Fourier | CoreLoop
@@ -116,7 +116,7 @@ def _unfused(value: Value) -> Launch:
     arrays = (*value.args, value)
     if value.kind == "native":
         forms = tuple(Strided(x.shape, Layout(0, x.layout.strides), x.dtype) for x in arrays)
-        return Launch(Native(value.attr, forms), list(map(Operand.of, arrays)), [])
+        return Launch(NativeKernel(value.attr, forms), list(map(Operand.of, arrays)), [])
     left, right = value.args
     kernel = Product(
         value.shape, left.shape[-1], left.layout.strides, right.layout.strides, value.dtype

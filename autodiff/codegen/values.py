@@ -14,7 +14,7 @@ join       places
 write      x, part           the `Layout` of the part, which replaces those entries of `x`
 gather     base, offsets     a `Layout`, to which each entry adds its offset
 scatter    x, offsets, part  the same; the part is added to those entries of `x`
-routine    arrays            a `Routine`, which overwrites the first
+routine    arrays            a `LapackCall`, which overwrites the first
 native     operands          a `Scan`, `Fourier` or `CoreLoop`, which has a kernel to itself
 matmul     a, b              stacks of matrices with the same leading axes
 call       operands          a `LibraryCall`, which the array library runs
@@ -93,7 +93,7 @@ class Pointer(NamedTuple):
     step: int  # from one matrix of a stack to the next
 
 
-class Routine(NamedTuple):
+class LapackCall(NamedTuple):
     """A call of LAPACK for each matrix of a stack."""
 
     name: str

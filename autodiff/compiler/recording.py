@@ -29,7 +29,7 @@ from .rehearsal import Rehearsal, first_line, watched
 from .results import Finish, Results
 from .state.changes import Plan, Variation
 from .state.draws import Rewinding
-from .state.effects import Append, Store, effects_of, require_steady_checks
+from .state.effects import Append, StateStore, effects_of, require_steady_checks
 from .state.lifting import Lifting
 
 
@@ -164,7 +164,7 @@ def _why(error: Exception, rehearsal: Rehearsal) -> Reason:
 
 def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
     lifting, plan, line = call.lifting, rehearsal.call.plan, first_line(rehearsal.function)
-    effects: list[Store | Append] = []
+    effects: list[StateStore | Append] = []
     listener = alerts.Listener(drops=True)  # the rehearsal has given the warnings
     coverage = rehearsal.watcher(call, listener)
     with Recorder(listener) as recorder:

@@ -21,7 +21,7 @@ from .purity.libraries import is_python_class, is_users_class
 from .purity.overlaps import Footprint
 from .recorder import Recorder, is_dynamic
 from .source import Source
-from .state.effects import Append, Store
+from .state.effects import Append, StateStore
 from .state.holders import MISSING, store
 
 Finish = Callable[[Sequence[Array], Sequence[Array], Sequence[Any]], Any]
@@ -53,11 +53,11 @@ class Results:
         self._unnamed: dict[int, tuple[Any, ...]] = {}
         self._sharers: collections.Counter[int] = collections.Counter()
 
-    def finish(self, result: Any, expected: Any, effects: Sequence[Store | Append]) -> Finish:
+    def finish(self, result: Any, expected: Any, effects: Sequence[StateStore | Append]) -> Finish:
         """`expected` is what the plain function returned."""
         self._count_sharers([result, [effect.value for effect in effects]], set())
         returned = self._expression(result, expected)
-        last = [self._store(*x) if isinstance(x, Store) else self._append(*x) for x in effects]
+        last = [self._store(*x) if isinstance(x, StateStore) else self._append(*x) for x in effects]
         self._lines += last
         return self._source.function("outputs, inputs, held", [*self._lines, f"return {returned}"])
 

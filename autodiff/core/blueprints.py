@@ -27,15 +27,15 @@ class Static(NamedTuple):
     value: Any
 
 
-class Table(NamedTuple):
+class SplitLeaf(NamedTuple):
     """Something that `split` takes apart, with the numbers of its leaves."""
 
     structure: Any
     leaves: range
 
 
-class Node:
-    """A container or an object. A part is a `Node`, a `Table`, `Static`, or a leaf's number."""
+class Branch:
+    """A container or object. A part is a `Branch`, a `SplitLeaf`, `Static`, or a leaf's number."""
 
     __slots__ = ("original", "owner", "parts", "trail")
 
@@ -45,7 +45,7 @@ class Node:
         self.parts: dict[Key, Part] = {}
 
 
-Part = Node | Table | Static | int
+Part = Branch | SplitLeaf | Static | int
 
 
 def steps(trail: Trail) -> list[Key]:
@@ -88,11 +88,11 @@ class Blueprint:
     def _scan(self, tree: Any, shares_all: bool) -> bool:
         self.leaves: list[Any] = []
         self.trails: list[Trail] = []
-        self.nodes: list[Node] = []
+        self.nodes: list[Branch] = []
         self.within_objects: set[int] = set()  # the numbers of such leaves
         self._shared: dict[int, Part] = {}
         self.root = self._part(tree, None, None, shares_all)
-        stack: list[tuple[Node, Iterator[tuple[Key, Any]], bool]] = []
+        stack: list[tuple[Branch, Iterator[tuple[Key, Any]], bool]] = []
         path: set[int] = set()
         entered = 0
         while stack or entered < len(self.nodes):
@@ -121,7 +121,7 @@ class Blueprint:
                 return Static(x)
             if shares and id(x) in self._shared:
                 return self._shared[id(x)]
-            self.nodes.append(node := Node(x, owner, trail))
+            self.nodes.append(node := Branch(x, owner, trail))
             return self._shared.setdefault(id(x), node) if shares else node
         if x is None:
             return Static(x)
@@ -137,7 +137,7 @@ class Blueprint:
         self.leaves += leaves
         self.trails += [trail] * len(leaves)
         is_leaf = structure is None or structure.is_leaf()
-        part = start if is_leaf else Table(structure, range(start, len(self.leaves)))
+        part = start if is_leaf else SplitLeaf(structure, range(start, len(self.leaves)))
         if shares and (not is_leaf or _has_identity(x)):
             self._shared[id(x)] = part
         return part
@@ -153,16 +153,16 @@ class Blueprint:
         self.nodes = [node for node in self.nodes if node in kept]
         for node in self.nodes:
             for key, part in node.parts.items():
-                if type(part) is Node and part not in kept:
+                if type(part) is Branch and part not in kept:
                     node.parts[key] = Static(part.original)
 
-    def _holding_leaves(self) -> set[Node]:
-        holders: dict[Node, list[Node]] = {node: [] for node in self.nodes}
+    def _holding_leaves(self) -> set[Branch]:
+        holders: dict[Branch, list[Branch]] = {node: [] for node in self.nodes}
         for node in self.nodes:
             for part in node.parts.values():
-                if type(part) is Node:
+                if type(part) is Branch:
                     holders[part].append(node)
-        pending = [n for n in self.nodes if {int, Table} & set(map(type, n.parts.values()))]
+        pending = [n for n in self.nodes if {int, SplitLeaf} & set(map(type, n.parts.values()))]
         found = set(pending)
         while pending:
             fresh = set(holders[pending.pop()]) - found
@@ -200,12 +200,12 @@ class Blueprint:
         """
         found: dict[int, Any] = {}
         pending: list[tuple[Part, Any, Trail]] = [(self.root, tree, None)]
-        seen: set[tuple[Node, int]] = set()
+        seen: set[tuple[Branch, int]] = set()
         while pending:
             part, x, trail = pending.pop()
             if x is None:
                 continue
-            if isinstance(part, Table):
+            if isinstance(part, SplitLeaf):
                 given, structure = self._split(x)
                 if structure != part.structure:
                     raise _misfit(role, trail, "other labels or dtypes")
@@ -216,7 +216,7 @@ class Blueprint:
                     f"{first} and {second} are one array, but in {role} they are two.",
                     "put one array in both places, or give the object a .copy() for one of them.",
                 )
-            elif isinstance(part, Node) and (part, id(x)) not in seen:
+            elif isinstance(part, Branch) and (part, id(x)) not in seen:
                 seen.add((part, id(x)))
                 theirs = _counterparts(part, x, role, trail, may_lack and part.owner is not None)
                 pending += [(p, theirs.get(k), (trail, k)) for k, p in part.parts.items()]
@@ -231,7 +231,7 @@ def _lasting_members(x: Any) -> Members:
     return found
 
 
-def _counterparts(node: Node, x: Any, role: str, trail: Trail, may_lack: bool) -> Members:
+def _counterparts(node: Branch, x: Any, role: str, trail: Trail, may_lack: bool) -> Members:
     kind = type(node.original)
     if type(x) is not kind and not (issubclass(kind, dict) and type(x) in members.MAPPINGS):
         raise _misfit(role, trail, f"a {x.__class__.__name__}, and not a {kind.__name__}")
@@ -259,7 +259,7 @@ class Copy:
         self.blueprint, self.leaves, self._is_blank = blueprint, leaves, is_blank
         nodes = [node for node in blueprint.nodes if not isinstance(node.original, tuple)]
         self.made = {node: members.empty_like(node.original) for node in nodes}
-        self.given: dict[Node, Members] = {}
+        self.given: dict[Branch, Members] = {}
         self._tables: dict[range, Any] = {}
         for node in nodes:
             made, self.given[node] = self.made[node], self._members(node)
@@ -267,7 +267,7 @@ class Copy:
                 members.put(made, key, value)
         self.root = self._value(blueprint.root) if blueprint.nodes else blueprint.tree
 
-    def _members(self, node: Node) -> Members:
+    def _members(self, node: Branch) -> Members:
         return {self._key(key): self._value(part) for key, part in node.parts.items()}
 
     def _key(self, key: Key) -> Key:
@@ -280,7 +280,7 @@ class Copy:
             if self._is_blank:
                 return None
             return part.value if type(part.value) in _PLAIN else self._relinked(part.value)
-        if isinstance(part, Table):
+        if isinstance(part, SplitLeaf):
             if part.leaves not in self._tables:
                 leaves = [self.leaves[i] for i in part.leaves]
                 self._tables[part.leaves] = part.structure.unflatten(leaves)

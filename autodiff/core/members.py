@@ -41,7 +41,7 @@ class Kind(enum.Enum):
     OBJECT = enum.auto()
 
 
-class Layout(NamedTuple):
+class ClassLayout(NamedTuple):
     """What the instances of a class are made of."""
 
     kind: Kind
@@ -64,7 +64,7 @@ def _is_ordinary(cls: type) -> bool:
     return package not in _LIBRARIES
 
 
-def _layout_of(cls: type) -> Layout | None:
+def _layout_of(cls: type) -> ClassLayout | None:
     own = [base for base in cls.__mro__ if base not in _BASES]
     base = next(base for base in cls.__mro__ if base in _BASES)
     if not all(map(is_python_class, own)) or cls is object:
@@ -80,11 +80,11 @@ def _layout_of(cls: type) -> Layout | None:
     found = [item for base in reversed(own) for item in vars(base).items()]
     slots = tuple(name for name, x in found if type(x) is types.MemberDescriptorType)
     cached = frozenset(name for name, x in found if isinstance(x, functools.cached_property))
-    return Layout(kind, base, slots, cached)
+    return ClassLayout(kind, base, slots, cached)
 
 
-class _Layouts(dict[type, Layout | None]):
-    def __missing__(self, cls: type) -> Layout | None:
+class _Layouts(dict[type, ClassLayout | None]):
+    def __missing__(self, cls: type) -> ClassLayout | None:
         if len(self) > 4096:  # classes that are made in a loop must not pile up
             self.clear()
         found = self[cls] = _layout_of(cls)
@@ -105,7 +105,7 @@ def is_object(x: Any) -> bool:
 _attribute = functools.lru_cache(maxsize=4096)(Attribute)
 
 
-def _layout(x: Any) -> Layout:
+def _layout(x: Any) -> ClassLayout:
     layout = layouts[type(x)]
     assert layout is not None
     return layout

@@ -14,7 +14,7 @@ import numpy as np
 from gradients.arrays import Array, is_inexact
 from gradients.steps import stop_gradient
 
-from ..cpython.arms import EARLIER, Arm, Expression
+from ..cpython.arms import EARLIER, ArmExpression, BranchArm
 from .tracer import Tracer, is_batched
 
 _REPORTERS = {"logging", "warnings", "_warnings", "_py_warnings", "pprint", "loguru._logger"}
@@ -37,11 +37,11 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
-class _Unknown(Exception):
+class _Unevaluable(Exception):
     """An expression whose value cannot be had without running the user's code."""
 
 
-def _held(x: Expression, frame: FrameType) -> Any:
+def _held(x: ArmExpression, frame: FrameType) -> Any:
     """The object behind a dotted name."""
     if x.kind == "name":
         code = frame.f_code
@@ -54,18 +54,18 @@ def _held(x: Expression, frame: FrameType) -> Any:
         if issubclass(type(owner), ModuleType) and x.detail in vars(owner):
             return vars(owner)[x.detail]
         if not issubclass(type(owner), Tracer):
-            return inspect.getattr_static(owner, x.detail, _Unknown)
-    raise _Unknown
+            return inspect.getattr_static(owner, x.detail, _Unevaluable)
+    raise _Unevaluable
 
 
-def _function(x: Expression, frame: FrameType) -> Any:
+def _function(x: ArmExpression, frame: FrameType) -> Any:
     try:
         return _held(x, frame)
-    except _Unknown:
+    except _Unevaluable:
         return None
 
 
-def _is_pure(callee: Expression, frame: FrameType) -> bool:
+def _is_pure(callee: ArmExpression, frame: FrameType) -> bool:
     found = _function(callee, frame)
     if id(found) in _PURE or id(inspect.getattr_static(found, "__wrapped__", None)) in _PURE:
         return True
@@ -73,7 +73,7 @@ def _is_pure(callee: Expression, frame: FrameType) -> bool:
     return callee.kind == "attribute" and callee.detail in _METHODS and not is_written_in_python
 
 
-def _reports(callee: Expression, frame: FrameType) -> bool:
+def _reports(callee: ArmExpression, frame: FrameType) -> bool:
     found = _function(callee, frame)
     if found is print or (
         inspect.isroutine(found) and getattr(found, "__module__", "") in _REPORTERS
@@ -87,7 +87,7 @@ def _reports(callee: Expression, frame: FrameType) -> bool:
     return any(_function(owner, frame) is stream for stream in (sys.stdout, sys.stderr))
 
 
-def _has_no_effect(x: Expression, frame: FrameType) -> bool:
+def _has_no_effect(x: ArmExpression, frame: FrameType) -> bool:
     if x.kind == "call" and not (_is_pure(x.parts[0], frame) or _reports(x.parts[0], frame)):
         return False
     return all(_has_no_effect(part, frame) for part in x.parts)
@@ -98,7 +98,7 @@ def _is_numeric(x: Any) -> bool:
     return is_plain or type(x) in (Tracer, bool, int, float, complex) or isinstance(x, np.number)
 
 
-def _value(x: Expression, frame: FrameType) -> Any:
+def _value(x: ArmExpression, frame: FrameType) -> Any:
     """Arithmetic on numbers and arrays, in which a write in place makes a new array."""
     value = functools.partial(_value, frame=frame)
     if x.kind == "constant":
@@ -113,10 +113,10 @@ def _value(x: Expression, frame: FrameType) -> Any:
             return found(*map(value, x.parts[1:]))
     elif _is_numeric(found := _held(x, frame)):
         return found
-    raise _Unknown
+    raise _Unevaluable
 
 
-def _differing(a: Expression, b: Expression) -> Iterator[tuple[Expression, Expression]]:
+def _differing(a: ArmExpression, b: ArmExpression) -> Iterator[tuple[ArmExpression, ArmExpression]]:
     if a[:2] == b[:2] and a.parts[:1] == b.parts[:1] == (EARLIER,):
         for pair in zip(a.parts, b.parts):
             yield from _differing(*pair)
@@ -124,7 +124,9 @@ def _differing(a: Expression, b: Expression) -> Iterator[tuple[Expression, Expre
         yield a, b
 
 
-def differences(arms: list[Arm], frame: FrameType) -> list[tuple[Expression, Expression]] | None:
+def differences(
+    arms: list[BranchArm], frame: FrameType
+) -> list[tuple[ArmExpression, ArmExpression]] | None:
     """The results in which the arms differ, if nothing else comes of them but reports."""
     first, *others = arms
     for arm in arms:
@@ -139,13 +141,13 @@ def differences(arms: list[Arm], frame: FrameType) -> list[tuple[Expression, Exp
 
 
 def equal_values(
-    pairs: list[tuple[Expression, Expression]], frame: FrameType
+    pairs: list[tuple[ArmExpression, ArmExpression]], frame: FrameType
 ) -> list[tuple[Array, Array]] | None:
     """The values of the pairs, if each is of equal, finite floats."""
     try:
         with np.errstate(all="ignore"):
             values = [(_value(a, frame), _value(b, frame)) for a, b in pairs]
-    except (_Unknown, ArithmeticError, LookupError, TypeError, ValueError, AttributeError):
+    except (_Unevaluable, ArithmeticError, LookupError, TypeError, ValueError, AttributeError):
         return None
     for a, b in values:
         if not (_is_numeric(a) and _is_numeric(b) and np.shape(a) == np.shape(b)):

@@ -23,7 +23,7 @@ from .trace import Trace
 from .tracer import Tracer, for_any_example
 
 
-class _Probe(BackwardPass):
+class _TieProbe(BackwardPass):
     def __init__(self, registry: GradientRegistry, sources: Collection[Slot], noise: float) -> None:
         super().__init__(registry, sources)
         self.noise, self.random = noise, np.random.Generator(np.random.PCG64(0))
@@ -117,7 +117,7 @@ def _moves_apart(
     coarsest = max((side.dtype for side, *_ in seeds), key=noise_level)
 
     def gradients(noise: float) -> dict[Slot, Array]:
-        probe = _Probe(registry, sources, noise)
+        probe = _TieProbe(registry, sources, noise)
         for side, g, mask, is_zero in seeds:
             probe.seed(side.link, side.held, g * (1 + 1j) if side.dtype.kind == "c" else g, mask)
             probe.at_zero.update([side.link] * is_zero)

@@ -81,7 +81,7 @@ def _matches(pattern: Any, text: str) -> bool:
     return pattern is None or bool(pattern == text if type(pattern) is str else pattern.match(text))
 
 
-class _Pattern:
+class _Eavesdropper:
     """Stands in a filter, and is told what it is compared with. A copy of it matches nothing."""
 
     pattern = "(?!)"
@@ -135,7 +135,13 @@ class Listener:
         self._filter: Filter | None = None
 
     def __enter__(self) -> Self:
-        self._filter = ("ignore", _Pattern(self._hear_text), _AnyWarning, _Pattern(_hear_module), 0)
+        self._filter = (
+            "ignore",
+            _Eavesdropper(self._hear_text),
+            _AnyWarning,
+            _Eavesdropper(_hear_module),
+            0,
+        )
         self._filters, self._thread = filters(), threading.current_thread()
         self._recipient = recipient()
         self._filters.insert(0, self._filter)

@@ -16,45 +16,45 @@ _COMBINING = ("BUILD_", "FORMAT_", "CONVERT_VALUE", "COMPARE_OP", "IS_OP", "CONT
 _OPERATORS = ("BINARY_OP", "BINARY_SUBSCR", "BINARY_SLICE", "UNARY_NEGATIVE", "UNARY_NOT")
 
 
-class Expression(NamedTuple):
+class ArmExpression(NamedTuple):
     """`kind` is name, constant, attribute, call, operator, or other for what is not spelt out."""
 
     kind: str
     detail: Any = None
-    parts: tuple["Expression", ...] = ()
+    parts: tuple["ArmExpression", ...] = ()
 
 
-EARLIER = Expression("other", "what was on the stack before the test")
+EARLIER = ArmExpression("other", "what was on the stack before the test")
 
 
 @dataclasses.dataclass
-class Arm:
+class BranchArm:
     """One path. `dropped` has what it tests, or computes only for the effect."""
 
     place: int  # in the list of instructions; -1 once it has returned
     has_ended: bool = False
-    stack: list[Expression] = dataclasses.field(default_factory=list)
-    stored: dict[str, Expression] = dataclasses.field(default_factory=dict)
-    dropped: list[Expression] = dataclasses.field(default_factory=list)
+    stack: list[ArmExpression] = dataclasses.field(default_factory=list)
+    stored: dict[str, ArmExpression] = dataclasses.field(default_factory=dict)
+    dropped: list[ArmExpression] = dataclasses.field(default_factory=list)
     has_keywords: bool = False
 
-    def value_of(self, name: str) -> Expression:
-        return self.stored.get(name, Expression("name", name))
+    def value_of(self, name: str) -> ArmExpression:
+        return self.stored.get(name, ArmExpression("name", name))
 
     def combine(self, kind: str, detail: Any, count: int) -> None:
         parts = [self.pop() for _ in range(count)]
-        self.stack.append(Expression(kind, detail, tuple(reversed(parts))))
+        self.stack.append(ArmExpression(kind, detail, tuple(reversed(parts))))
 
-    def pop(self) -> Expression:
+    def pop(self) -> ArmExpression:
         return self.stack.pop() if self.stack else EARLIER
 
-    def jumped(self, code: list[dis.Instruction], jump: dis.Instruction) -> "Arm":
+    def jumped(self, code: list[dis.Instruction], jump: dis.Instruction) -> "BranchArm":
         place = next(i for i, x in enumerate(code) if x.offset >= jump.argval)
         lists = list(self.stack), dict(self.stored), list(self.dropped)
-        return Arm(place, jump.argval <= jump.offset, *lists)
+        return BranchArm(place, jump.argval <= jump.offset, *lists)
 
 
-def _advance(arm: Arm, code: list[dis.Instruction]) -> list[Arm] | None:
+def _advance(arm: BranchArm, code: list[dis.Instruction]) -> list[BranchArm] | None:
     """The paths after one instruction, if it is understood."""
     x, arm.place = code[arm.place], arm.place + 1
     name, names = x.opname, x.argval if type(x.argval) is tuple else (x.argval,)
@@ -71,7 +71,7 @@ def _advance(arm: Arm, code: list[dis.Instruction]) -> list[Arm] | None:
     elif name in _NAME_LOADS:
         arm.stack += map(arm.value_of, names)
     elif name in ("LOAD_CONST", "RETURN_CONST"):
-        arm.stack.append(Expression("constant", x.argval))
+        arm.stack.append(ArmExpression("constant", x.argval))
     elif name in ATTRIBUTE_LOADS:
         arm.combine("attribute", x.argval, 1)
     elif name == "KW_NAMES":
@@ -93,10 +93,10 @@ def _advance(arm: Arm, code: list[dis.Instruction]) -> list[Arm] | None:
 
 
 @functools.lru_cache(maxsize=256)
-def arms_of(function: CodeType, jump: int) -> list[Arm] | None:
+def arms_of(function: CodeType, jump: int) -> list[BranchArm] | None:
     """Every path from the instruction in place `jump`. None unless they are all plain."""
     code = instructions(function)
-    arms = [Arm(jump + 1), Arm(jump).jumped(code, code[jump])]
+    arms = [BranchArm(jump + 1), BranchArm(jump).jumped(code, code[jump])]
     for _ in range(_LONGEST):
         if len({(arm.place, arm.has_ended) for arm in arms}) == 1:
             return arms if len({len(arm.stack) for arm in arms}) == 1 else None

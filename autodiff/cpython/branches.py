@@ -3,7 +3,7 @@
 import dis
 from types import FrameType
 
-from .arms import Arm, arms_of
+from .arms import BranchArm, arms_of
 from .bytecode import instructions, running
 
 
@@ -17,7 +17,7 @@ def _jump(frame: FrameType) -> int | None:
     return i if code[i].opname.startswith("POP_JUMP") and "NONE" not in code[i].opname else None
 
 
-def arms(frame: FrameType) -> list[Arm] | None:
+def arms(frame: FrameType) -> list[BranchArm] | None:
     return None if (i := _jump(frame)) is None else arms_of(frame.f_code, i)
 
 

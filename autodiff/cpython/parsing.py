@@ -26,7 +26,7 @@ _DEPTH = 3  # of callers, and of helpers
 Argument = tuple[str, int]  # the name of a callee, and a position
 
 
-class Flow(NamedTuple):
+class TextFlow(NamedTuple):
     """What a function does with some text."""
 
     gets_number: bool
@@ -46,7 +46,7 @@ def is_parsed(frame: FrameType) -> bool:
 
 def _with_helpers(
     code: CodeType, start: int | str, namespace: dict[str, object], depth: int
-) -> Flow:
+) -> TextFlow:
     inner, cached = {}, set()
     for name, position in _flow(code, start).given_to if depth else ():
         helper = namespace.get(name)
@@ -116,7 +116,9 @@ def _names(x: dis.Instruction) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=256)
-def _flow(function: CodeType, start: int | str, ends: frozenset[Argument] = frozenset()) -> Flow:
+def _flow(
+    function: CodeType, start: int | str, ends: frozenset[Argument] = frozenset()
+) -> TextFlow:
     """Of the text that is made at an offset, or is in a parameter. `ends` do not hand it back."""
     code, variables = _separate(function), set[object]([start])
     found = [i for i, x in enumerate(code) if x.offset == start][:1]  # those that may give it
@@ -144,7 +146,7 @@ def _flow(function: CodeType, start: int | str, ends: frozenset[Argument] = froz
             found.append(i)
     handing_on = ("RETURN_VALUE", "YIELD_VALUE", "LIST_APPEND")
     is_returned = any(x.opname in handing_on for i in found for x in code[i : i + 2])
-    return Flow(gets_number, is_returned, frozenset(given_to))
+    return TextFlow(gets_number, is_returned, frozenset(given_to))
 
 
 def _argument_ends(code: list[dis.Instruction], call: int) -> list[int]:

@@ -9,7 +9,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from .forks import PATCHING
-from .stack import Site, replace_result, sites_in
+from .stack import CallLayout, replace_result, sites_in
 
 _TOOLS = (4, 3, 5, 2)  # of `sys.monitoring`, which reserves the first two for no one
 # A hook that does nothing, in C. One in Python could be interrupted, which turns tracing off.
@@ -19,16 +19,16 @@ _IGNORE: Any = ().__init__  # type: ignore[misc]
 class _Exchange(NamedTuple):
     frame: FrameType
     offset: int
-    site: Site
+    site: CallLayout
     value: Any
 
 
-class _Thread(threading.local):
+class _PendingResults(threading.local):
     exchange: _Exchange | None = None
     is_heard = False
 
 
-_thread = _Thread()
+_thread = _PendingResults()
 
 
 def _finish(frame: FrameType, offset: int) -> None:
@@ -155,7 +155,7 @@ def _renew_tracing(frame: FrameType) -> None:
 _stopper = _Monitoring(sys.monitoring) if hasattr(sys, "monitoring") else _Tracing()
 
 
-def exchange_result(frame: FrameType, site: Site, value: Any) -> bool:
+def exchange_result(frame: FrameType, site: CallLayout, value: Any) -> bool:
     """Whether `value` will be the result of the call that `frame` is making."""
     _thread.is_heard = False
     if will_stop := _stopper.stop_next(frame):

@@ -32,7 +32,7 @@ def _variables_offset(marker: object) -> int:
     return offset
 
 
-class Site(NamedTuple):
+class CallLayout(NamedTuple):
     """A call in a code object. Its entries are counted from the first variable."""
 
     first: int  # the entry of the callee, and later of the result
@@ -47,7 +47,7 @@ class Call(NamedTuple):
     function: Any
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
-    site: Site
+    site: CallLayout
 
 
 def _depths(code: CodeType) -> dict[int, int]:
@@ -72,7 +72,7 @@ def _depths(code: CodeType) -> dict[int, int]:
     return depths
 
 
-def _find_sites(code: CodeType) -> dict[int, Site]:
+def _find_sites(code: CodeType) -> dict[int, CallLayout]:
     variables = len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
     listed, depths, sites = instructions(code), _depths(code), {}
     keywords: tuple[str, ...] = ()
@@ -85,7 +85,7 @@ def _find_sites(code: CodeType) -> dict[int, Site]:
         count = x.argval + 2 if x.opname == "CALL" else 1 - effect
         first = variables + depths[x.offset] + effect - 1
         ends = range(x.offset + 1, following.offset + 1)
-        sites[x.offset] = Site(first, count, variables, x.opname, keywords, ends)
+        sites[x.offset] = CallLayout(first, count, variables, x.opname, keywords, ends)
         keywords = ()
     for x, following in itertools.pairwise(listed):
         if x.opname == "PRECALL" and following.offset in sites:  # warm, it makes the call itself
@@ -93,7 +93,7 @@ def _find_sites(code: CodeType) -> dict[int, Site]:
     return sites
 
 
-_sites: dict[int, tuple[CodeType, dict[int, Site]]] = {}  # by the id of the code
+_sites: dict[int, tuple[CodeType, dict[int, CallLayout]]] = {}  # by the id of the code
 _VARIABLES = _variables_offset(object())
 
 
@@ -106,7 +106,7 @@ def _pointers(frame: FrameType, first: int, count: int) -> list[int]:
     return [word & ~_BORROWED for word in words]
 
 
-def sites_in(code: CodeType) -> dict[int, Site]:
+def sites_in(code: CodeType) -> dict[int, CallLayout]:
     """By offset."""
     if (known := _sites.get(id(code))) is None:
         if len(_sites) > 1024:
@@ -135,7 +135,7 @@ def running_call(frame: FrameType) -> Call | None:
 
 
 class Access(NamedTuple):
-    """An instruction that looks into its operands, which are counted as a `Site`'s entries are."""
+    """An instruction that looks into its operands, which are counted as in a `CallLayout`."""
 
     kind: Literal["attribute", "item", "call", "starred call"]
     name: str  # of the attribute
@@ -178,7 +178,7 @@ def operands(frame: FrameType, access: Access) -> list[Any]:
     return list(map(_object, operand_ids(frame, access)))
 
 
-def replace_result(frame: FrameType, site: Site, value: Any) -> None:
+def replace_result(frame: FrameType, site: CallLayout, value: Any) -> None:
     """Only for a frame that is stopped just after the call, with the result on its stack."""
     entry = _word(_address(frame, site.first))
     # Left to convert it, ctypes would ask for its class, and make an error of Ctrl-C in there.

@@ -246,7 +246,7 @@ def _replayable(run: Callable[[list[Any]], Any], leaves: list[Any]) -> Any:
     return _put_together(shell, bind(Op("SciPySolver", impl, "constant"), inputs))
 
 
-class _Place(NamedTuple):
+class _OutputPlace(NamedTuple):
     """Of a number or an array in a result, among the outputs of the op."""
 
     position: int
@@ -282,10 +282,10 @@ def _taken_apart(result: Any, arrays: list[Any]) -> Any:
         if not isinstance(x, np.ndarray | Number):
             return Withheld()
         arrays.append(np.asarray(x)[()] if isinstance(x, Number) else x)
-        return _Place(len(arrays) - 1)
+        return _OutputPlace(len(arrays) - 1)
 
     return _mapped(take, result)
 
 
 def _put_together(shell: Any, outputs: Sequence[Array]) -> Any:
-    return _mapped(lambda x: outputs[x.position] if type(x) is _Place else x, shell)
+    return _mapped(lambda x: outputs[x.position] if type(x) is _OutputPlace else x, shell)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..core import members, trees
-from ..core.blueprints import Copy, Node, Part
+from ..core.blueprints import Branch, Copy, Part
 from ..core.errors import ArgumentError
 from ..core.members import Key
 from ..core.tracer import Tracer, layers
@@ -28,7 +28,7 @@ def _mark(x: Tracer) -> Mark:
     return x.shape, float(np.sum(abs(x.concrete())))
 
 
-def note_store(copy: Copy, node: Node, key: Key, value: Any) -> None:
+def note_store(copy: Copy, node: Branch, key: Key, value: Any) -> None:
     """Before `value` goes to the caller's object."""
     is_named = type(key) in (members.Attribute, str)
     if not is_named or copy.given[node].get(key) is not None:
@@ -66,5 +66,5 @@ def _leaves_in(part: Part) -> Iterator[int]:
     for part in pending:
         if isinstance(part, int):
             yield part
-        elif isinstance(part, Node):
-            pending += [x for x in part.parts.values() if type(x) is not Node or x not in pending]
+        elif isinstance(part, Branch):
+            pending += [x for x in part.parts.values() if type(x) is not Branch or x not in pending]

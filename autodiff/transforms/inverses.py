@@ -100,7 +100,7 @@ class _Dense(Inverse):
         return self.times(error), np.abs(np.sum(change * change.T)) > 0.1
 
 
-class _System:
+class _LargeJacobian:
     """A large Jacobian at plain numbers. GMRES solves with it, or else sparse factors."""
 
     def __init__(self, error_at: Callable[[Array], Array], x: Array, equations: Equations) -> None:
@@ -160,30 +160,32 @@ class _Large(Inverse):
             self._point = [stop_gradient(v) for v in (x, *captures.close())]
             self._op = _inverse_op(_latest_system(callback, equations._replace(error_at=abs)))
         else:
-            system = _System(equations.error_at, x, equations)
+            system = _LargeJacobian(equations.error_at, x, equations)
             self._op = _inverse_op(lambda point: system)
 
     def times(self, error: Array) -> Array:
         return self._op(error, *self._point, transposed=False)
 
 
-def _latest_system(callback: Callback, words: Equations) -> Callable[[Sequence[Array]], _System]:
-    latest: list[tuple[list[bytes], _System]] = []
+def _latest_system(
+    callback: Callback, words: Equations
+) -> Callable[[Sequence[Array]], _LargeJacobian]:
+    latest: list[tuple[list[bytes], _LargeJacobian]] = []
 
-    def system_at(point: Sequence[Array]) -> _System:
+    def system_at(point: Sequence[Array]) -> _LargeJacobian:
         key = [v.tobytes() for v in point]
         for known, system in latest[:1]:
             if known == key:
                 return system
         x, *values = (v.copy() for v in point)
-        system = _System(lambda x: callback.traced([x], values), x, words)
+        system = _LargeJacobian(lambda x: callback.traced([x], values), x, words)
         latest[:] = [(key, system)]
         return system
 
     return system_at
 
 
-def _inverse_op(system_at: Callable[[Sequence[Array]], _System]) -> Op:
+def _inverse_op(system_at: Callable[[Sequence[Array]], _LargeJacobian]) -> Op:
     def impl(b: Array, *point: Array, transposed: bool) -> Array:
         return system_at(point).solve(b, transposed).astype(b.dtype)
 

@@ -34,13 +34,13 @@ def underivable(value: Any, cause: Array, problem: str, fix: str) -> Any:
     if not is_differentiated(cause):
         return value
     if type(value).__module__.startswith("scipy."):
-        return _Operator(value, lambda x: underivable(x, cause, problem, fix))
+        return _MarkedOperator(value, lambda x: underivable(x, cause, problem, fix))
     if not (holds_numbers(value) and is_inexact(value)):
         return value
     return _underivable(value, cause, problem=problem, fix=fix, line=user_line())
 
 
-class _Operator:
+class _MarkedOperator:
     """A sparse matrix or a `LinearOperator`, of which all that is read passes through `mark`."""
 
     def __init__(self, held: Any, mark: Callable[[Any], Any]) -> None:
@@ -51,7 +51,7 @@ class _Operator:
         return (lambda *args: self._mark(found(*args))) if ismethod(found) else self._mark(found)
 
     def __matmul__(self, other: Any) -> Any:
-        return self._mark(self._held @ (other._held if type(other) is _Operator else other))
+        return self._mark(self._held @ (other._held if type(other) is _MarkedOperator else other))
 
     def __repr__(self) -> str:
         return repr(self._held)

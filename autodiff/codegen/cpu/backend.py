@@ -9,9 +9,9 @@ import numpy as np
 
 from gradients.arrays import Array, Shape
 
-from ..kernels import Kernel, Native, Product, Store
+from ..kernels import Kernel, NativeKernel, Product, Store
 from ..passes.target import Target
-from ..values import CoreLoop, Fourier, Routine, Scan
+from ..values import CoreLoop, Fourier, LapackCall, Scan
 from . import calibration, emission, fourier, lapack, nests, scans, ufuncs
 from .driver import KernelSequence
 from .machine import Code
@@ -36,11 +36,11 @@ class Compiled(NamedTuple):
 
 
 @functools.lru_cache(2048)  # of about 60 kB each
-def compiled(kernel: Kernel | Native | Product | Routine) -> Compiled:
-    if isinstance(kernel, Native):
+def compiled(kernel: Kernel | NativeKernel | Product | LapackCall) -> Compiled:
+    if isinstance(kernel, NativeKernel):
         source, chunks, work = _NATIVE[type(kernel.job)](kernel, kernel.job)
         return Compiled(Code(source), chunks, work, {})
-    if isinstance(kernel, Routine):
+    if isinstance(kernel, LapackCall):
         return Compiled(Code(lapack.source(kernel)), 1, lapack.work(kernel), {})
     if isinstance(kernel, Product):
         tiling = Tiling(kernel)

@@ -13,7 +13,7 @@ import numpy as np
 
 from gradients.arrays import Shape
 
-from ..kernels import Native
+from ..kernels import NativeKernel
 from ..values import Fourier
 from . import arguments
 from .ir import SHUFFLED_STRIDE, Function, Integer, Vector
@@ -24,7 +24,7 @@ _CHUNK = 20_000  # instructions
 _WORD = np.dtype(np.int64)
 
 
-def source(kernel: Native, job: Fourier) -> tuple[str, int, int]:
+def source(kernel: NativeKernel, job: Fourier) -> tuple[str, int, int]:
     """The source, the number of chunks and the work."""
     return _Lines(kernel, job).source()
 
@@ -69,7 +69,7 @@ def _butterfly(points: Sequence[Pair]) -> Sequence[Pair]:
 
 
 class _Lines:
-    def __init__(self, kernel: Native, job: Fourier) -> None:
+    def __init__(self, kernel: NativeKernel, job: Fourier) -> None:
         self.code, self.job, self.inputs = Function(), job, kernel.operands[:2]
         (self.outer, self.n, self.lines), _, self.dtype = kernel.operands[0]
         most = min(processor().vector_bytes // self.dtype.itemsize, self.lines, self.n)

@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 from numpy.linalg import _umath_linalg
 
-from ..values import Pointer, Routine
+from ..values import LapackCall, Pointer
 from . import arguments
 from .ir import Function
 
@@ -14,12 +14,12 @@ _NAME = "scipy_{}_64_"  # as in NumPy's wheels. With other builds, numpy.linalg 
 AVAILABLE = hasattr(_LIBRARY, _NAME.format("dgetrf"))
 
 
-def work(routine: Routine) -> int:
+def work(routine: LapackCall) -> int:
     sides = [x for x in routine.arguments if type(x) is int][:2]
     return routine.matrices * max(sides) ** 3 // 8
 
 
-def source(routine: Routine) -> str:
+def source(routine: LapackCall) -> str:
     """Fortran takes everything by address, and then the length of each string."""
     code, fixed = Function(), {}
     for i, x in enumerate(routine.arguments):

@@ -38,17 +38,17 @@ def for_system(source: str, triple: str) -> str:
     return source
 
 
-class _Tools(NamedTuple):
+class _Toolchain(NamedTuple):
     machine: llvm.TargetMachine
     linker: Any
 
 
 @functools.cache
-def _tools() -> _Tools:
+def _tools() -> _Toolchain:
     name, features = processor()[:2]
     target = llvm.Target.from_triple(llvm.get_process_triple())
     machine = lambda: target.create_target_machine(cpu=name, features=features, opt=2, jit=True)
-    return _Tools(machine(), llvm.create_lljit_compiler(machine()))
+    return _Toolchain(machine(), llvm.create_lljit_compiler(machine()))
 
 
 def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:

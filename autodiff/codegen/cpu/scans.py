@@ -2,7 +2,7 @@
 
 import math
 
-from ..kernels import Native
+from ..kernels import NativeKernel
 from ..values import Scan
 from . import arguments
 from .ir import Function, Integer, Vector
@@ -11,7 +11,7 @@ _CHUNK = 20_000  # entries
 _ROWS = 4  # that are far apart and advance together, enough to hide the latency of a step
 
 
-def source(kernel: Native, job: Scan) -> tuple[str, int, int]:
+def source(kernel: NativeKernel, job: Scan) -> tuple[str, int, int]:
     """The source, the number of chunks and the work."""
     code, (*_, result) = Function(), kernel.operands
     dtype, n, work = result.dtype, result.shape[1], math.prod(result.shape)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..kernels import Native
+from ..kernels import NativeKernel
 from ..values import CoreLoop
 from . import arguments
 from .ir import Function, Integer, Vector
@@ -59,7 +59,7 @@ def on_lanes(ufunc: np.ufunc, *args: Vector) -> Vector:
     return code.load(rooms[-1], dtype, width)
 
 
-def core_loop(kernel: Native, job: CoreLoop) -> tuple[str, int, int]:
+def core_loop(kernel: NativeKernel, job: CoreLoop) -> tuple[str, int, int]:
     """The source, the number of chunks and the work. One call covers a part of the longest axis."""
     code, rank, inputs = Function(), len(job.stack), len(kernel.operands) - 1
     arrays = (*kernel.operands[:-1], *job.results)

@@ -12,7 +12,7 @@ _LARGEST = 64
 LEAST_PIVOT = 1e-14  # as a share. LAPACK rounds otherwise, so it may find a 0 where little is left
 
 
-class _Matrix:
+class _WorkingMatrix:
     """One of a stack, copied so that it can be changed."""
 
     def __init__(self, w: ArrayWriter, rows: int, columns: int) -> None:
@@ -51,7 +51,7 @@ class _Algebra:
     def require_above(self, x: ScalarStep, scale: ScalarStep) -> None:
         self.w.check(self.w.apply("Greater", BOOL, x, self.number("Mul", scale, LEAST_PIVOT)))
 
-    def eliminate(self, a: _Matrix) -> ScalarStep:
+    def eliminate(self, a: _WorkingMatrix) -> ScalarStep:
         """Makes `a` triangular, with partial pivoting. Gives the sign of the permutation."""
         w, (n, width) = self.w, a.shape
         w.store(sign := Buffer(1, FLOAT), 0, 1.0)
@@ -77,7 +77,7 @@ class _Algebra:
                     a[i, j] = self.less_product(a[i, j], factor, a[k, j])
         return w.load(sign)
 
-    def substitute(self, a: _Matrix, is_lower: bool) -> None:
+    def substitute(self, a: _WorkingMatrix, is_lower: bool) -> None:
         """Solves for the columns past the square, in place."""
         n, width = a.shape
         with self.each(0, n) as turn:
@@ -90,7 +90,7 @@ class _Algebra:
             with self.each(n, width) as j:
                 a[i, j] = self.number("Div", a[i, j], pivot)
 
-    def cholesky(self, a: _Matrix) -> None:
+    def cholesky(self, a: _WorkingMatrix) -> None:
         n = a.shape[0]
         with self.each(0, n) as j:
             first = a[j, j]
@@ -101,7 +101,7 @@ class _Algebra:
             with self.each(self.after(j), n) as i:
                 a[i, j], a[j, i] = self.number("Div", a[i, j], root), 0.0
 
-    def determinant(self, a: _Matrix, sign: ScalarStep, is_split: bool) -> list[ScalarStep]:
+    def determinant(self, a: _WorkingMatrix, sign: ScalarStep, is_split: bool) -> list[ScalarStep]:
         w = self.w
         w.store(product := Buffer(1, FLOAT), 0, sign)
         w.store(logarithm := Buffer(1, FLOAT), 0, 0.0)
@@ -131,7 +131,7 @@ def lower(
         return broadcast(args[1], place) if name != "Inv" else w.apply("Equal", BOOL, *place[-2:])
 
     for place in w.places(stack, most_written_out=1):
-        a = _Matrix(w, n, n + more)
+        a = _WorkingMatrix(w, n, n + more)
         with algebra.each(0, n) as i:
             with algebra.each(0, n) as j:
                 a[i, j] = broadcast(args[0], [*place, i, j])

@@ -17,7 +17,7 @@ from gradients.triangular import cholesky, qr, solve_triangular
 
 from ...graph.nodes import Node
 from ..layouts import Layout, dense
-from ..values import BOOL, Pointer, Routine, Value
+from ..values import BOOL, LapackCall, Pointer, Value
 from . import complexes
 from .checks import Checks
 from .device_factorisations import DeviceFactoriser
@@ -87,7 +87,7 @@ class Factoriser:
         arguments = tuple(
             Pointer(x[0], x[1], steps[x[0]]) if type(x) is tuple else x for x in arguments
         )
-        routine = Routine(name, arguments, math.prod(rows[0].shape[:-1]), rows[0].dtype)
+        routine = LapackCall(name, arguments, math.prod(rows[0].shape[:-1]), rows[0].dtype)
         return self.builder.add("routine", tuple(rows), routine, rows[0].shape, rows[0].dtype)
 
     def _require_success(self, rows: Value) -> None:

@@ -9,14 +9,14 @@ from ..values import Builder, Value
 from .checks import Checks
 from .reductions import Reducer
 from .target import Target
-from .writes import Writer
+from .writes import SliceWriter
 
 
 class Tools(NamedTuple):
     builder: Builder
     checks: Checks
     reducer: Reducer
-    writer: Writer
+    writer: SliceWriter
     target: Target
 
 

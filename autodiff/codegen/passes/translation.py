@@ -37,7 +37,7 @@ from .reductions import Reducer
 from .special import as_special_map
 from .target import Target
 from .tools import Lowered, Lowerings, Tools
-from .writes import Writer, give_writes_their_memory
+from .writes import SliceWriter, give_writes_their_memory
 
 _REDUCTIONS = {
     **dict.fromkeys((sum_, mean, norm), "add"),
@@ -67,7 +67,7 @@ def translate(graph: Graph, target: Target, verifies: bool = False) -> Translate
 class _Translator:
     def __init__(self, graph: Graph, target: Target) -> None:
         self.graph, self.target, self.builder = graph, target, Builder()
-        self.reducer, self.writer = Reducer(self.builder), Writer(self.builder)
+        self.reducer, self.writer = Reducer(self.builder), SliceWriter(self.builder)
         self.checks = Checks(self.builder, target)
         self.factoriser = factorisations.factoriser(self.checks, target)
         self.tools = Tools(self.builder, self.checks, self.reducer, self.writer, target)

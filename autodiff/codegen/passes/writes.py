@@ -12,7 +12,7 @@ _MOST_PARTS = 16
 Box = tuple[range, ...]
 
 
-class Writer:
+class SliceWriter:
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
         # Arrays of zeros to which disjoint boxes have been added.

@@ -130,7 +130,7 @@ def _edit(f: FunctionType, barred: frozenset[int], watched: frozenset[int]) -> C
     definition.body = Departing(barred).generic_visit(ast.Module(definition.body, [])).body  # type: ignore[attr-defined]
     cells = zip(f.__code__.co_freevars, f.__closure__ or ())
     variables = f.__globals__ | {name: contents(cell).get(0) for name, cell in cells}
-    Rewriter(_Callees(variables)).visit(definition)
+    Rewriter(_Substitutes(variables)).visit(definition)
     return source.recompiled(found, f.__code__, RUNTIME)
 
 
@@ -154,7 +154,7 @@ def _evades(definition: ast.FunctionDef, lines: frozenset[int]) -> bool:
     )
 
 
-class _Callees:
+class _Substitutes:
     def __init__(self, variables: dict[str, Any]) -> None:
         self._variables = variables
 

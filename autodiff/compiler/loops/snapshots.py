@@ -84,7 +84,7 @@ class Resized(Unsupported):
         self.items = items
 
 
-class _Attribute(NamedTuple):
+class _AttributePlace(NamedTuple):
     name: str
     value: Any
 
@@ -202,15 +202,15 @@ class Snapshot:
         }
         self._freshness = [x.origin.seen for x in self.views]
 
-    def _reach(self) -> list[_Attribute]:
+    def _reach(self) -> list[_AttributePlace]:
         """Visits all that the roots lead to, and gives the objects of unknown kinds."""
         pending, unknown, named = list(self.roots), [], None
         while pending:
             while pending:
-                name, x = x if type(x := pending.pop()) is _Attribute else ("", x)
+                name, x = x if type(x := pending.pop()) is _AttributePlace else ("", x)
                 if type(x) not in _ATOMS and id(x) not in self.seen:
                     if (parts := self._visit(x)) is None:
-                        unknown.append(_Attribute(name, x))
+                        unknown.append(_AttributePlace(name, x))
                     else:
                         self.seen[id(x)] = x
                         pending += parts
@@ -257,7 +257,7 @@ class Snapshot:
         if issubclass(kind, type) or is_record(x):
             self._held[id(x)] = held = _Held(x, None, contents(x))
             classes = x.__mro__[1:] if isinstance(x, type) else [kind]
-            return [*map(_Attribute._make, held.contents.items()), *classes]
+            return [*map(_AttributePlace._make, held.contents.items()), *classes]
         if is_stand_in(x) or kind is Log:  # which a loop's body may not use
             return ()
         if kind in _GENERATORS:

@@ -19,7 +19,7 @@ def guard_pandas(survey: Survey, ref: Ref) -> None:
     survey.apply(ref, Verdict.WATCHED)
     survey.libraries.setdefault("pandas", ref)
     survey.guards.same_type(ref)
-    survey.guards.require(ref, "{1}({0})", _Snapshot(ref.value).matches)
+    survey.guards.require(ref, "{1}({0})", _TableState(ref.value).matches)
     if is_table(ref.value):
         names = own_attributes(ref.value)
         survey.attributes.expose(ref.value, names, functools.partial(read_attribute, survey, ref))
@@ -43,7 +43,7 @@ def refuse_added_methods(survey: Survey, user: Ref) -> None:
                 survey.refuse(ref, "has been added to pandas, so that its code is not followed")
 
 
-class _Snapshot:
+class _TableState:
     def __init__(self, x: Any) -> None:
         arrays, self._rest = taken_apart(x)
         self._arrays = [array.copy() for array in arrays]

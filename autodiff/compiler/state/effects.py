@@ -22,7 +22,7 @@ _MOST_CHECKED = 4
 _COUNTING = ("PythonAdd", "PythonSub", "PythonMul")
 
 
-class Store(NamedTuple):
+class StateStore(NamedTuple):
     holder: Ref
     key: Key
     value: Any  # or MISSING
@@ -35,7 +35,7 @@ class Append(NamedTuple):
     expected: Any
 
 
-def effects_of(lifting: Lifting, survey: Survey, line: str) -> list[Store | Append]:
+def effects_of(lifting: Lifting, survey: Survey, line: str) -> list[StateStore | Append]:
     """After the traced run, while the stand-ins are in place."""
     changes = lifting.plan.changes
     ends = {id(x.generator): x for x in (*changes.starts, *changes.ends)}
@@ -46,7 +46,7 @@ def effects_of(lifting: Lifting, survey: Survey, line: str) -> list[Store | Appe
     return [*_stores(lifting, survey), *_appends(lifting)]
 
 
-def _stores(lifting: Lifting, survey: Survey) -> Iterator[Store]:
+def _stores(lifting: Lifting, survey: Survey) -> Iterator[StateStore]:
     for holder, plain, lifted in lifting.contents:
         now, after = holder.contents(), lifting.plan.changes.after.get(id(holder.value), plain)
         keys = [] if holder.is_librarys else differences(lifted, now)
@@ -67,7 +67,7 @@ def _stores(lifting: Lifting, survey: Survey) -> Iterator[Store]:
         order = [key for key in plain if key in now] + [key for key in now if key not in plain]
         if not is_alike or (holder.names is None and order != list(now)):
             raise Unfollowable(f"what it stores in `{ref.path}` cannot be followed")
-        yield from (Store(ref, key, now.get(key, MISSING), after.get(key)) for key in keys)
+        yield from (StateStore(ref, key, now.get(key, MISSING), after.get(key)) for key in keys)
 
 
 def _appends(lifting: Lifting) -> Iterator[Append]:

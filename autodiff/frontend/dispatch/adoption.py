@@ -33,7 +33,7 @@ _QUIET_NAN = {4: 0x7FC00000, 8: 0x7FF8000000000000}  # by item size; the low bit
 _MOST_MARKS = {4: 2**22 - 1, 8: 2**51 - 1}
 
 
-class _Probe:
+class _Calibration:
     """Measures the counts that stand for no other holder, since they vary with the interpreter."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> int:
@@ -47,7 +47,7 @@ class _Probe:
         return at_rest, a
 
 
-_AT_REST, _IN_OPERATOR = _Probe().measure()
+_AT_REST, _IN_OPERATOR = _Calibration().measure()
 
 
 def plain_write_error(line: str | None = None) -> TracingError:

@@ -28,7 +28,7 @@ _SEARCHED = 5  # up to this many operands, every order of contraction is tried
 constant(np.einsum_path)
 
 
-class Term(NamedTuple):
+class Factor(NamedTuple):
     """An array with one label per axis."""
 
     value: Array
@@ -42,12 +42,12 @@ class Term(NamedTuple):
         axes = [self.labels.index(c) for c in "".join(groups) if c in self.labels]
         return regrouped(self.value, axes, tuple(math.prod(map(self.length, g)) for g in groups))
 
-    def summed_to(self, wanted: str) -> "Term":
+    def summed_to(self, wanted: str) -> "Factor":
         axis = tuple(i for i, c in enumerate(self.labels) if c not in wanted)
         if not axis:
             return self
         kept = "".join(c for c in self.labels if c in wanted)
-        return Term(sum_(self.value, axis=axis, keepdims=False), kept)
+        return Factor(sum_(self.value, axis=axis, keepdims=False), kept)
 
 
 def _spelled(sublist: Sequence[Any]) -> str:
@@ -110,7 +110,7 @@ def _order(terms: tuple[str, ...], output: str, operand_shapes: tuple[Shape, ...
     return np.einsum_path(f"{','.join(terms)}->{output}", *stand_ins, optimize=search)[0][1:]
 
 
-def _diagonals(x: Array, labels: str) -> Term:
+def _diagonals(x: Array, labels: str) -> Factor:
     """Each label on one axis only. A diagonal is a strided slice, so it can be written through."""
     for c in dict.fromkeys(labels):
         while labels.count(c) > 1:
@@ -119,10 +119,10 @@ def _diagonals(x: Array, labels: str) -> Term:
             x = x.reshape(*x.shape[:first], n * n, *x.shape[first + 2 :])
             x = x[(slice(None),) * first + (slice(None, None, n + 1),)]
             labels = labels[:last] + labels[last + 1 :]
-    return Term(x, labels)
+    return Factor(x, labels)
 
 
-def _contracted(a: Term, b: Term, wanted: str) -> Term:
+def _contracted(a: Factor, b: Factor, wanted: str) -> Factor:
     # An axis of length 1 is broadcast, which is the same as not having it.
     shared = "".join(c for c in a.labels if c in b.labels and a.length(c) == b.length(c))
     a, b = (
@@ -138,24 +138,24 @@ def _contracted(a: Term, b: Term, wanted: str) -> Term:
     rows, columns = ("".join(c for c in x.labels if c not in shared) for x in (a, b))
     if not inner or (batch and not rows and not columns):
         labels = a.labels + columns
-        return Term(multiply(a.grouped(*labels), b.grouped(*labels)), labels).summed_to(wanted)
+        return Factor(multiply(a.grouped(*labels), b.grouped(*labels)), labels).summed_to(wanted)
     left = a.grouped(*batch, rows, inner) if rows or batch else a.grouped(inner)
     right = b.grouped(*batch, inner, columns) if columns or batch else b.grouped(inner)
     shape = (*map(a.length, batch + rows), *map(b.length, columns))
-    return Term(shaped(matmul(left, right), shape), batch + rows + columns)
+    return Factor(shaped(matmul(left, right), shape), batch + rows + columns)
 
 
-def _in_memory_order(labels: str, x: Term) -> str:
+def _in_memory_order(labels: str, x: Factor) -> str:
     """Merging the axes in this order takes no copy of `x`, or a plain one."""
     strides = (layout(x.value) if isinstance(x.value, Tracer) else x.value).strides
     return "".join(sorted(labels, key=lambda c: -abs(strides[x.labels.index(c)])))
 
 
-def _leads(x: Term, other: Term, label: str) -> bool:
+def _leads(x: Factor, other: Factor, label: str) -> bool:
     return label not in other.labels or x.length(label) != 1
 
 
-def _rearranged(x: Array, term: Term, output: str) -> Array:
+def _rearranged(x: Array, term: Factor, output: str) -> Array:
     """What NumPy returns as a view. Where it is not one here, a write raises and is not lost."""
     result: Array = np.transpose(term.value, [term.labels.index(c) for c in output])
     if isinstance(x, Tracer) and result.shape:
@@ -184,7 +184,7 @@ def einsum(
     for x in operands:
         if not np.can_cast(x.dtype, dtype, casting):
             raise TypeError(f"einsum cannot cast {x.dtype} to {dtype} with casting={casting!r}")
-    terms = [Term(converted(term.value, dtype), term.labels) for term in terms]
+    terms = [Factor(converted(term.value, dtype), term.labels) for term in terms]
     steps = _order(tuple(t.labels for t in terms), output, tuple(t.value.shape for t in terms))
     for step in steps:
         chosen = [terms.pop(i) for i in sorted(step, reverse=True)]

@@ -10,7 +10,7 @@ from gradients.arrays import Array, Shape
 from ...core.tracer import is_live
 from . import derived, entries, groups, rearranging, reductions, untraced, windows  # noqa: F401
 from .arithmetic import call_operator, call_ufunc
-from .columns import Block, Plain, by_dtype, filled, numeric_dtype, part, quietly
+from .columns import ColumnBlock, Plain, by_dtype, filled, numeric_dtype, part, quietly
 from .members import call_function
 from .tables import Table, assembled, blank, blocks_of, numbers, traced_positions
 
@@ -47,7 +47,7 @@ def split(x: Any) -> tuple[list[Array], Template]:
         if numeric_dtype(dtype) is None:  # objects, of which some may be traced floats
             positions = np.intersect1d(positions, traced_positions(x))
         if rest := [i for i in positions.tolist() if i not in taken]:
-            apart.append(Block(np.array(rest), _array(x, rest, dtype)))
+            apart.append(ColumnBlock(np.array(rest), _array(x, rest, dtype)))
     return [b.values for b in apart], Template(shell, [b.positions.tolist() for b in apart])
 
 
@@ -62,11 +62,11 @@ def _array(x: Any, positions: list[int], dtype: Any) -> Array:
 
 
 def joined(template: Template, arrays: Sequence[Array]) -> Any:
-    shell, blocks = template.shell, list(map(Block, map(np.array, template.columns), arrays))
+    shell, blocks = template.shell, list(map(ColumnBlock, map(np.array, template.columns), arrays))
     for positions, values in blocks:  # a Jacobian or a loop's next state may have another dtype
         dtype = next(iter(by_dtype(shell, positions)))
         if (stored := numeric_dtype(dtype)) is not None and stored != values.dtype:
-            zeros = Block(positions, np.zeros(values.shape, values.dtype))
+            zeros = ColumnBlock(positions, np.zeros(values.shape, values.dtype))
             shell = quietly(filled, shell, [zeros], False)
     return assembled(shell, blocks)
 

@@ -17,7 +17,7 @@ FLOAT = np.dtype(float)
 IS_PANDAS_2 = pd.__version__.startswith("2.")
 
 
-class Block(NamedTuple):
+class ColumnBlock(NamedTuple):
     """Some columns of a table. The values of a Series have one axis, and its position is 0."""
 
     positions: np.ndarray
@@ -92,7 +92,7 @@ def _are_floats(x: Plain) -> bool:
     )
 
 
-def filled(x: Plain, blocks: Iterable[Block], keeps_dtypes: bool = True) -> Plain:
+def filled(x: Plain, blocks: Iterable[ColumnBlock], keeps_dtypes: bool = True) -> Plain:
     """A new table like `x`, with these plain values in some of its columns."""
     result = x
     for positions, values in blocks:

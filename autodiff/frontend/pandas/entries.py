@@ -13,7 +13,7 @@ from gradients.arrays import Array
 from ... import storage
 from ..dispatch.operands import operand, recordable
 from .arithmetic import call_operator
-from .columns import Block, dtypes_of, not_traced, numeric_dtype, quietly
+from .columns import ColumnBlock, dtypes_of, not_traced, numeric_dtype, quietly
 from .numbering import moved
 from .reductions import axis_number
 from .signatures import by_name, computed
@@ -33,7 +33,7 @@ from .tables import (
 
 
 def _each_block(table: Any, template: Any, function: Callable[[Array], Array]) -> Any:
-    return assembled(template, [Block(at, function(x)) for at, x in blocks_of(table)])
+    return assembled(template, [ColumnBlock(at, function(x)) for at, x in blocks_of(table)])
 
 
 @computed("isna", "isnull")

@@ -11,7 +11,7 @@ from gradients.arithmetic import length
 from gradients.arrays import Array, filled
 from gradients.indexing import ARRAY, scatter_add
 
-from .columns import IS_PANDAS_2, Block, not_traced, quietly
+from .columns import IS_PANDAS_2, ColumnBlock, not_traced, quietly
 from .numbering import moved, taken
 from .ranges import Ranges, by_row
 from .rearranging import with_plain_keys
@@ -209,7 +209,7 @@ class Grouped:
             found = getattr(groups, name)(x, **accepted(getattr(_Groups, name), name, given))
             is_outside = by_row(groups.codes == groups.count, found)
             found = replaced(found[groups.codes], is_outside, np.nan) if transforms else found[:-1]
-        return assembled(template, [Block(np.array(positions), found)])
+        return assembled(template, [ColumnBlock(np.array(positions), found)])
 
     def _values(self) -> Any:
         """The columns that a transform acts on."""

@@ -18,7 +18,7 @@ from ...core.tracer import Tracer, detached, is_live
 from ..dispatch.operands import array, exposed
 from .columns import (
     PLAIN,
-    Block,
+    ColumnBlock,
     Plain,
     by_dtype,
     filled,
@@ -77,7 +77,7 @@ class _Numbering:
             return make(t)
 
         def of_table(table: Table) -> Plain:
-            blocks = [Block(at, values(t)) for at, t in table._blocks]
+            blocks = [ColumnBlock(at, values(t)) for at, t in table._blocks]
             return quietly(filled, table._shell, blocks, typed)
 
         return substituted(x, lambda t: same_form(t, values(t)), of_table)
@@ -96,7 +96,7 @@ class _Numbering:
             blocks += self._blocks(part(shell, positions), part(marks, positions), positions)
         return assembled(shell, blocks)
 
-    def _blocks(self, shell: Plain, marks: Plain, positions: np.ndarray) -> list[Block]:
+    def _blocks(self, shell: Plain, marks: Plain, positions: np.ndarray) -> list[ColumnBlock]:
         constants, counts = quietly(plain_numbers, shell), quietly(_as_numbers, marks)
         if constants is None or counts is None:
             if quietly(shell.equals, marks):
@@ -111,7 +111,7 @@ class _Numbering:
             positions = positions[has_marks]
             constants, counts = constants[:, has_marks], counts[:, has_marks]
         values = self._values(constants, counts)
-        return [] if values is None else [Block(positions, values)]
+        return [] if values is None else [ColumnBlock(positions, values)]
 
     def _values(self, constants: np.ndarray, counts: np.ndarray) -> Array | None:
         is_mark = _is_mark(constants, counts)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gradients.arrays import Array
 
-from .columns import Block, Plain, filled, quietly
+from .columns import ColumnBlock, Plain, filled, quietly
 from .numbering import moved
 from .signatures import by_name
 from .tables import (
@@ -98,8 +98,10 @@ def _ranks(x: Array) -> np.ndarray:
 
 def _ordinal(table: Any, across: bool) -> Plain:
     """A plain table whose columns, or else rows, are ordered as those of `table` are."""
-    blocks = [Block(np.arange(table.shape[1]), numbers(table))] if across else blocks_of(table)
-    return quietly(filled, blank(table), [Block(at, _ranks(x)) for at, x in blocks], False)
+    blocks = (
+        [ColumnBlock(np.arange(table.shape[1]), numbers(table))] if across else blocks_of(table)
+    )
+    return quietly(filled, blank(table), [ColumnBlock(at, _ranks(x)) for at, x in blocks], False)
 
 
 def _by_order(name: str, table: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -21,7 +21,7 @@ from ..dispatch.operands import array, exposed, holds_tracer
 from .columns import (
     FLOAT,
     PLAIN,
-    Block,
+    ColumnBlock,
     Plain,
     by_dtype,
     columns_of,
@@ -48,12 +48,12 @@ _set_class = vars(object)["__class__"].__set__
 class Table:
     _kind: ClassVar[type]
     _shell: Plain
-    _blocks: Sequence[Block]
+    _blocks: Sequence[ColumnBlock]
 
     __array_priority__ = __pandas_priority__ = 20_000  # above those of pandas and of a tracer
     __hash__ = None  # type: ignore[assignment]
 
-    def __init__(self, shell: Plain, blocks: Sequence[Block]) -> None:
+    def __init__(self, shell: Plain, blocks: Sequence[ColumnBlock]) -> None:
         vars(self).update(_shell=shell, _blocks=blocks)
 
     @property  # type: ignore[misc]
@@ -107,7 +107,7 @@ class Table:
         return np.array(plain(self, "Conversion to a plain array"), dtype)
 
     def __repr__(self) -> str:
-        shown = [Block(at, np.asarray(released(x, "text"))) for at, x in self._blocks]
+        shown = [ColumnBlock(at, np.asarray(released(x, "text"))) for at, x in self._blocks]
         return repr(quietly(filled, self._shell, shown))
 
 
@@ -178,7 +178,7 @@ def become(x: Any, value: Any) -> None:
         quietly(lambda: (type(value).__init__(x, value), x.__finalize__(value)))
 
 
-def assembled(template: Plain, blocks: Iterable[Block]) -> Any:
+def assembled(template: Plain, blocks: Iterable[ColumnBlock]) -> Any:
     """A table with the labels and dtypes of `template`, and these values in some columns."""
     traced, shown = [], []
     for positions, values in blocks:
@@ -188,10 +188,10 @@ def assembled(template: Plain, blocks: Iterable[Block]) -> Any:
                 raise not_traced(f"A result of dtype {dtype}")
             x = live(storage.converted(columns_of(values, places), stored))
             if is_live(x) and (stored.kind in "fc" or isinstance(dtype, np.dtype)):
-                traced.append(Block(positions[places], detached(x)))
-                shown.append(Block(positions[places], placeholder(x.shape, stored)))
+                traced.append(ColumnBlock(positions[places], detached(x)))
+                shown.append(ColumnBlock(positions[places], placeholder(x.shape, stored)))
             else:
-                shown.append(Block(positions[places], np.array(exposed(x))))
+                shown.append(ColumnBlock(positions[places], np.array(exposed(x))))
     shell = quietly(filled, template, shown)
     return (TracedSeries if shell.ndim == 1 else TracedFrame)(shell, traced) if traced else shell
 
@@ -203,10 +203,10 @@ def like(template: Any, values: Array) -> Any:
         return values if dtype is None else storage.converted(values, dtype)
     if values.shape != template.shape:
         values = np.broadcast_to(values, template.shape)
-    return assembled(template, [Block(np.arange(width(template)), values)])
+    return assembled(template, [ColumnBlock(np.arange(width(template)), values)])
 
 
-def blocks_of(x: Any) -> Sequence[Block]:
+def blocks_of(x: Any) -> Sequence[ColumnBlock]:
     return x._blocks if isinstance(x, Table) else ()
 
 
@@ -226,9 +226,9 @@ def numbers(x: Any, positions: Sequence[int] | None = None) -> Array:
     for at, values in blocks_of(x):
         rest[at] = False
         if (places := np.flatnonzero(np.isin(at, wanted))).size:
-            parts.append(Block(at[places], columns_of(values, places)))
+            parts.append(ColumnBlock(at[places], columns_of(values, places)))
     if (others := np.sort(wanted[rest[wanted]])).size or not parts:
-        parts.append(Block(others, _constant_numbers(part(shell, others))))
+        parts.append(ColumnBlock(others, _constant_numbers(part(shell, others))))
     joined = np.concatenate([p.values for p in parts], 1) if parts[1:] else parts[0].values
     order = np.concatenate([p.positions for p in parts])
     places = np.argsort(order)[np.searchsorted(np.sort(order), wanted)]
@@ -310,7 +310,7 @@ def plain(x: Any, what: str) -> Any:
         return exposed(values)
 
     def of_table(table: Table) -> Plain:
-        blocks = [Block(at, np.array(of_array(values))) for at, values in table._blocks]
+        blocks = [ColumnBlock(at, np.array(of_array(values))) for at, values in table._blocks]
         return quietly(filled, table._shell, blocks)
 
     return substituted(x, of_array, of_table)

@@ -16,7 +16,7 @@ from .table import MODULES
 _CONVERTERS = {"array", "asarray", "asanyarray", "asarray_chkfinite"}
 
 
-class Names:
+class Rebindings:
     """The names to rebind in one namespace, with their values during and after a trace."""
 
     def __init__(self, namespace: Namespace, role: int) -> None:
@@ -64,7 +64,7 @@ class Batch:
         self.during: list[Namespace] = []
         self.after: list[Namespace] = []
 
-    def add(self, namespace: Namespace, names: Names, chosen: Collection[str]) -> None:
+    def add(self, namespace: Namespace, names: Rebindings, chosen: Collection[str]) -> None:
         if chosen:
             self.namespaces.append(namespace)
             self.during.append({name: names.during[name] for name in chosen})
@@ -74,7 +74,7 @@ class Batch:
         deque(map(dict.update, self.namespaces, values), 0)
 
 
-def _inner_names(namespace: Namespace, names: Names) -> set[str]:
+def _inner_names(namespace: Namespace, names: Rebindings) -> set[str]:
     """Those that can wait until a library runs: SciPy binds hundreds, and converts first."""
     package, _, rest = str(namespace.get("__name__")).partition(".")
     is_inner = package == "scipy" and "._" in f".{rest}"
@@ -83,11 +83,11 @@ def _inner_names(namespace: Namespace, names: Names) -> set[str]:
 
 class Bindings:
     def __init__(self) -> None:
-        self._modules: dict[int, tuple[Namespace, Names]] = {}
-        self._users: list[tuple[Namespace, Names]] = []
+        self._modules: dict[int, tuple[Namespace, Rebindings]] = {}
+        self._users: list[tuple[Namespace, Rebindings]] = []
         self._libraries, self._inner = Batch(), Batch()
         self._is_inner_rebound = False
-        self._rebound: list[tuple[Namespace, Names]] = []
+        self._rebound: list[tuple[Namespace, Rebindings]] = []
         self._table_size = 0
 
     def scan_modules(self) -> None:
@@ -105,7 +105,7 @@ class Bindings:
             if id(namespace) in self._modules:
                 continue
             if entry is None or role == USER:
-                entry = namespace, Names({} if role == EXEMPT else namespace, role)
+                entry = namespace, Rebindings({} if role == EXEMPT else namespace, role)
             self._modules[id(namespace)] = entry
             if entry[1].during and role == USER:
                 users.append(entry)

@@ -15,7 +15,7 @@ _BY_PROTOCOLS = ("xarray.",)  # it keeps others' arrays apart from its own, whic
 _CACHED_CODES = 4096
 
 
-class _Thread(threading.local):
+class _CallerState(threading.local):
     wanted = True  # the position of the public switch
     served = False  # whether stand-ins are in place for this thread
     put_off: Callable[[], None] | None = None  # to run when a library first uses NumPy
@@ -23,7 +23,7 @@ class _Thread(threading.local):
     passed_on = frozenset[str]()  # the names that they may use for more than a simple call
 
 
-thread = _Thread()
+thread = _CallerState()
 
 
 def contains(x: Any, test: Callable[[Tracer], bool] = lambda x: True, depth: int = 32) -> bool:

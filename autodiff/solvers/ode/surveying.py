@@ -19,7 +19,7 @@ _RAMP = 1e4  # what an unresolved ramp counts as
 _TIGHTEST = 1e-12
 
 
-class _Survey:
+class _SolutionScan:
     def __init__(self, equation: Equation, path: Trajectory, x: Array, fixed: Fixed) -> None:
         self.equation, self.path, self.x, self.fixed = equation, path, x, fixed
         self.times = np.unique(np.append(path.steps, (path.steps[1:] + path.steps[:-1]) / 2))
@@ -65,7 +65,7 @@ def surveyed(
     equation: Equation, path: Trajectory, x: Array, fixed: Fixed, settings: Settings
 ) -> tuple[Trajectory, Settings]:
     """The solution to linearise about, and the settings for that. It raises at a moving jump."""
-    survey = _Survey(equation, path, x, fixed)
+    survey = _SolutionScan(equation, path, x, fixed)
     if any(each.switches for each in equation.rate.paths):
         points, values = [survey.times, survey.states], equation.values(x, fixed)
         require_no_moving_jump(equation.rate, points, values, settings.routine, settings.line)
@@ -84,5 +84,5 @@ def surveyed(
         settings = settings._replace(rtol=settings.rtol / gain, atol=settings.atol / gain)
         rate = equation.rate.given(equation.values(x, fixed))
         path = settings.solve(rate, path.steps[[0, -1]], equation.start(x, fixed))
-        survey, sharpness = _Survey(equation, path, x, fixed), 0
+        survey, sharpness = _SolutionScan(equation, path, x, fixed), 0
     return path, settings._replace(guide=path.steps)

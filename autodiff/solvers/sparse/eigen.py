@@ -37,7 +37,7 @@ from .operators import (
 Pairs = tuple[Array, Array]
 
 
-class _Problem(System):
+class _Eigenproblem(System):
     """As a system, the Jacobian of one pair's equations. Its first parameters are that pair."""
 
     def __init__(self, operands: Operands, options: dict[str, Any]) -> None:
@@ -108,7 +108,7 @@ class _Problem(System):
             ) from None
 
 
-def _pairs(v0: Array, *parameters: Array, problem: _Problem) -> Pairs:
+def _pairs(v0: Array, *parameters: Array, problem: _Eigenproblem) -> Pairs:
     with opaque():
         w, v = problem.pairs(v0, parameters, return_eigenvectors=True)
         if not problem.options.get("return_eigenvectors", True):  # SciPy then sorts differently
@@ -118,7 +118,7 @@ def _pairs(v0: Array, *parameters: Array, problem: _Problem) -> Pairs:
     return w, np.ascontiguousarray(v)
 
 
-def _is_repeated(w: Array, v: Array, *parameters: Array, problem: _Problem) -> Array:
+def _is_repeated(w: Array, v: Array, *parameters: Array, problem: _Eigenproblem) -> Array:
     """A twin may lie outside those that were asked for. Then another start gives another vector."""
     eps, start = np.finfo(w.dtype).eps, np.random.default_rng(1).normal(size=len(v))
     with opaque():
@@ -135,7 +135,7 @@ is_repeated = constant("EigshIsRepeated", _is_repeated)
 
 
 def _pairs_vjp(
-    g: Pairs, inputs: Sequence[Array], y: Pairs, wanted: Sequence[bool], problem: _Problem
+    g: Pairs, inputs: Sequence[Array], y: Pairs, wanted: Sequence[bool], problem: _Eigenproblem
 ) -> list[Array | None]:
     (by_w, by_v), (w, v), parameters = g, y, inputs[1:]
     by_w = np.zeros_like(w) if by_w is None else by_w
@@ -159,7 +159,7 @@ def _pairs_vjp(
 
 
 def _pairs_jvp(
-    tangents: Sequence[Array], inputs: Sequence[Array], y: Pairs, problem: _Problem
+    tangents: Sequence[Array], inputs: Sequence[Array], y: Pairs, problem: _Eigenproblem
 ) -> Pairs:
     (w, v), parameters = y, inputs[1:]
     places = [i for i, tangent in enumerate(tangents[1:]) if tangent is not None]
@@ -210,7 +210,7 @@ def _eigsh(plain: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     options = {
         name: exposed(stop_gradient(x)) if type(x) is Tracer else x for name, x in options.items()
     }
-    w, v = pairs(v0, *parameters, problem=_Problem(operands, options))
+    w, v = pairs(v0, *parameters, problem=_Eigenproblem(operands, options))
     return independent((w, v) if wants_vectors else w)
 
 

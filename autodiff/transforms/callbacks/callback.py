@@ -10,7 +10,7 @@ from gradients.arrays import Array
 from ...codegen.passes.checks import OffPath
 from ...core.values import as_array
 from ..batching import unbatched
-from .paths import Fork, Path
+from .paths import LeftPath, Path
 from .recording import Captures, record
 from .source import written
 from .surroundings import numbers
@@ -133,7 +133,7 @@ class Evaluator:
     def __call__(self, *args: Any) -> Any:
         try:
             return self._latest(*args)
-        except (Fork, Unrecorded):
+        except (LeftPath, Unrecorded):
             pass
         return self._search([x if type(x) is np.ndarray else np.asarray(x)[()] for x in args])
 
@@ -147,7 +147,7 @@ class Evaluator:
             self.path, self._latest = path, self._functions[path]
             try:
                 return self._latest(*args)
-            except Fork as left:
+            except LeftPath as left:
                 (fork,) = left.args
             except Unrecorded:  # in a solve inside this callback
                 fork = None
@@ -156,4 +156,4 @@ class Evaluator:
 
 
 def _no_path(*args: Any) -> Any:
-    raise Fork(None)
+    raise LeftPath(None)

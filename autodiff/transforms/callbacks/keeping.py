@@ -91,7 +91,7 @@ class _Change(NamedTuple):
         return (holder if type(holder) is dict else _read(holder)).get(self.key, _ABSENT)
 
 
-class _Holder:
+class _Remembered:
     """A container as it was. Of a module's variables only those count that the code `names`."""
 
     def __init__(self, holder: Any, names: Sequence[str] | None = None) -> None:
@@ -128,7 +128,7 @@ class Keeping:
     def __init__(self, *roots: Any) -> None:
         roots = tuple(x.__self__ if type(x) is BuiltinMethodType else x for x in roots)  # `append`
         self._roots, self._idle = roots, Counter[int]()
-        self._holders, self.suspects = list[_Holder](), list[_Change]()
+        self._holders, self.suspects = list[_Remembered](), list[_Change]()
         self._written: set[tuple[int, Any]] = set()  # by traced code
         self._first = Reach().search(roots)
         self._causes = [detached(x) for x in self._first.tracers() if is_differentiated(x)]
@@ -141,7 +141,7 @@ class Keeping:
             self._written.add(place)
         self._reach = reach = Reach().search(self._roots) if self._reach else self._first
         others = (*reach.attributes, *reach.cells, *reach.containers, *reach.others)
-        found = [*itertools.starmap(_Holder, reach.globals), *map(_Holder, others)]
+        found = [*itertools.starmap(_Remembered, reach.globals), *map(_Remembered, others)]
         self._holders = [x for x in found if self._idle[id(x.holder)] < _MOST_IDLE]
         tables = [x for x in self._holders if isinstance(x.holder, dict)]
         self._tables = [x.holder for x in tables]

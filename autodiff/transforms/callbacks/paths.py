@@ -21,7 +21,7 @@ SAME_FORM = Op("SameForm", lambda x: (shape_of(x), dtype_of(x)), "constant")
 CHECKS = (SAME_VALUE, SAME_FORM)
 
 
-class Fork(Exception):
+class LeftPath(Exception):
     """A point leaves the path. Its one argument says at which check, and with what value."""
 
 

@@ -17,16 +17,16 @@ from gradients.indexing import index
 from gradients.shapes import concatenate, reshape
 
 from ...graph.nodes import CONSTANT, INPUT, Node
-from .paths import CHECKS, SAME_FORM, Fork, Path
+from .paths import CHECKS, SAME_FORM, LeftPath, Path
 
 _OPERATORS = {operator.add: "+", operator.sub: "-", operator.mul: "*", operator.truediv: "/"}
 
 
-class _Writer:
+class _SourceWriter:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.names = {node: f"v{i}" for i, node in enumerate(path.nodes)}
-        self.namespace: dict[str, Any] = {"Fork": Fork, "array": np.array}
+        self.namespace: dict[str, Any] = {"LeftPath": LeftPath, "array": np.array}
 
     def held(self, value: Any) -> str:
         name = f"c{len(self.namespace)}"
@@ -90,11 +90,11 @@ def _compiled(source: str) -> CodeType:
 
 
 def written(path: Path, with_switches: bool) -> Callable[[Sequence[Array]], Callable[..., Any]]:
-    """From the captured values, a function of the arguments that raises `Fork` off the path.
+    """From the captured values, a function of the arguments that raises `LeftPath` off the path.
 
     `with_switches` adds to its result the value and the operands of each switch.
     """
-    writer, switches = _Writer(path), path.switches if with_switches else []
+    writer, switches = _SourceWriter(path), path.switches if with_switches else []
     needed = {*path.outputs, *path.checks, *switches}
     for node in reversed(path.nodes):
         if node in needed:

@@ -20,7 +20,7 @@ from ...cpython.callsite import describe
 from ...graph.nodes import Graph, Node
 
 
-class Step(NamedTuple):
+class GraphRun(NamedTuple):
     """One run of a graph. Steps that run the same ops share the graph and its schedule."""
 
     graph: Graph
@@ -60,7 +60,7 @@ class Chain:
     """Consecutive steps. It finds the inputs of each, last to first, holding few states."""
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[GraphRun] = []
         self.last_use: dict[Slot, int] = {}  # of each step's outputs: the last step that reads it
         self.limit: int | None = None  # how many states it may hold
         self._states: list[tuple[int, dict[Slot, Array]]] = []  # each with the step that is next

@@ -21,7 +21,7 @@ from ...core.trace import Trace
 from ...core.tracer import NO_ATTRS, Tracer, bind, detached, holds_numbers, layers
 from ...cpython.callsite import user_frame
 from ...graph.nodes import INPUT, PICK, Graph, Node
-from .chains import Chain, Step, checksum
+from .chains import Chain, GraphRun, checksum
 
 _MANY_BYTES = 1 << 27
 
@@ -53,7 +53,9 @@ class Recomputation(Diversion):
         self.tape, self.chain = tape, Chain()
         self.follower: Follower | None = None
         self._snapshots = tape.snapshots
-        self._distinct: deque[Step] = deque(maxlen=8)  # the latest steps with a graph of their own
+        self._distinct: deque[GraphRun] = deque(
+            maxlen=8
+        )  # the latest steps with a graph of their own
         self._new_bytes = 0
         self._begin()
 
@@ -157,7 +159,7 @@ class Recomputation(Diversion):
             twin = next((step for step in self._distinct if step.graph.matches(graph)), None)
             graph, schedule = (twin.graph, twin.schedule) if twin else (graph, graph.schedule())
             checksums = frozenset(self._checksums) if self._checksums else None
-            step = Step(graph, schedule, self._inputs, tuple(outputs), checksums)
+            step = GraphRun(graph, schedule, self._inputs, tuple(outputs), checksums)
             if twin is None:
                 self._distinct.appendleft(step)
             self.tape.operations.append(self._record(step))
@@ -165,7 +167,7 @@ class Recomputation(Diversion):
             chain.steps.append(step)
         self._begin()
 
-    def _record(self, step: Step) -> ForwardOperation:
+    def _record(self, step: GraphRun) -> ForwardOperation:
         record, frame = ForwardOperation(), user_frame()
         record.op, record.code, record.offset = CHECKPOINT, frame.f_code, frame.f_lasti
         record.parents, record.saved, record.result = self._parents, step.inputs, None

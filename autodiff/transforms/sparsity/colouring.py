@@ -20,7 +20,7 @@ class Sweep(NamedTuple):
         return int(self.colours.max(initial=-1)) + 1
 
 
-class Plan(NamedTuple):
+class Colouring(NamedTuple):
     pattern: Pattern
     forward: Sweep
     backward: Sweep
@@ -71,7 +71,7 @@ def _mixed(
     return _sweep(seeds, places, shape, ~heavy), _sweep(places, seeds, shape[::-1], heavy)
 
 
-def plan(pattern: Pattern, has_forward: bool = True) -> Plan:
+def plan(pattern: Pattern, has_forward: bool = True) -> Colouring:
     """With few passes. A few full rows go backward, or a few full columns forward."""
     rows, columns = pattern.rows, pattern.indices
     by_columns, by_rows = (columns, rows, pattern.shape[::-1]), (rows, columns, pattern.shape)
@@ -81,7 +81,7 @@ def plan(pattern: Pattern, has_forward: bool = True) -> Plan:
     )
     plans = []
     if has_forward and forward_cost <= 2 * backward_cost:
-        plans.append(Plan(pattern, *_mixed(*by_columns, full_rows)))
+        plans.append(Colouring(pattern, *_mixed(*by_columns, full_rows)))
     if not plans or backward_cost < plans[0].forward.size + plans[0].backward.size:
-        plans.append(Plan(pattern, *_mixed(*by_rows, full_columns)[::-1]))
+        plans.append(Colouring(pattern, *_mixed(*by_rows, full_columns)[::-1]))
     return min(plans, key=lambda x: x.forward.size + x.backward.size)

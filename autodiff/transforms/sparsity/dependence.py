@@ -32,7 +32,7 @@ class Pattern(NamedTuple):
         return np.repeat(np.arange(self.shape[0]), np.diff(self.indptr))
 
 
-class _Block(NamedTuple):
+class _Unions(NamedTuple):
     """New nodes from `start` on. Each of `owners` takes in the node beside it in `members`."""
 
     start: int
@@ -55,14 +55,14 @@ def spans(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
 class Dependence:
     def __init__(self, inputs: int) -> None:
         self.inputs, self._count = inputs, inputs + 1
-        self._blocks: list[_Block] = []
+        self._blocks: list[_Unions] = []
 
     def linked(self, shape: Shape, places: np.ndarray, members: Nodes) -> Nodes:
         """New nodes, of which the one at each flat place takes in the member beside it."""
         places, members = (x.ravel() for x in np.broadcast_arrays(places, members))
         start, size, matters = self._count, math.prod(shape), members != 0
         owners = places[matters].astype(np.intp) + start
-        self._blocks.append(_Block(start, owners, members[matters]))
+        self._blocks.append(_Unions(start, owners, members[matters]))
         self._count += size
         return np.arange(start, start + size).reshape(shape)
 

@@ -35,7 +35,7 @@ from ..batching import BatchTrace
 from ..jacobians import Pullback
 from ..reverse import grad
 from ..wrapping import Transformed
-from .colouring import Plan, Sweep, plan
+from .colouring import Colouring, Sweep, plan
 from .dependence import Dependence, Nodes
 from .rules import nodes_of
 
@@ -43,7 +43,7 @@ P = ParamSpec("P")
 
 _BATCH_ENTRIES = 1 << 21  # a batched pass takes as many colours as keep each gradient this small
 _KEPT_PLANS = 4
-_plans: dict[bytes, Plan] = {}  # by the digest of their graphs, with the latest last
+_plans: dict[bytes, Colouring] = {}  # by the digest of their graphs, with the latest last
 
 
 class _Varying(Trace):
@@ -112,7 +112,7 @@ def _dependence(pullback: Pullback) -> tuple[Dependence, Nodes]:
     return graph, np.concatenate([np.zeros(0, np.intp), *found])
 
 
-def _plan_for(pullback: Pullback) -> Plan:
+def _plan_for(pullback: Pullback) -> Colouring:
     graph, outputs = _dependence(pullback)
     digest = graph.digest(outputs)
     known = _plans.pop(digest, None)
@@ -160,7 +160,7 @@ def _swept(pullback: Pullback, sweep: Sweep, at_once: int) -> list[tuple[np.ndar
     return found
 
 
-def _values(pullback: Pullback, chosen: Plan) -> Array:
+def _values(pullback: Pullback, chosen: Colouring) -> Array:
     records, transposed = pullback.tape.operations, None
     if chosen.forward.size:
         with contextlib.suppress(TracingError, NoGradientError):  # from a user's rule

@@ -17,7 +17,17 @@ from ...dispatch.functions import independent
 from ...dispatch.operands import array, operand
 from ...standins import intercept
 from .dense import as_array, contained, is_matrix
-from .entries import BY_ITEM, COMPRESSED, Entries, Sparse, as_2d, coordinates, joined, ones, placed
+from .entries import (
+    BY_ITEM,
+    COMPRESSED,
+    Sparse,
+    SparseEntries,
+    as_2d,
+    coordinates,
+    joined,
+    ones,
+    placed,
+)
 from .holding import (
     METHODS,
     built,
@@ -37,9 +47,9 @@ _KEEP_ZERO = (
 )
 
 
-def mapped(entries: Entries, function: Callable[[Array], Array]) -> Entries:
+def mapped(entries: SparseEntries, function: Callable[[Array], Array]) -> SparseEntries:
     """For a function that keeps 0."""
-    return Entries(entries.numbers, function(live(entries.values)), entries.keeps_zeros)
+    return SparseEntries(entries.numbers, function(live(entries.values)), entries.keeps_zeros)
 
 
 def _entrywise(function: Callable[[Array], Array]) -> Callable[[Sparse], Sparse]:
@@ -168,7 +178,7 @@ def _extreme(function: np.ufunc) -> Callable[[Sparse, Any], Any]:
         if is_traced(other) or function(0, other) != 0:
             return type(self)(function(self.toarray(), other))
         entries = entries_of(self).compressed("csc" if self.format == "csc" else "csr")
-        return built(Entries(entries.numbers, function(entries.values, other), True))
+        return built(SparseEntries(entries.numbers, function(entries.values, other), True))
 
     return extreme
 

@@ -15,7 +15,17 @@ from ....core.trace import opaque
 from ....core.tracer import is_live
 from ...dispatch.operands import array, exposed
 from .dense import as_array
-from .entries import COMPRESSED, Entries, Sparse, as_2d, counting, joined, ones, placed, with_data
+from .entries import (
+    COMPRESSED,
+    Sparse,
+    SparseEntries,
+    as_2d,
+    counting,
+    joined,
+    ones,
+    placed,
+    with_data,
+)
 from .holding import built, entries_of, hold, is_traced, require_matrix
 from .hooks import SPARSE, hook, wraps
 
@@ -27,7 +37,7 @@ def plainly(tree: Any) -> Any:
     return optree.tree_map(exposed, tree)
 
 
-def converted(entries: Entries, format: str | None, **options: Any) -> Entries:
+def converted(entries: SparseEntries, format: str | None, **options: Any) -> SparseEntries:
     if format in (None, entries.numbers.format) and not options:
         return entries
     if format == "coo":
@@ -37,11 +47,11 @@ def converted(entries: Entries, format: str | None, **options: Any) -> Entries:
     return entries.summed().moved(lambda numbers: getattr(numbers, f"to{format}")(**options))
 
 
-def cast(entries: Entries, dtype: Any) -> Entries:
+def cast(entries: SparseEntries, dtype: Any) -> SparseEntries:
     if dtype is None or np.dtype(dtype) == entries.dtype:
         return entries
     values = storage.converted(entries.values, np.dtype(dtype))
-    return Entries(entries.numbers, values, entries.keeps_zeros)
+    return SparseEntries(entries.numbers, values, entries.keeps_zeros)
 
 
 def dense_numbers(x: Array, after: int = 0) -> np.ndarray:
@@ -50,13 +60,13 @@ def dense_numbers(x: Array, after: int = 0) -> np.ndarray:
     return numbers if is_live(x) else numbers * (exposed(x) != 0)
 
 
-def entries_of_any(x: Any) -> Entries:
+def entries_of_any(x: Any) -> SparseEntries:
     if issparse(x):
         return entries_of(x)
     x = array(as_array(x))
     with opaque():
         numbers = scipy.sparse.coo_matrix(dense_numbers(x))
-    return Entries(numbers, x.reshape(-1), is_live(x))
+    return SparseEntries(numbers, x.reshape(-1), is_live(x))
 
 
 def _initialise(
@@ -83,7 +93,7 @@ def _initialise(
         make = lambda cls: cls(entries.numbers, shape, None, *args, **kwargs)
     else:
         data = array(as_array(source))
-        entries = Entries(None, data if data.ndim == 1 else data.reshape(-1), not has_parts)
+        entries = SparseEntries(None, data if data.ndim == 1 else data.reshape(-1), not has_parts)
         given = (counting(data.shape), *plainly(arg1[1:])) if has_parts else counting(data.shape)
         if has_parts and len(arg1) == 2 and format in (*COMPRESSED, "bsr"):
             triplets = getattr(scipy.sparse, f"coo_{kind}")((data, given[1]), shape, dtype)
@@ -93,7 +103,7 @@ def _initialise(
     with opaque():
         numbers = make(getattr(scipy.sparse, f"{format}_{kind}"))
     shares = not is_copy and (has_parts or (issparse(source) and source.format == format))
-    found = cast(Entries(numbers, entries.values, entries.keeps_zeros), dtype)
+    found = cast(SparseEntries(numbers, entries.values, entries.keeps_zeros), dtype)
     hold(self, found, shares)
 
 
@@ -127,7 +137,7 @@ class _Pool:
         return with_data(entries.numbers, np.where(numbers, numbers + before, 0))
 
     def matrix(self, numbers: Sparse, dtype: Any) -> Sparse:
-        return built(cast(Entries(numbers, joined(self.parts), self.keeps_zeros), dtype))
+        return built(cast(SparseEntries(numbers, joined(self.parts), self.keeps_zeros), dtype))
 
 
 def _object_grid(blocks: Any, depth: int, number: Function) -> np.ndarray:

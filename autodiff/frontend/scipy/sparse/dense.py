@@ -81,7 +81,7 @@ class Matrix(Tracer):
         return _as_numpy_would(function, *args, **kwargs)
 
 
-class _FrontEnd:
+class _MatrixFrontEnd:
     """Hands a matrix its operators, also beside a float that `jit` follows."""
 
     tracers_in = staticmethod(lambda x: [x.A])
@@ -101,7 +101,7 @@ class _FrontEnd:
         return _as_numpy_would(function, *args, **kwargs)
 
 
-LOADERS["autodiff", Matrix.__name__] = _FrontEnd
+LOADERS["autodiff", Matrix.__name__] = _MatrixFrontEnd
 
 
 def _product(a: Any, b: Any) -> Any:

@@ -23,7 +23,7 @@ COMPRESSED = ("csr", "csc")
 BY_ITEM = ("lil", "dok")  # these keep their values in Python containers
 
 
-class Entries:
+class SparseEntries:
     """`numbers` is a plain matrix, in which k stands for `values[k - 1]`, and 0 for a constant 0.
 
     With `keeps_zeros`, it may store values that SciPy would have dropped for being 0.
@@ -77,12 +77,12 @@ class Entries:
             return index(values, numbers - 1, key=(ARRAY,))
         return index(np.concatenate([np.zeros(1, self.dtype), values]), numbers, key=(ARRAY,))
 
-    def at(self, numbers: Sparse) -> "Entries":
+    def at(self, numbers: Sparse) -> "SparseEntries":
         """The same values in other places."""
         drops = numbers.format in BY_ITEM or self.numbers.format == "dia" != numbers.format
-        return Entries(numbers, self.values, self.keeps_zeros or drops)
+        return SparseEntries(numbers, self.values, self.keeps_zeros or drops)
 
-    def moved(self, move: Callable[[Sparse], Sparse]) -> "Entries":
+    def moved(self, move: Callable[[Sparse], Sparse]) -> "SparseEntries":
         """After one of SciPy's functions, which must not add entries up."""
         with opaque():
             numbers = move(self.numbers)
@@ -92,7 +92,7 @@ class Entries:
         rows, columns, numbers = coordinates(self.numbers)
         return rows, columns, self.take(numbers)
 
-    def summed(self) -> "Entries":
+    def summed(self) -> "SparseEntries":
         """With one entry for each place, in order."""
         numbers = self.numbers
         if getattr(numbers, "has_canonical_format", True):
@@ -105,7 +105,7 @@ class Entries:
             pattern.sum_duplicates()
         return placed(pattern, *self.triplets(), self.keeps_zeros)
 
-    def compressed(self, format: str = "csr") -> "Entries":
+    def compressed(self, format: str = "csr") -> "SparseEntries":
         """As CSR or CSC, with duplicates summed."""
         if self.numbers.format != "coo" or self.numbers.has_canonical_format:
             return self.summed().moved(lambda numbers: numbers.asformat(format))
@@ -185,23 +185,23 @@ def scattered(size: int, places: np.ndarray, values: Array) -> Array:
 
 def placed(
     pattern: Sparse, rows: np.ndarray, columns: np.ndarray, values: Array, keeps_zeros: bool
-) -> Entries:
+) -> SparseEntries:
     """The sums of the values in the places of `pattern`, which holds each of them once."""
     if pattern.format in BY_ITEM:
         found = placed(pattern.tocsr(), rows, columns, values, keeps_zeros)
         return found.moved(lambda numbers: numbers.asformat(pattern.format))
     numbers = numbered(pattern)
     total = scattered(numbers.data.size, look_up(numbers, rows, columns) - 1, values)
-    return Entries(numbers, total, keeps_zeros)
+    return SparseEntries(numbers, total, keeps_zeros)
 
 
-def of_plain(matrix: Sparse) -> Entries:
+def of_plain(matrix: Sparse) -> SparseEntries:
     if matrix.format in BY_ITEM:
         with opaque():
             rows = matrix.tocsr()
         found = of_plain(rows)
-        return Entries(found.moved(lambda x: x.asformat(matrix.format)).numbers, found.values)
-    return Entries(numbered(matrix), matrix.data.reshape(-1))
+        return SparseEntries(found.moved(lambda x: x.asformat(matrix.format)).numbers, found.values)
+    return SparseEntries(numbered(matrix), matrix.data.reshape(-1))
 
 
 def joined(values: Sequence[Array]) -> Array:
@@ -209,7 +209,7 @@ def joined(values: Sequence[Array]) -> Array:
 
 
 @opaque()
-def plain(entries: Entries, values: np.ndarray) -> Sparse:
+def plain(entries: SparseEntries, values: np.ndarray) -> Sparse:
     """The matrix that SciPy would have made of these values."""
     numbers = entries.numbers
     if numbers.format in BY_ITEM:

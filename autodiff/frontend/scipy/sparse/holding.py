@@ -26,8 +26,8 @@ from ....storage import lent
 from ...dispatch.operands import array, exposed
 from .entries import (
     BY_ITEM,
-    Entries,
     Sparse,
+    SparseEntries,
     counting,
     is_counting,
     numbered,
@@ -80,14 +80,14 @@ def require_matrix(x: Any) -> None:
         )
 
 
-def entries_of(matrix: Sparse) -> Entries:
+def entries_of(matrix: Sparse) -> SparseEntries:
     if is_holder(matrix):
         return matrix._entries
     require_matrix(matrix)
     return of_plain(matrix)
 
 
-def stored(matrix: Sparse) -> Entries:
+def stored(matrix: Sparse) -> SparseEntries:
     """The entries of a matrix that has `data`, with the values in the order of its storage."""
     if not is_holder(matrix) or matrix._is_stored:
         return entries_of(matrix)
@@ -95,16 +95,16 @@ def stored(matrix: Sparse) -> Entries:
         return hold(matrix, matrix._entries)._entries
 
 
-def _in_order(entries: Entries, shares: bool = False) -> Entries:
+def _in_order(entries: SparseEntries, shares: bool = False) -> SparseEntries:
     numbers = entries.numbers
     if numbers.format in BY_ITEM:
-        return Entries(numbers.copy(), detached(entries.values), entries.keeps_zeros)
+        return SparseEntries(numbers.copy(), detached(entries.values), entries.keeps_zeros)
     is_whole = shares and numbers.data.size == entries.values.size and is_counting(numbers.data)
     values = entries.values if is_whole else entries.take(numbers.data.reshape(-1))
-    return Entries(numbered(numbers), values, entries.keeps_zeros)
+    return SparseEntries(numbered(numbers), values, entries.keeps_zeros)
 
 
-def hold(matrix: Sparse, entries: Entries, shares: bool = False) -> Sparse:
+def hold(matrix: Sparse, entries: SparseEntries, shares: bool = False) -> Sparse:
     """Give `matrix` these entries. If it `shares` them, it sees later writes to the values."""
     require_matrix(entries.numbers)
     entries, state = _in_order(entries, shares), matrix.__dict__
@@ -117,7 +117,7 @@ def hold(matrix: Sparse, entries: Entries, shares: bool = False) -> Sparse:
     return matrix
 
 
-def built(entries: Entries, shares: bool = False) -> Sparse:
+def built(entries: SparseEntries, shares: bool = False) -> Sparse:
     """A new matrix, which is a plain one unless a trace follows its values."""
     if not is_live(entries.values):
         values = entries.values if shares else detached(entries.values)
@@ -138,7 +138,7 @@ def has_derivative(x: Any) -> bool:
     return is_differentiated(x._entries.values if is_holder(x) else x)
 
 
-def has_zeros(entries: Entries) -> bool:
+def has_zeros(entries: SparseEntries) -> bool:
     numbers = entries.numbers if entries.numbers.format not in BY_ITEM else entries.numbers.tocsr()
     values = stop_gradient(entries.take(numbers.data[numbers.data != 0]))
     return for_any_example(np.any(values == 0))
@@ -153,7 +153,7 @@ def zeros_error(what: str) -> TracingError:
     )
 
 
-def _readable(matrix: Sparse, name: str) -> Entries:
+def _readable(matrix: Sparse, name: str) -> SparseEntries:
     entries = matrix._entries if matrix.format in BY_ITEM else stored(matrix)
     if entries.keeps_zeros and matrix.format != "dia" and has_zeros(entries):
         if has_derivative(matrix):
@@ -180,11 +180,11 @@ def set_data(matrix: Sparse, data: Any) -> None:
     data = array(data)
     structure = _readable(matrix, "data").numbers if is_holder(matrix) else matrix
     numbers = with_data(structure, counting(data.shape))
-    hold(matrix, Entries(numbers, data if data.ndim == 1 else data.reshape(-1)), shares=True)
+    hold(matrix, SparseEntries(numbers, data if data.ndim == 1 else data.reshape(-1)), shares=True)
 
 
 def _forwarded(name: str) -> property:
-    def entries(matrix: Sparse) -> Entries:
+    def entries(matrix: Sparse) -> SparseEntries:
         return matrix._entries if name in _FACTS else _readable(matrix, name)
 
     def assign(matrix: Sparse, value: Any) -> None:
@@ -258,7 +258,7 @@ def _pickled(matrix: Sparse, protocol: Any) -> Any:
 class _Structure:
     """What a nesting knows of a matrix, beside its values."""
 
-    def __init__(self, entries: Entries) -> None:
+    def __init__(self, entries: SparseEntries) -> None:
         self.numbers, self.keeps_zeros = entries.numbers, entries.keeps_zeros
 
     def __eq__(self, other: object) -> bool:
@@ -286,7 +286,7 @@ def _unflatten(structure: _Structure, children: Any) -> Any:
             "A sparse matrix with traced entries cannot pass through this transform.",
             "pass or return its .data, and build the matrix where it is used.",
         )
-    return built(Entries(structure.numbers, values, structure.keeps_zeros), shares=True)
+    return built(SparseEntries(structure.numbers, values, structure.keeps_zeros), shares=True)
 
 
 @functools.cache

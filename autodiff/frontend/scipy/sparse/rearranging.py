@@ -14,7 +14,7 @@ from ...dispatch.functions import independent
 from ...dispatch.operands import array
 from .constructing import cast, converted, dense_numbers, plainly
 from .dense import as_array, as_matrix, is_matrix
-from .entries import BY_ITEM, Entries, Sparse, with_data
+from .entries import BY_ITEM, Sparse, SparseEntries, with_data
 from .holding import METHODS, built, entries_of, hold, is_holder, method, stored
 from .hooks import FORMATS, mixed_method
 
@@ -127,7 +127,7 @@ def _appended(matrix: Sparse, value: Any) -> Any:
     if matrix.format not in BY_ITEM:
         _tidy(matrix)
         matrix.__dict__["_is_stored"] = False
-    entries: Entries = matrix._entries
+    entries: SparseEntries = matrix._entries
     if issparse(value):
         given = converted(entries_of(value).summed(), "coo")
         entries.keeps_zeros |= given.keeps_zeros or matrix.format in BY_ITEM
