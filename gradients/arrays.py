@@ -3,11 +3,11 @@
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias, cast
 
 import numpy as np
 
-Array = Any
+Array: TypeAlias = np.ndarray | Any  # checked as NumPy's, whose methods the others have
 Shape = tuple[int, ...]
 
 HOST_TYPES = (np.ndarray, np.generic, float, int, complex)
@@ -78,7 +78,7 @@ def device_of(*arrays: Array) -> AbstractContextManager[Any]:
     """A block in which work goes to the device that holds these arrays, if one does."""
     for x in arrays:
         if namespace(x) is not np:
-            return (x.concrete() if isinstance(x, Traced) else x).device
+            return cast(Any, x.concrete() if isinstance(x, Traced) else x).device
     return nullcontext()
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def _entrywise(function: Callable[..., float]) -> Callable[..., Array]:
 
     on_arrays = np.vectorize(quiet, otypes=[float])
 
-    def impl(*inputs: Array, **attrs: int) -> Array:
+    def impl(*inputs: Any, **attrs: int) -> Array:
         if all(isinstance(x, float) for x in inputs):
             return np.float64(quiet(*inputs, **attrs))
         with np.errstate(all="ignore"):

@@ -1,6 +1,7 @@
 """Copying between the host and a device."""
 
 import sys
+from typing import Any, cast
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from .op import Op, linear
 
 
 def _move(x: Array, source: str, target: str) -> Array:
-    return sys.modules[target].array(x) if namespace(x) is np else x.get()
+    return sys.modules[target].array(x) if namespace(x) is np else cast(Any, x).get()
 
 
 # `source` and `target` name the array libraries. One of them is "numpy".

@@ -59,7 +59,9 @@ def test_only_one_folder_knows_the_interpreter():
 
 
 def test_no_two_classes_share_a_name():
-    paths = (path for package in ("gradients", "autodiff") for path in (ROOT / package).rglob("*.py"))
+    paths = (
+        path for package in ("gradients", "autodiff") for path in (ROOT / package).rglob("*.py")
+    )
     trees = (ast.parse(path.read_text("utf-8")) for path in paths if path.parent.name != "cuda")
     classes = (x for tree in trees for x in tree.body if isinstance(x, ast.ClassDef))
     counts = collections.Counter(x.name.lstrip("_") for x in classes)  # back ends share theirs

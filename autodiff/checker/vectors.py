@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -23,7 +24,7 @@ def plain(x: Array) -> Array:
 
 def on_host(x: Array) -> np.ndarray:
     x = plain(x)
-    return np.asarray(x) if namespace(x) is np else x.get()
+    return np.asarray(x) if namespace(x) is np else cast(Any, x).get()
 
 
 def real_entries(x: Array) -> np.ndarray:

@@ -46,7 +46,7 @@ class _FrontEnds(dict[type, FrontEnd | None]):
 front_ends = _FrontEnds()  # by type, and None for what has no labels
 
 
-def tracers_in(x: Any) -> Sequence[Array]:
+def tracers_in(x: Any) -> Sequence[Any]:
     """The traced arrays beneath the labels of `x`, if it has any."""
     front_end = front_ends[type(x)]
     return () if front_end is None else front_end.tracers_in(x)

@@ -103,7 +103,8 @@ def _derivative_op(problem: Problem, shape: tuple[int, ...], routine: str) -> Op
         return op(inputs[0], *slots, 0.0, *inputs[count + 2 :], count=len(slots), pulls=pulls)
 
     def vjp(inputs: Any, y: Any, attrs: Any, h: Array, wanted: Sequence[bool]) -> list[Any]:
-        count, found = attrs["count"], [None] * len(inputs)
+        count = attrs["count"]
+        found: list[Any] = [None] * len(inputs)
         slots = list(inputs[1 : count + 1])
         g, directions = (slots[0], [h, *slots[1:]]) if attrs["pulls"] else (h, slots)
         if wanted[0]:

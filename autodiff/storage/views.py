@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -78,7 +78,7 @@ class View:
         direct = direct_step(self.base, steps) if self.base.owner is not None else None
         x = self.base
         for step in (direct,) if direct else steps:
-            x = take(step, x)
+            x = cast(Tracer, take(step, x))
         return x
 
 

@@ -1,6 +1,7 @@
 """A write points the base at a new value, made by pure ops."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -96,11 +97,11 @@ def _require_recording(base: Tracer) -> None:
         )
 
 
-def _write_through(base: Tracer, steps: Sequence[ViewStep], value: Array) -> None:
+def _write_through(base: Tracer, steps: Sequence[ViewStep], value: Any) -> None:
     if len(steps) == 1 and steps[0].op is index:
         point(base, write_to(base, update, (value, *steps[0].indices), steps[0].attrs))
         return
-    parents = [base]
+    parents: list[Any] = [base]
     for step in steps[:-1]:
         parents.append(take(step, parents[-1]))
     for step, parent in zip(reversed(steps), reversed(parents)):

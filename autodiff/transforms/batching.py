@@ -151,7 +151,7 @@ def _axis_at(axes: Any, keys: Sequence[Key]) -> Any:
 
 def _move(x: Array, source: Any, destination: Any, name: Callable[[], str]) -> Array:
     for axis in (source, destination):
-        if not isinstance(axis, Integral) or not -x.ndim <= axis < x.ndim:
+        if not isinstance(axis, Integral) or not -x.ndim <= int(axis) < x.ndim:
             raise ArgumentError(
                 f"vmap cannot use axis {axis!r} of {name()}, which has shape {x.shape}.",
                 "give one of its axes, or None for an argument that all examples share.",

@@ -45,7 +45,8 @@ class Tangent(Box):
     def __init__(self, value: Array, mask: Array = None, overflowed: Array = None) -> None:
         self.held, self.overflowed = value, overflowed
         self.mask = None if mask is None else Box(mask)
-        self.zeros, self.lift = UNKNOWN, None
+        self.zeros = UNKNOWN
+        self.lift: Array | None = None
         self.sided: Array = None
 
     def move(self, value: Array) -> Array:

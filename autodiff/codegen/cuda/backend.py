@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import cupy
 import numpy as np
 
-from gradients.arrays import Array, Shape
+from gradients.arrays import Shape
 
 from ..kernels import Kernel, Launch, Product, Store
 from ..memory import Memory
@@ -23,7 +23,7 @@ _WORDS = np.dtype([("words", np.uint64, FILLED)])
 xp = cupy
 
 
-def _upload(number: Any) -> Array:
+def _upload(number: Any) -> cupy.ndarray:
     return cupy.full((), number, np.asarray(number).dtype)
 
 
@@ -43,7 +43,7 @@ def compiled(kernel: Kernel | Product) -> Compiled:
 
 
 class _Replay(NamedTuple):
-    table: Array
+    table: cupy.ndarray
     graph: Any  # a CUDA graph, if there are enough launches
     addresses: list[int]  # what the table holds
 
@@ -53,7 +53,7 @@ def _filler() -> Any:
     return cupy.RawKernel(FILLER, NAME)
 
 
-def _fill(table: Array, addresses: Sequence[int]) -> None:
+def _fill(table: cupy.ndarray, addresses: Sequence[int]) -> None:
     """The addresses travel as a kernel's argument, so that nothing waits for a copy."""
     for start in range(0, len(addresses), FILLED):
         part, words = addresses[start : start + FILLED], np.zeros(1, _WORDS)
@@ -73,7 +73,7 @@ class KernelSequence:
                 args += [np.int64(self.slots.setdefault(slot, len(self.slots))), np.int64(offset)]
             args += [x.uniform() for x in numbers]
             self.launches += [(function, grid, args) for function, grid in kernel.functions]
-        self._captured_tables: list[Array] = []
+        self._captured_tables: list[cupy.ndarray] = []
         self._replays = threading.local()  # threads may share a stream's pointer, but not its order
 
     def __call__(self, slots: list[Any]) -> None:
@@ -101,11 +101,11 @@ class KernelSequence:
         else:
             graph.launch(stream)
 
-    def _launch(self, table: Array) -> None:
+    def _launch(self, table: cupy.ndarray) -> None:
         for function, grid, args in self.launches:
             function(grid, (THREADS,), (table, *args))
 
-    def _captured(self, table: Array) -> Any:
+    def _captured(self, table: cupy.ndarray) -> Any:
         if len(self.launches) < _WORTH_CAPTURING:
             return None
         for function in {function for function, _, _ in self.launches}:
@@ -125,12 +125,14 @@ class Arenas:
     def __init__(self, size: int) -> None:
         self.size = size
 
-    def take(self) -> Array:
+    def take(self) -> cupy.ndarray:
         return cupy.empty(self.size, np.uint8)
 
-    def give_back(self, arena: Array) -> None:
+    def give_back(self, arena: cupy.ndarray) -> None:
         """Dropping it is enough."""
 
 
-def view(array: Array, shape: Shape, dtype: np.dtype, offset: int, strides: Shape) -> Array:
+def view(
+    array: cupy.ndarray, shape: Shape, dtype: np.dtype, offset: int, strides: Shape
+) -> cupy.ndarray:
     return cupy.ndarray(shape, dtype, array.data + offset, strides)

@@ -4,21 +4,19 @@ import cupy
 import cupyx
 import numpy as np
 
-from gradients.arrays import Array
-
 from ..passes.checks import OffPath
 
-Factors = tuple[Array, Array]  # in Fortran order, with the pivots
+Factors = tuple[cupy.ndarray, cupy.ndarray]  # in Fortran order, with the pivots
 _PREFIXES = {np.dtype(np.float32): "s", np.dtype(np.float64): "d"}
 
 
-def _described(x: Array) -> tuple[int, tuple[int, ...]]:
+def _described(x: cupy.ndarray) -> tuple[int, tuple[int, ...]]:
     """A stack as cuBLAS takes its transposes: whether to transpose again, and where it is."""
     step, down, across = (stride // x.itemsize for stride in x.strides)
     return int(across != 1), (x.data.ptr, max(down, across), step)
 
 
-def multiply(a: Array, b: Array) -> Array:
+def multiply(a: cupy.ndarray, b: cupy.ndarray) -> cupy.ndarray:
     (count, m, k), n = a.shape, b.shape[-1]
     result, scales = cupy.empty((count, m, n), a.dtype), np.array([1, 0], a.dtype)
     (flips_a, left), (flips_b, right) = _described(a), _described(b)
@@ -34,12 +32,12 @@ def multiply(a: Array, b: Array) -> Array:
     return result
 
 
-def _solver(name: str, a: Array, *arguments: int) -> int:
+def _solver(name: str, a: cupy.ndarray, *arguments: int) -> int:
     routine = getattr(cupy.cuda.cusolver, _PREFIXES[a.dtype] + name)
     return routine(cupy.cuda.device.get_cusolver_handle(), *arguments)
 
 
-def factorise(a: Array) -> Factors:
+def factorise(a: cupy.ndarray) -> Factors:
     lu, n = a.T.copy(), len(a)
     pivots, status = cupy.empty(n, np.int32), cupy.empty(1, np.int32)
     work = cupy.empty(_solver("getrf_bufferSize", a, n, n, lu.data.ptr, n), a.dtype)
@@ -49,7 +47,7 @@ def factorise(a: Array) -> Factors:
     return lu, pivots
 
 
-def substitute(factors: Factors, right: Array, is_transposed: bool) -> Array:
+def substitute(factors: Factors, right: cupy.ndarray, is_transposed: bool) -> cupy.ndarray:
     """Takes and gives the transposes of the right side and of the solution."""
     (lu, pivots), (k, n) = factors, right.shape
     x, status = right.copy(), cupy.empty(1, np.int32)
@@ -58,13 +56,13 @@ def substitute(factors: Factors, right: Array, is_transposed: bool) -> Array:
     return x
 
 
-def invert(factors: Factors) -> Array:
+def invert(factors: Factors) -> cupy.ndarray:
     """Gives the transpose of the inverse."""
     lu = factors[0]
     return substitute(factors, cupy.eye(len(lu), dtype=lu.dtype), False)
 
 
-def sign_and_logarithm(factors: Factors) -> Array:
+def sign_and_logarithm(factors: Factors) -> cupy.ndarray:
     lu, pivots = factors
     diagonal, is_kept = lu.diagonal(), pivots == cupy.arange(1, len(lu) + 1)
     sign = cupy.where(is_kept, cupy.sign(diagonal), -cupy.sign(diagonal)).prod()

@@ -1,5 +1,7 @@
 """Whether a run stays on the recorded path. Kernels work that out as they go, into one flag."""
 
+from typing import Any, cast
+
 import numpy as np
 
 from gradients.arrays import Array, namespace
@@ -48,7 +50,7 @@ class Checks:
 
 
 def _bytes_of(x: Array) -> bytes:
-    return np.asarray(x if namespace(x) is np else x.get()).tobytes()
+    return np.asarray(x if namespace(x) is np else cast(Any, x).get()).tobytes()
 
 
 def _require(passed: Array) -> np.bool_:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
 from ...codegen.loops.steps import Unsupported
 from ...core.ownership import Box
@@ -40,7 +40,7 @@ class Packer:
     def finish(self) -> None:
         """A list that has other holders must be brought up to date."""
         for box, packed in self._swaps:
-            _require_own_rows(box.held)
+            _require_own_rows(cast(list[Any], box.held))
             size = packed.capacity * math.prod(packed.layout.widths)
             is_short = self._trace is None and size <= SHORT_LIST and type(packed.length) is int
             if is_short or not is_sole(box, "held"):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from gradients.arrays import Array, dtype_of, shape_of
+from gradients.arrays import dtype_of, shape_of
 
 from ...codegen.loops.steps import Unsupported
 from ...core.tracer import Tracer, detached, live
@@ -69,7 +69,7 @@ class Stretch(NDArrayOperatorsMixin):
             raise Unsupported(f"it uses .{name} of a slice whose length changes")
         return functools.partial(call_function, getattr(np, name), self)
 
-    def __array__(self, *args: Any, **kwargs: Any) -> Array:
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
         raise Unsupported("it needs a slice whose length changes as an array")
 
     __bool__ = __iter__ = __len__ = __repr__ = __array__

@@ -194,7 +194,7 @@ def _as_array(x: Array) -> Array:
 
 for _name, _member in {
     "array": _array,
-    "buffer": lambda self, flags: memoryview(_numbers(self, "array")),  # from Python 3.12
+    "buffer": lambda self, flags: _numbers(self, "array").data,  # from Python 3.12
     "dlpack": _dlpack,
     "dlpack_device": lambda self: _as_array(self.concrete()).__dlpack_device__(),
     "bool": lambda self: bool(released(self if self.dtype == bool else self != 0, "bool")),

@@ -119,7 +119,7 @@ def _in_place(ufunc: np.ufunc) -> Callable[[Tracer, Any], Array]:
             return NotImplemented  # Python then rebinds the name, as for a NumPy scalar
         if type(other) not in READY and front_ends[type(other)] is not None:
             return ufuncs.call(ufunc, "__call__", (self, other), {"out": (self,)})
-        result = record(self, other)
+        result: Any = record(self, other)
         if not _can_replace(result, self):
             return store(self, result)
         mark_written(self)

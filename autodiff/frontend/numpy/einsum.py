@@ -157,7 +157,7 @@ def _leads(x: Factor, other: Factor, label: str) -> bool:
 
 def _rearranged(x: Array, term: Factor, output: str) -> Array:
     """What NumPy returns as a view. Where it is not one here, a write raises and is not lost."""
-    result: Array = np.transpose(term.value, [term.labels.index(c) for c in output])
+    result: Any = np.transpose(term.value, [term.labels.index(c) for c in output])
     if isinstance(x, Tracer) and result.shape:
         base = x if x.origin is None else x.origin.base
         if result.origin is None or result.origin.base is not base:

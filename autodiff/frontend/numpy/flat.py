@@ -70,7 +70,7 @@ class FlatIterator:
         return self[self.index - 1]
 
     @property
-    def coords(self) -> tuple[int, ...]:
+    def coords(self) -> tuple[Array, ...]:
         return subscript_of(self.index, self.base)
 
     def copy(self) -> Array:

@@ -58,7 +58,8 @@ def _bin_of(x: Array, edges: Array) -> Array:
 
 
 def _counted(columns: list[Array], edges: list[Array], weights: Array | None) -> Array:
-    shape, places = tuple(len(e) + 1 for e in edges), 0
+    shape = tuple(len(e) + 1 for e in edges)
+    places: Array = 0
     for x, e in zip(columns, edges):
         places = places * (len(e) + 1) + _bin_of(x, e)
     totals = shaped(_totals(places, weights, math.prod(shape)), shape)

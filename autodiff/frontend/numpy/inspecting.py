@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import optree
@@ -47,7 +47,7 @@ def _on_stand_ins(stand_in: Callable[[Tracer], Any], *functions: Callable[..., A
 def _blank(x: Tracer) -> Any:
     """Zeros of the shape and dtype of `x`. A Python number, traced by jit, keeps its weak type."""
     if not x.shape and type(number := x.concrete()) in (bool, int, float, complex):
-        return type(number)()
+        return cast(type, type(number))()
     return filled(0, x.shape, x.dtype, x)
 
 

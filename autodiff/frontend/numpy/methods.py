@@ -4,7 +4,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -115,7 +115,9 @@ def _copy(self: Tracer, order: str = "C") -> Array:
 
 
 def _flatten(self: Tracer, order: str = "C") -> Array:
-    return independent(flattened(_copy(self)) if order == "C" else _copy(ravel(self, order)))
+    return independent(
+        flattened(_copy(self)) if order == "C" else _copy(cast(Tracer, ravel(self, order)))
+    )
 
 
 def _clip(self: Tracer, min: Any = None, max: Any = None, out: Any = None, **kwargs: Any) -> Array:
@@ -170,10 +172,10 @@ def is_integer(x: Tracer) -> Any:
 
 
 def as_integer_ratio(x: Tracer) -> tuple[int, int]:
-    return released(x, "fraction").as_integer_ratio()
+    return cast(float, released(x, "fraction")).as_integer_ratio()
 
 
-def _item(self: Array, *place: Any) -> Any:
+def _item(self: Any, *place: Any) -> Any:
     """A traced scalar, since a Python number cannot hold a derivative."""
     if not place and self.size != 1:
         raise ValueError("can only convert an array of size 1 to a Python scalar")
@@ -186,7 +188,7 @@ def _item(self: Array, *place: Any) -> Any:
     return as_python_number(entry) if _stays_traced(entry) else released(entry, "int").item()
 
 
-def _tolist(self: Array) -> Any:
+def _tolist(self: Any) -> Any:
     if not _stays_traced(self):
         return (
             np.asarray(released(self, "int")).tolist() if not self.shape else exposed(self).tolist()
@@ -194,7 +196,7 @@ def _tolist(self: Array) -> Any:
     return [_tolist(row) for row in self] if self.shape else as_python_number(self[()])
 
 
-def _view(self: Array, dtype: Any = None, type: Any = None) -> Array:
+def _view(self: Any, dtype: Any = None, type: Any = None) -> Array:
     if dtype is np.ndarray:
         dtype, type = None, dtype
     if type not in (None, np.ndarray) or (inspect.isclass(dtype) and issubclass(dtype, np.ndarray)):
@@ -273,7 +275,7 @@ for _name, _member in {
     "flags": property(_flags),
     "itemsize": property(lambda self: self.dtype.itemsize),
     "nbytes": property(lambda self: self.size * self.itemsize),
-    "strides": property(lambda self: storage.layout(array(self)).strides),
+    "strides": property(lambda self: storage.layout(cast(Tracer, array(self))).strides),
     "__array_namespace__": lambda self, *, api_version=None: namespace(self),
 }.items():
     supply(_name, _member)

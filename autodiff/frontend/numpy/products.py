@@ -182,7 +182,7 @@ def multi_dot(arrays: Sequence[Any], *, out: None = None) -> Array:
     if len(factors) < 2:
         raise ValueError("multi_dot needs at least two arrays")
     if len(factors) == 2:
-        return dot(*factors)
+        return dot(factors[0], factors[1])
     if any(x.ndim != 2 for x in factors[1:-1]) or not {factors[0].ndim, factors[-1].ndim} <= {1, 2}:
         raise np.linalg.LinAlgError("multi_dot needs matrices, and vectors only at the two ends")
     sizes = [math.prod(factors[0].shape[:-1]), *(len(x) for x in factors[1:])]

@@ -228,7 +228,11 @@ def astype(
         raise TypeError(f"Cannot cast array data from {x.dtype} to {dtype} ({casting!r})")
     if dtype.kind not in "biufc":
         return np.asarray(x.__array__(), dtype, order)  # type: ignore[call-overload]
-    if dtype == x.dtype and not copy and (order in "KA" or layout(x).flags[f"{order}_CONTIGUOUS"]):
+    if (
+        dtype == x.dtype
+        and not copy
+        and (order in "KA" or getattr(layout(x).flags, f"{order.lower()}_contiguous"))
+    ):
         return x
     result = detached(storage.converted(x, dtype.newbyteorder("=")))
     flags = layout(result).flags

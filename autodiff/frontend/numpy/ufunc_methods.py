@@ -52,7 +52,7 @@ def _is_constant(ufunc: np.ufunc) -> bool:
     return ufunc in UFUNC_OPS and UFUNC_OPS[ufunc].kind == "constant"
 
 
-def _slices(a: Array, axis: int) -> list[Array]:
+def _slices(a: Any, axis: int) -> list[Array]:
     return [a[(*(ALL,) * axis, i)] for i in range(a.shape[axis])]
 
 

@@ -6,7 +6,7 @@ the entries' numbers. Where the two results differ, the second says which traced
 
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -77,7 +77,7 @@ class _Numbering:
             return make(t)
 
         def of_table(table: Table) -> Plain:
-            blocks = [ColumnBlock(at, values(t)) for at, t in table._blocks]
+            blocks = [ColumnBlock(at, values(cast(Tracer, t))) for at, t in table._blocks]
             return quietly(filled, table._shell, blocks, typed)
 
         return substituted(x, lambda t: same_form(t, values(t)), of_table)

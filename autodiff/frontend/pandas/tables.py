@@ -8,7 +8,7 @@ import functools
 import sys
 import types
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -281,7 +281,9 @@ def holds_traced(x: Any) -> bool:
 
 def tracers_among(x: Any) -> list[Tracer]:
     found: list[Tracer] = []
-    substituted(x, found.append, lambda table: found.extend(b.values for b in table._blocks))
+    substituted(
+        x, found.append, lambda table: found.extend(cast(Tracer, b.values) for b in table._blocks)
+    )
     return found
 
 
@@ -310,7 +312,10 @@ def plain(x: Any, what: str) -> Any:
         return exposed(values)
 
     def of_table(table: Table) -> Plain:
-        blocks = [ColumnBlock(at, np.array(of_array(values))) for at, values in table._blocks]
+        blocks = [
+            ColumnBlock(at, np.array(of_array(cast(Tracer, values))))
+            for at, values in table._blocks
+        ]
         return quietly(filled, table._shell, blocks)
 
     return substituted(x, of_array, of_table)

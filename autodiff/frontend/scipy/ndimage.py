@@ -110,7 +110,8 @@ def _gaussian(sigma: Any, order: int, radius: int) -> Array:
     """The normalised samples of a Gaussian, times Hermite's polynomial for a derivative."""
     z = np.arange(-radius, radius + 1) / double(sigma)
     bell = np.exp(-0.5 * z * z)
-    previous, hermite = 0, 1
+    previous: Array = 0
+    hermite: Array = 1
     for n in range(order):
         previous, hermite = hermite, z * hermite - n * previous
     return bell / np.sum(bell) * hermite / double(sigma) ** order

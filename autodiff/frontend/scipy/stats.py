@@ -44,7 +44,7 @@ class Standard:
         is_generic = any(own is getattr(base, f"_{method}", None) for base in _BASES)
         return None if is_generic else getattr(self.distribution, f"_{method}")
 
-    def support(self) -> tuple[Array, Array]:
+    def support(self) -> Any:
         return (self.formula("get_support") or self.distribution._get_support)(*self.shapes)
 
     def is_valid(self) -> Array:

@@ -5,7 +5,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -42,13 +42,13 @@ def _array(
     if not isinstance(x, Tracer):
         return recordable(np.array(x, order=order, ndmin=ndmin))
     order = (order or "K").upper()
-    if order in "CF" and not storage.layout(x).flags[f"{order}_CONTIGUOUS"]:
+    if order in "CF" and not getattr(storage.layout(x).flags, f"{order.lower()}_contiguous"):
         x = _buffer(shapes.copy(x, order=order))
     if x is obj and copy:
         x = _buffer(shapes.copy(x, order=order))
-    elif x is not obj and copy is False and not storage.is_scalar(x):
+    elif x is not obj and copy is False and not storage.is_scalar(cast(Tracer, x)):
         raise ValueError("Unable to avoid copy while creating an array as requested.")
-    x = storage.as_mutable(x)
+    x = storage.as_mutable(cast(Tracer, x))
     return x if x.ndim >= ndmin else x.reshape((1,) * (ndmin - x.ndim) + x.shape)
 
 

@@ -45,11 +45,11 @@ class _SourceWriter:
             return (
                 f"if type({x}) is not {form}: {x} = array({x})[()]\n        "
                 f"if {x}.shape != {shape} or {x}.dtype != {dtype}: "
-                f"raise Fork(({self.held(node)}, {found}))"
+                f"raise LeftPath(({self.held(node)}, {found}))"
             )
         if node.op is not SAME_FORM and node.args[0].dtype == bool and not node.args[0].shape:
             test = f"not {x}" if any(node.attrs["seen"]) else x
-        return f"if {test}: raise Fork(({self.held(node)}, {found}))"
+        return f"if {test}: raise LeftPath(({self.held(node)}, {found}))"
 
     def _expression(self, node: Node) -> str:
         op, args = node.op, [self.names[x] for x in node.args]
