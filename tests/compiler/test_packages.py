@@ -329,3 +329,12 @@ def test_xarray_compiles_and_follows_its_labels():
     assert np.allclose([*calls()], X * X)
     b[0] = 7
     assert np.allclose([*calls()], X * [7, 2, 3])
+
+
+def test_explain_blames_no_loop_on_a_function_that_has_none():
+    from sklearn.linear_model import LinearRegression
+
+    model = LinearRegression().fit(np.eye(3), X)
+    compiled = ad.jit(ad.grad(lambda x: model.predict(x).sum()), strict=True)
+    np.testing.assert_allclose(compiled(np.ones((1, 3)))[0], model.coef_)
+    assert "unrolled" not in compiled.explain()

@@ -12,6 +12,7 @@ from ...cpython.source import has_loop
 from ..arguments import SurveyedCall
 from ..errors import Refusal
 from ..purity.coverage import Coverage
+from ..purity.libraries import is_installed
 from ..purity.survey import Survey
 from ..recording import Recording, record
 from ..rehearsal import Rehearsal, first_line
@@ -33,6 +34,10 @@ class FirstCall(NamedTuple):
 def has_loops(survey: Survey) -> bool:
     uses_combinator = any(id(f) in survey.seen for f in combinators.TWINS)
     return uses_combinator or any(map(has_loop, survey.codes.values()))
+
+
+def _has_users_loop(survey: Survey) -> bool:
+    return any(has_loop(x) and not is_installed(x.co_filename) for x in survey.codes.values())
 
 
 class LoopAttempts:
@@ -59,7 +64,7 @@ class LoopAttempts:
             return None
         again = lambda lines: SurveyedCall(self._function, args, kwargs, lines)
         speculate = functools.partial(Speculation, self._function, args, kwargs)
-        return self._record(lambda: Doubts(call, again), speculate)
+        return self._record(call.survey, lambda: Doubts(call, again), speculate)
 
     def record_rehearsed(self, rehearsal: Rehearsal) -> FirstCall | None:
         """The same for a call that keeps state. Without a recording, that state is undone."""
@@ -81,11 +86,15 @@ class LoopAttempts:
         rehearsal.undo_writes()
         with contextlib.suppress(LoopFailed):
             speculate = functools.partial(RehearsedSpeculation, rehearsal)
-            return self._record(lambda: Doubts(surveyed(None), surveyed), speculate)
+            doubted = lambda: Doubts(surveyed(None), surveyed)
+            return self._record(rehearsal.call.survey, doubted, speculate)
         return None
 
     def _record(
-        self, doubted: Callable[[], Doubts], speculate: Callable[[Doubts, int], Speculation]
+        self,
+        survey: Survey,
+        doubted: Callable[[], Doubts],
+        speculate: Callable[[Doubts, int], Speculation],
     ) -> FirstCall | None:
         notes: dict[str, str] = {}
         first_caution, self._caution = self._caution, 0
@@ -107,7 +116,7 @@ class LoopAttempts:
             why = LoopFailed.why
         except (Refusal, Unsupported, Abandoned) as error:
             why = error.reason.why if isinstance(error, Refusal) else str(error)
-        if not notes and why != NO_LOOP:
+        if not notes and why != NO_LOOP and _has_users_loop(survey):
             notes = {first_line(self._function): COMPILED}
         unrolled = f"unrolled, because {why}"
         self._outcomes |= {line: unrolled if x == COMPILED else x for line, x in notes.items()}
