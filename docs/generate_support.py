@@ -1,6 +1,6 @@
 """Writes the tables of docs/support.md from the engine's own tables."""
 
-import importlib
+import importlib.util
 import pkgutil
 from collections import defaultdict
 from pathlib import Path
@@ -16,7 +16,7 @@ from autodiff.frontend.dispatch import functions, ufuncs
 from autodiff.frontend.numpy import methods
 from autodiff.frontend.scipy import _PARTS
 from autodiff.frontend.standins import table
-from autodiff.solvers.refusals import _REFUSED, _STEPS
+from autodiff.solvers.refusals import _ITERATES, _REFUSED, _STEPS
 from gradients.op import UFUNC_OPS
 
 PAGE = Path(__file__).with_name("support.md")
@@ -38,7 +38,7 @@ BY_THEIR_STEPS = {
     "scipy.ndimage": "affine_transform map_coordinates rotate shift spline_filter zoom",
     "scipy.spatial.transform": "RigidTransform Rotation Slerp",
 }
-STEPPERS = [("integrate", "ode.integrate", _STEPS, "")]
+GUARDED = [("integrate", "ode.integrate", _STEPS, ""), ("odr", "ODR.run", _ITERATES, "")]
 REMOVED = ("itemset", "newbyteorder", "ptp", "tostring")  # older versions still list them
 DIFFERENTIABLE, CONSTANT, UNCLASSIFIED = "differentiable", "constant", "unclassified"
 
@@ -89,8 +89,10 @@ def numpy_sections() -> dict[str, Section]:
 
 def scipy_sections() -> dict[str, Section]:
     """Only what has a rule or a composite. Much else of SciPy is traced as it is written."""
-    for name in (*_PARTS, "scipy.fftpack", "scipy.sparse.linalg"):
-        importlib.import_module(name)
+    refusing = [f"scipy.{module}" for module, *_ in _REFUSED]
+    for name in (*_PARTS, *refusing, "scipy.fftpack", "scipy.sparse.linalg"):
+        if importlib.util.find_spec(name):  # SciPy is removing some
+            importlib.import_module(name)
     table.run_due_callbacks()
     sections: dict[str, Section] = defaultdict(dict)
     special = dispatching(scipy.special)
@@ -112,7 +114,7 @@ def scipy_sections() -> dict[str, Section]:
             sections[_public(owner.__module__)][name] = DIFFERENTIABLE
     for module, names in BY_THEIR_STEPS.items():
         sections[module] |= dict.fromkeys(names.split(), DIFFERENTIABLE)
-    for module, names, reason, _ in [*_REFUSED, *STEPPERS]:
+    for module, names, reason, _ in [*_REFUSED, *GUARDED]:
         for name in names.replace(".__init__", "").split():
             if name in sections.get(f"scipy.{module}", ()):
                 sections[f"scipy.{module}"][name] = f"refused: {reason}"

@@ -1,6 +1,7 @@
 """Other systems than this one: their triples, their C libraries and their limits on threads."""
 
 import importlib.resources
+import math
 import re
 
 import llvmlite.binding as llvm
@@ -11,6 +12,7 @@ import threadpoolctl
 
 import autodiff as ad
 from autodiff.codegen.cpu import backend, cores, machine
+from autodiff.codegen.loops import native
 from autodiff.codegen.program import Program
 from autodiff.compiler.recorder import graph_of
 
@@ -18,8 +20,10 @@ from autodiff.compiler.recorder import graph_of
 STANDARD = {
     *("acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "cbrt", "cos", "cosh", "erf"),
     *("erfc", "exp", "exp2", "fmod", "log", "log10", "log2", "pow", "sin", "sinh", "tan"),
+    *("lgamma", "tanh"),
 }
-ANYWHERE = {*STANDARD, *(name + "f" for name in STANDARD), "hypot"}
+PYTHONS = {"PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals"}
+ANYWHERE = {*STANDARD, *(name + "f" for name in STANDARD), "hypot", *PYTHONS}
 SYSTEMS = {
     "x86_64-pc-windows-msvc": {"SwitchToThread", "_hypotf"},
     "arm64-apple-darwin": {"sched_yield", "hypotf"},
@@ -28,9 +32,17 @@ SYSTEMS = {
 }
 
 
+def with_loops(a):
+    total = 0.0
+    for i in range(len(a)):
+        for j in range(i):
+            total += math.tanh(a[i, :j] @ a[j, :j]) + math.lgamma(1 + a[i, j]) % 0.5
+    return total
+
+
 @pytest.fixture(scope="module")
 def sources():
-    """The driver, and one kernel for each set of instructions that the samples give."""
+    """The driver, a loop, and one kernel for each set of instructions that the samples give."""
     found = [(importlib.resources.files(backend.__package__) / "driver.ll").read_text()]
     graphs = [graph_of(ad.grad(lambda a: np.sum(np.tanh(a @ a.T))), np.ones((40, 50), "f"))]
     for family in samples.table().values():
@@ -44,6 +56,10 @@ def sources():
         patch.setattr(backend, "Code", lambda source: found.append(source) or any_code)
         for graph in graphs:
             Program(graph)
+    with pytest.MonkeyPatch.context() as patch:
+        compile_loop = native._compiled
+        patch.setattr(native, "_compiled", lambda x: found.append(x) or compile_loop(x))
+        ad.jit(ad.grad(with_loops), strict=True)(np.full((40, 40), 0.01))
     kinds = lambda source: frozenset(re.findall(r"= (\w+)|@([\w.]+)\(", source))
     return list({kinds(source): source for source in found}.values())
 

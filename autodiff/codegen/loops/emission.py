@@ -1,5 +1,6 @@
 """Blocks of steps in LLVM's text form, for its optimiser to keep in registers and vectorise."""
 
+import collections
 import ctypes
 from collections.abc import Sequence
 
@@ -133,6 +134,9 @@ class RoutineSource(Instructions):
     def _loop(self, step: ScalarStep, count: Register) -> Register:
         (body,), one = step.blocks, self.number(1, INT)
         head, start, end = (self.fresh() for _ in range(3))
+        is_brief = _is_brief(step)
+        if step.attr.is_users and is_brief:
+            self._before_turns(body, self.map("maximum", count, one))
         self.lines.insert(0, f"%{head}.made = alloca i64")
         self.lines += [f"store i64 0, ptr %{head}.made", f"br label %{head}", f"{head}:"]
         made = self._load(f"%{head}.made", INT)
@@ -141,21 +145,26 @@ class RoutineSource(Instructions):
         after = self.assign(f"add nuw nsw {made}, 1", INT)
         self._store(f"%{head}.made", after)
         assert body.index is not None
-        self._values[body.index] = (
-            self.map("subtract", count, after) if step.attr.descends else made
-        )
-        if step.attr.is_users or total_of(body) > _LONG_ROW:
-            self._before_turn(body)
+        index = self.map("subtract", count, after) if step.attr.descends else made
+        if any(x.kind == "loop" and _may_overlap(x.blocks[0]) for x in body.steps):
+            # Else LLVM tests for overlap once for all rows, and one such row makes them all slow.
+            index = self.assign(f'call i64 asm "", "=r,0"({index}) nounwind memory(none)', INT)
+        self._values[body.index] = index
+        if not is_brief if step.attr.is_users else total_of(body) > _LONG_ROW:
+            self._before_turns(body, one)
         self._block(body)
         goes_on = self._value(body.goes_on) if body.goes_on else self.cast(one, BOOL)
         self.lines += [f"br {goes_on}, label %{head}, label %{end}", f"{end}:"]
         return self._load(f"%{head}.made", INT)
 
-    def _before_turn(self, body: StepBlock) -> None:
-        if any(step.kind == "push" for step in walk(body)):
+    def _before_turns(self, body: StepBlock, count: Register) -> None:
+        times = lambda x, n: self.map("multiply", x, self.number(n, INT))
+        if pushes := sum(step.kind == "push" for step in walk(body)):
+            more = times(self.map("subtract", count, self.number(1, INT)), pushes)
             top = self.assign("load ptr, ptr %top", INT).name
+            top = self.assign(f"getelementptr i64, ptr {top}, {more}", INT).name
             self.require(self.assign(f"icmp ule ptr {top}, %end", BOOL), "full")
-        cost = self.number(total_of(body, counts_turns=False) + 1, INT)
+        cost = times(count, total_of(body, counts_turns=False) + 1)
         self._store("%fuel", fuel := self.map("subtract", self._load("%fuel", INT), cost))
         poll, end = self.fresh(), self.fresh()
         has_more = self.map("greater", fuel, self.number(0, INT))
@@ -164,6 +173,23 @@ class RoutineSource(Instructions):
         signalled = self.assign("call i32 @poll(ptr %thread)", INT).name
         self.require(self.assign(f"icmp eq i32 {signalled}, 0", BOOL), "interrupted")
         self.lines += [f"br label %{end}", f"{end}:"]
+
+
+def _is_brief(loop: ScalarStep) -> bool:
+    """Whether to look at the stack and for signals once for all its turns."""
+    (body,) = loop.blocks
+    steps = list(walk(body))
+    is_even = not any(x.kind == "loop" or x.kind == "push" and x.home is not body for x in steps)
+    return is_even and not body.goes_on and loop.attr.most * (len(steps) + 1) <= _STEPS_PER_POLL
+
+
+def _may_overlap(body: StepBlock) -> bool:
+    """Whether an innermost loop writes to an array that it also uses at another position."""
+    if any(x.kind == "loop" for x in walk(body)):
+        return False
+    uses = {(x.attr, x.args[0]) for x in body.steps if x.kind in ("load", "store")}
+    counts = collections.Counter(buffer for buffer, _ in uses if buffer.size > ON_STACK)
+    return any(x.kind == "store" and counts[x.attr] > 1 for x in body.steps)
 
 
 def _field(name: str, holder: str, offset: int) -> list[str]:

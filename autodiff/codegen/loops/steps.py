@@ -72,6 +72,7 @@ class StepBlock:
 class Turns(NamedTuple):
     is_users: bool = False  # else it runs over an array's axis, and its count is a number
     descends: bool = False
+    most: int = ENDLESS  # that its count can be
 
 
 @dataclass(eq=False, slots=True, repr=False)

@@ -10,6 +10,7 @@ from gradients import OPS, Op
 from gradients.arithmetic import imag, real
 from gradients.arrays import Spec
 from gradients.scalars import complex_from
+from gradients.shapes import reshape, transpose
 from gradients.steps import stop_gradient
 
 from ...codegen.loops.lowering import lower
@@ -30,6 +31,7 @@ from .operation import Nest
 from .snapshots import Snapshot
 from .tangents import varied
 from .ties import with_flagged_ties
+from .tightening import tightened
 
 FEWEST_TURNS = 32  # a shorter loop is unrolled
 MANY_TURNS = 256  # and so is one up to this long, if it works on large arrays
@@ -73,8 +75,13 @@ def capture(
         if any(x.dtype == COMPLEX for x in _all_nodes(graph)):
             graph = in_parts(graph)
         differentiated = [is_differentiated(x) for x in args]
-        routine = with_flagged_ties(lower(graph, recorder.heeds_warnings()), differentiated)
-        nest = Nest(lambda _: routine, _specs(graph.inputs), _specs(graph.outputs))
+        routine, widths = tightened(lower(graph, recorder.heeds_warnings()))
+        routine = with_flagged_ties(routine, differentiated)
+        inputs = [
+            Spec((n, math.prod(x.shape) // n), x.dtype) if n else x
+            for x, n in zip(_specs(graph.inputs), widths)
+        ]
+        nest = Nest(lambda _: routine, inputs, _specs(graph.outputs))
         for x in results:
             require_returned(x)
     except BaseException:
@@ -83,6 +90,10 @@ def capture(
     unknown = [x for x in before.bases if x.owner is UNKNOWN]
     for x in before.bases:
         before.restore_tracer(x)
+    args = [
+        transpose(reshape(x, shape=spec.shape[::-1]), axes=(1, 0)) if n else x
+        for x, spec, n in zip(args, inputs, widths)
+    ]
     moving = varied(routine, differentiated)
     values = (
         y if buffer in moving or not is_differentiated(y) else bind(stop_gradient, (y,))

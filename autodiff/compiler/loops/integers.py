@@ -65,7 +65,8 @@ def span(part: slice, n: Integer) -> tuple[Integer, Integer]:
             return default
         i = as_integer(i)
         i = choose(i < 0, i + n, i)
-        return choose(i < low, low, choose(i > high, high, i))
+        i = choose(i > high, high, i)
+        return choose(i < low, low, i)
 
     start = clipped(part.start, low if step > 0 else high)
     length = count(start, clipped(part.stop, high if step > 0 else low), step)

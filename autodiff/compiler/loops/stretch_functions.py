@@ -17,7 +17,7 @@ from ...frontend.dispatch.operands import array
 from ...storage import converted
 from .assumptions import assumed
 from .body import BodyTrace
-from .integers import Integer, as_integer, choose, count, require
+from .integers import Integer, as_integer, body_of, choose, count, require
 from .stretches import (
     FUNCTIONS,
     Axis,
@@ -49,7 +49,17 @@ def _start(x: Stretch, number: int) -> np.generic:
 
 
 def _sum(x: Stretch) -> Any:
-    return _fold(x, operator.add, _start(x, 0))
+    if (dtype := x.dtype).kind != "f":
+        return _fold(x, operator.add, _start(x, 0))
+
+    def add(total: Any, term: Any) -> Any:
+        """NumPy promises no order, so the terms may be added in vectors."""
+        if (trace := body_of(total := total + term)) is not None:
+            node = trace.node_of(total)
+            node.attrs = node.attrs | {"may_reorder": True}
+        return total
+
+    return converted(_fold(x, add, np.float64(0)), dtype)
 
 
 def _mean(x: Stretch) -> Any:
@@ -98,7 +108,7 @@ def _along(reduction: Callable[..., Any], x: Stretch, axis: int | None = None, *
         locate = lambda k: (*place[:axis], *k, *place[axis:])
         return reduction(Stretch(x.trace, [x.axes[axis]], x, locate), **rest)
 
-    return computed(x.trace, [*x.axes[:axis], *x.axes[axis + 1 :]], at)
+    return stored(computed(x.trace, [*x.axes[:axis], *x.axes[axis + 1 :]], at))
 
 
 def _product(a: Any, b: Any) -> Any:
@@ -115,7 +125,7 @@ def _product(a: Any, b: Any) -> Any:
         total = _sum(terms := Stretch(trace, left[-1:], None, term))
         return total > 0 if terms.dtype == bool else total
 
-    return computed(trace, left[:-1] + right[1:], at)
+    return stored(computed(trace, left[:-1] + right[1:], at))
 
 
 def _where(test: Any, *choices: Any) -> Any:
