@@ -137,9 +137,16 @@ def _step(engine, model):
 
 
 def _start(engine, model):
-    """The third loss, the first call's time, and the peak megabytes with it and after it."""
+    """The third loss, the first call's time, and the peak megabytes with it and after it.
+
+    Loading the engine's own libraries is left out.
+    """
     if engine is pytorch:
         import torch._dynamo  # noqa: F401  which its optimisers import
+    else:
+        import autodiff as ad
+
+        ad.jit(np.exp)(np.ones(1))  # which loads LLVM
 
     before = reset_peak()
     first = timed(step := _step(engine, model))

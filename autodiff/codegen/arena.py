@@ -1,9 +1,14 @@
 """Dealing out the offsets of one block of memory to values that come and go."""
 
 import collections
+import heapq
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 
 _LINE = 64  # bytes
-_LARGE = 2**18  # from which a block may be split, or merged with its neighbours
+_LARGE = 2**18  # from which blocks of different sizes take each other's places
 
 
 def size_class(nbytes: int) -> int:
@@ -14,41 +19,39 @@ def size_class(nbytes: int) -> int:
     return -(-nbytes // unit) * unit + 5 * _LINE * (nbytes >= 4096)
 
 
-class Arena:
-    """A small block goes to the next value of its size, while the caches still hold it."""
+class Tenancy(NamedTuple):
+    size: int
+    first: int  # step
+    last: int
 
-    def __init__(self) -> None:
-        self.size = 0
-        self._small: dict[int, list[int]] = collections.defaultdict(list)  # offsets, by size
-        self._holes: dict[int, int] = {}  # sizes, by offset; the latest comes last
-        self._starts: dict[int, int] = {}  # of the holes, by end
 
-    def take(self, size: int) -> int:
-        if self._small[size]:
-            return self._small[size].pop()
-        fitting = [at for at in reversed(self._holes) if self._holes[at] >= size >= _LARGE]
-        at = min(fitting, key=self._holes.__getitem__, default=self.size)
-        if not fitting and size >= _LARGE:
-            at = self._starts.get(self.size, self.size)
-        if at in self._holes and (left := self._close(at) - size) > 0:
-            self._open(at + size, left)
-        self.size = max(self.size, at + size)
-        return at
-
-    def give_back(self, at: int, size: int) -> None:
+def offsets_for(tenancies: Sequence[Tenancy]) -> list[int]:
+    """They come in the order of their first steps."""
+    offsets, end = [0] * len(tenancies), 0
+    free: dict[int, list[int]] = collections.defaultdict(list)  # offsets, by size
+    leaving: list[tuple[int, int]] = []
+    # A small block goes to the next value of its size, while the caches still hold it.
+    for i, (size, first, last) in enumerate(tenancies):
         if size < _LARGE:
-            self._small[size].append(at)
-            return
-        if at + size in self._holes:
-            size += self._close(at + size)
-        if at in self._starts:
-            at = self._starts[at]
-            size += self._close(at)
-        self._open(at, size)
+            while leaving and leaving[0][0] < first:
+                j = heapq.heappop(leaving)[1]
+                free[tenancies[j].size].append(offsets[j])
+            offsets[i], end = (free[size].pop(), end) if free[size] else (end, end + size)
+            heapq.heappush(leaving, (last, i))
+    large = [i for i, x in enumerate(tenancies) if x.size >= _LARGE]
+    large.sort(key=lambda i: -tenancies[i].size)
+    for i, offset in zip(large, _lowest_gaps([tenancies[i] for i in large])):
+        offsets[i] = end + offset
+    return offsets
 
-    def _open(self, at: int, size: int) -> None:
-        self._holes[at], self._starts[at + size] = size, at
 
-    def _close(self, at: int) -> int:
-        del self._starts[at + self._holes[at]]
-        return self._holes.pop(at)
+def _lowest_gaps(tenancies: Sequence[Tenancy]) -> list[int]:
+    """Each goes as low as those before it allow."""
+    sizes, firsts, lasts = np.array(tenancies, np.int64).reshape(-1, 3).T
+    offsets = np.zeros_like(sizes)
+    for i, (size, first, last) in enumerate(tenancies):
+        others = np.flatnonzero((firsts[:i] <= last) & (lasts[:i] >= first))
+        others = others[np.argsort(offsets[others], kind="stable")]
+        floors = np.maximum.accumulate(np.append(0, offsets[others] + sizes[others]))
+        offsets[i] = floors[np.argmax(np.append(offsets[others] - floors[:-1] >= size, True))]
+    return offsets.tolist()

@@ -10,7 +10,7 @@ from gradients.arrays import Shape
 
 from .fusion import Fused, Group, fuse, source_of
 from .layouts import Layout, axis_map, dense
-from .values import CoreLoop, Fourier, Kind, Scan, Strided, Value
+from .values import CoreLoop, Fourier, Kind, Scan, Strided, Value, Windows
 
 
 class Instruction(NamedTuple):
@@ -60,6 +60,7 @@ class Product(NamedTuple):
     left: Shape  # strides
     right: Shape
     dtype: np.dtype
+    windows: Windows | None = None  # in place of the last two strides of the left factor
 
     def describe(self) -> str:
         return f"kernel over {[*self.shape, self.depth]}: matmul"
@@ -118,8 +119,9 @@ def _unfused(value: Value) -> Launch:
         forms = tuple(Strided(x.shape, Layout(0, x.layout.strides), x.dtype) for x in arrays)
         return Launch(NativeKernel(value.attr, forms), list(map(Operand.of, arrays)), [])
     left, right = value.args
+    strides = (0, 0) if value.attr else left.layout.strides
     kernel = Product(
-        value.shape, left.shape[-1], left.layout.strides, right.layout.strides, value.dtype
+        value.shape, right.shape[-2], strides, right.layout.strides, value.dtype, value.attr
     )
     return Launch(kernel, list(map(Operand.of, arrays)), [])
 

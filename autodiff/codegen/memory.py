@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from .arena import Arena, size_class
+from .arena import Tenancy, offsets_for, size_class
 from .kernels import Launch
 from .values import Value
 
@@ -27,7 +27,7 @@ class Memory:
         in_place: Mapping[Value, Value],
     ) -> None:
         self.slots = 1 + inputs
-        self.arena, self.in_place = Arena(), in_place
+        self.in_place = in_place
         self.constants: dict[int, Value] = {}
         self.fresh: dict[int, Value] = {}  # outputs that kernels write, allocated for each run
         self.released: dict[int, list[int]] = collections.defaultdict(list)  # by step
@@ -38,13 +38,20 @@ class Memory:
         used.append([self.owner(x.base) for x in outputs])
         last_use = {x: i for i, bases in enumerate(used) for x in bases}
         returned = {self.owner(x.base) for x in outputs if x.shape and is_whole(x)}
+        tenancies: dict[Value, Tenancy] = {}
         for i, bases in enumerate(used):
             for x in bases:
                 if x not in self._addresses:
-                    self._addresses[x] = self._allocate(x, x in returned)
-            for x in dict.fromkeys(bases):
-                if last_use[x] == i:
-                    self._release(x, i)
+                    slot = self._slot_for(x, x in returned)
+                    self._addresses[x] = Address(slot, 0)
+                    if slot == ARENA:
+                        tenancies[x] = Tenancy(size_class(x.nbytes), i, last_use[x])
+                    elif x.kind == "call":
+                        self.released[last_use[x]].append(slot)
+        self.arena_size = 0
+        for x, offset in zip(tenancies, offsets_for(list(tenancies.values()))):
+            self._addresses[x] = Address(ARENA, offset)
+            self.arena_size = max(self.arena_size, offset + tenancies[x].size)
 
     def owner(self, base: Value) -> Value:
         """The value whose memory `base` has inherited through writes."""
@@ -57,24 +64,17 @@ class Memory:
         slot, offset = self._addresses[self.owner(base)]
         return Address(slot, offset + bytes_in)
 
-    def _allocate(self, x: Value, is_returned: bool) -> Address:
+    def _slot_for(self, x: Value, is_returned: bool) -> int:
         if (given := self.in_place.get(x, x)).kind == "input":
-            return Address(1 + given.attr, 0)
+            return 1 + given.attr
         if x.kind in ("constant", "number"):
             self.constants[self.slots] = x
         elif x.kind != "call" and is_returned:
             self.fresh[self.slots] = x
         elif x.kind != "call":
-            return Address(ARENA, self.arena.take(size_class(x.nbytes)))
+            return ARENA
         self.slots += 1
-        return Address(self.slots - 1, 0)
-
-    def _release(self, x: Value, step: int) -> None:
-        slot, offset = self._addresses[x]
-        if slot == ARENA:
-            self.arena.give_back(offset, size_class(x.nbytes))
-        elif x.kind == "call":
-            self.released[step].append(slot)
+        return self.slots - 1
 
 
 def is_whole(x: Value) -> bool:

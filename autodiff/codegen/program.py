@@ -58,7 +58,7 @@ class Program:
             prepared += prepare(step, backend.compiled) if isinstance(step, Launch) else [step]
         memory = Memory(prepared, outputs, len(graph.inputs), in_place(steps, outputs, updated))
         self._steps = self._runnable(prepared, memory)
-        self._arenas = backend.Arenas(memory.arena.size)
+        self._arenas = backend.Arenas(memory.arena_size)
         self._fresh = [(slot, x.shape, x.dtype) for slot, x in memory.fresh.items()]
         self._slots: Slots = [None] * memory.slots
         read = {x.base for step in prepared if isinstance(step, Launch) for x in step.operands}

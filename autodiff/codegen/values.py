@@ -16,7 +16,7 @@ gather     base, offsets     a `Layout`, to which each entry adds its offset
 scatter    x, offsets, part  the same; the part is added to those entries of `x`
 routine    arrays            a `LapackCall`, which overwrites the first
 native     operands          a `Scan`, `Fourier` or `CoreLoop`, which has a kernel to itself
-matmul     a, b              stacks of matrices with the same leading axes
+matmul     a, b              none, for stacks with the same leading axes, or the `Windows` of `a`
 call       operands          a `LibraryCall`, which the array library runs
 partials                     none; room for the parts of a reduction
 """
@@ -109,6 +109,13 @@ class Strided(NamedTuple):
     shape: Shape
     layout: Layout
     dtype: np.dtype
+
+
+class Windows(NamedTuple):
+    """A matrix whose rows and columns each run over several axes: their lengths and strides."""
+
+    rows: tuple[tuple[int, int], ...]
+    columns: tuple[tuple[int, int], ...]
 
 
 class Scan(NamedTuple):

@@ -1,6 +1,7 @@
 """Where a program keeps its values: shared arenas, and updates in their arguments' memory."""
 
 import gc
+import itertools
 import random
 import tracemalloc
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 
 import autodiff as ad
-from autodiff.codegen.arena import Arena, size_class
+from autodiff.codegen.arena import Tenancy, offsets_for, size_class
 
 rng = np.random.default_rng(0)
 
@@ -22,18 +23,15 @@ def peak_of(run):
         tracemalloc.stop()
 
 
-def test_blocks_of_an_arena_never_overlap_and_holes_are_reused():
-    choices, arena, live, most = random.Random(0), Arena(), [], 0
-    for _ in range(3000):
-        if len(live) > choices.randrange(30):
-            arena.give_back(*live.pop(choices.randrange(len(live))))
-            continue
-        size = size_class(choices.choice([8, 5000, choices.randrange(2**18, 2**24)]))
-        at = arena.take(size)
-        assert all(at + size <= start or start + n <= at for start, n in live)
-        live.append((at, size))
-        most = max(most, sum(n for _, n in live))
-    assert most <= arena.size < 1.5 * most
+def test_values_that_live_together_share_no_memory_and_little_is_wasted():
+    choices = random.Random(0)
+    size = lambda: size_class(int(2 ** choices.uniform(3, 24)))
+    tenancies = [Tenancy(size(), i // 2, i // 2 + choices.randrange(20)) for i in range(400)]
+    placed = list(zip(tenancies, offsets_for(tenancies)))
+    for (a, at), (b, other) in itertools.combinations(placed, 2):
+        assert a.last < b.first or at + a.size <= other or other + b.size <= at
+    most = max(sum(x.size for x in tenancies if x.first <= i <= x.last) for i in range(200))
+    assert most <= max(at + x.size for x, at in placed) < 1.2 * most
 
 
 def test_recordings_share_their_temporaries_and_free_them():

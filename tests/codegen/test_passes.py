@@ -218,3 +218,23 @@ def test_eigenvalues_of_any_matrix(dtype):
             np.testing.assert_allclose(got, want, rtol=np.finfo(dtype).eps ** 0.5)
     with pytest.raises(np.linalg.LinAlgError):
         compiled(a * np.nan)
+
+
+@both_precisions
+@pytest.mark.parametrize(
+    ("shape", "window", "step", "outputs"),
+    [
+        ((5, 12, 13, 31), (3, 3), 1, 40),
+        ((2, 21, 20, 7), (5, 2), 2, 70),
+        ((3, 9, 11, 99), (2, 3), 1, 5),
+    ],
+)
+def test_a_product_reads_windows_where_they_lie(shape, window, step, outputs, dtype):
+    def f(x, w):
+        patches = np.lib.stride_tricks.sliding_window_view(x, window, axis=(1, 2))
+        rows = patches[:, ::step, ::step].transpose(0, 1, 2, 4, 5, 3).reshape(-1, len(w))
+        return (y := rows @ w), rows.T @ y
+
+    args = normal(*shape, dtype=dtype), normal(np.prod(window) * shape[-1], outputs, dtype=dtype)
+    assert_as_numpy(f, *args, ulps=50)
+    assert not any(step.endswith(f"{shape[-1]}]: copy") for step in generated(f, *args).describe())

@@ -6,10 +6,11 @@ while a row of the right factor and a column of the left one stream past.
 
 import itertools
 import math
+from collections.abc import Iterator, Sequence
 
 from ..kernels import Product
 from . import arguments
-from .ir import Function, Integer
+from .ir import Function, Integer, Vector
 from .machine import processor
 
 _ROWS = 6  # of a tile
@@ -19,6 +20,10 @@ _STRIP = 8  # strided columns that are packed together; more would evict each ot
 _LINE = 64  # bytes
 _CACHED = 2**19  # bytes of the left factor and the result, past which they are fetched ahead
 _CHUNK = 20_000  # vector multiplications
+Sums = dict[tuple[int, int], Vector]
+Columns = Iterator[
+    tuple[Integer, list[str]]
+]  # in a loop over the depth, where a tile's factors are
 
 
 class Tiling:
@@ -35,8 +40,9 @@ class Tiling:
         self.rows = _ROWS * -(-tiles // blocks)
         self.blocks = -(-self.m // self.rows)
         self.chunks = 1 << min(most, others * self.blocks).bit_length() - 1
-        self.passes = -(-product.depth // _DEPTH)
-        self.depth = -(-product.depth // self.passes)
+        self.run = run = product.windows.columns[-1][0] if product.windows else 1
+        self.passes = -(-product.depth // run // max(_DEPTH // run, 1))
+        self.depth = run * -(-product.depth // run // self.passes)
         self.is_large = self.m * (self.n + product.depth) * product.dtype.itemsize > _CACHED
         self.packs = product.right[-1] != 1 or (self.m > 4 * _ROWS and self.panels > 2)
 
@@ -53,6 +59,7 @@ class Tiling:
                 job, position = self._divmod(job, self.stack[axis])
                 left = code.advance(left, dtype, position, product.left[axis])
                 right = code.advance(right, dtype, position, product.right[axis])
+            self.block = block
             self.left = code.advance(left, dtype, block, self.rows * product.left[-2])
             self.right = code.advance(right, dtype, panel, self.columns * product.right[-1])
             result = code.advance(result, dtype, block, self.rows * self.n)
@@ -113,8 +120,6 @@ class Tiling:
         turn: Integer,
     ) -> None:
         code, dtype = self.code, self.product.dtype
-        down, along = self.product.left[-2:]
-        left = code.advance(left, dtype, tile, _ROWS * down)
         result = code.advance(self.result, dtype, tile, _ROWS * self.n)
         pitch = self.columns if self.packs else self.product.right[-2]
         line = _LINE // dtype.itemsize
@@ -124,17 +129,12 @@ class Tiling:
         width = min(self.lanes, 1 << columns.bit_length() - 1)
         starts = [min(j, columns - width) for j in range(0, columns, width)]
         sums = {(i, j): code.constant(0, dtype, width) for i in range(rows) for j in starts}
-        with code.loop(0, depth, sums) as k:
+        columns_of = self._windowed if self.product.windows else self._strided
+        for k, column in columns_of(left, tile, rows, depth, turn, sums):
             across = code.advance(right, dtype, k, pitch)
             row = {j: code.load(code.advance(across, dtype, j), dtype, width) for j in starts}
-            column = code.advance(left, dtype, k, along)
-            if self.is_large:  # for the next tile, a row at a time if the rows lie apart
-                ahead = (
-                    code.integer("add", code.integer("and", k, 7), _ROWS) if along == 1 else line
-                )
-                code.prefetch(code.advance(column, dtype, ahead, down))
-            for i in range(rows):
-                factor = code.load(code.advance(column, dtype, i * down), dtype, 1).widened(width)
+            for i, place in enumerate(column):
+                factor = code.load(place, dtype, 1).widened(width)
                 for j in starts:
                     sums[i, j] = row[j].times_plus(factor, sums[i, j])
         places = {(i, j): code.advance(result, dtype, i * self.n + j) for i, j in sums}
@@ -144,3 +144,39 @@ class Tiling:
                     sums[key] += code.load(place, dtype, width)
         for key, place in places.items():
             code.store(place, sums[key])
+
+    def _strided(
+        self, left: str, tile: Integer, rows: int, depth: Integer, turn: Integer, sums: Sums
+    ) -> Columns:
+        code, dtype = self.code, self.product.dtype
+        down, along = self.product.left[-2:]
+        left = code.advance(left, dtype, tile, _ROWS * down)
+        with code.loop(0, depth, sums) as k:
+            column = code.advance(left, dtype, k, along)
+            if self.is_large:  # for the next tile, a row at a time if the rows lie apart
+                ahead: Integer = _LINE // dtype.itemsize
+                if along == 1:
+                    ahead = code.integer("add", code.integer("and", k, 7), _ROWS)
+                code.prefetch(code.advance(column, dtype, ahead, down))
+            yield k, [code.advance(column, dtype, i * down) for i in range(rows)]
+
+    def _windowed(
+        self, left: str, tile: Integer, rows: int, depth: Integer, turn: Integer, sums: Sums
+    ) -> Columns:
+        code, dtype, windows = self.code, self.product.dtype, self.product.windows
+        assert windows is not None
+        plus = lambda start, i, each: code.integer("add", start, code.integer("mul", i, each))
+        first = plus(code.integer("mul", self.block, self.rows), tile, _ROWS)
+        starts = [self._along(left, plus(first, i, 1), windows.rows) for i in range(rows)]
+        with code.loop(0, code.integer("udiv", depth, self.run), sums) as run:
+            number = plus(run, turn, self.depth // self.run)
+            starts = [self._along(x, number, windows.columns[:-1]) for x in starts]
+            with code.loop(0, self.run, sums) as k:
+                column = [code.advance(x, dtype, k, windows.columns[-1][1]) for x in starts]
+                yield plus(k, run, self.run), column
+
+    def _along(self, pointer: str, number: Integer, axes: Sequence[tuple[int, int]]) -> str:
+        for n, stride in reversed(axes):
+            number, position = self._divmod(number, n)
+            pointer = self.code.advance(pointer, self.product.dtype, position, stride)
+        return pointer

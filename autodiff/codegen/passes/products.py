@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from ..values import Builder, Value
+from ..values import Builder, Value, Windows
 from .reductions import Reducer
 from .target import DeviceLibrary, Target
 
 _WHOLE = (slice(None), slice(None))
 _FEW_ROWS = 64
 _WIDE, _WORTH_TIMING = 128, 2**27  # entries of each side, and multiplications
+_RUNS = range(7, 1025)  # lengths of the innermost axis at which windows are read in place
 _MOST_PADDING = 8  # times the work, to fill a back end's tiles
 _WORTH_TRANSPOSING = 2**19  # entries; a larger copy would miss the cache at each one
 
@@ -61,8 +62,34 @@ def product(
         )
     if right.layout.strides[-1] != 1 and m <= _FEW_ROWS and k * n <= _WORTH_TRANSPOSING:
         right = b.copy(right)  # which every turn of a loop then shares
+    if target.is_host and not stack and (windows := _windows(left)):
+        return b.add("matmul", (left.base.args[0], right), windows, (m, n), left.dtype)
     operands = (b.broadcast(left, (*stack, m, k)), b.broadcast(right, (*stack, k, n)))
     return b.add("matmul", operands, None, (*stack, m, n), left.dtype)
+
+
+def _windows(x: Value) -> Windows | None:
+    """For a copy of overlapping windows, as a convolution makes, which need not be made."""
+    copy, (offset, strides) = x.base, x.layout
+    if (copy.kind, copy.attr) != ("map", "copy") or offset or x.size != copy.size:
+        return None
+    source, is_turned = copy.args[0], strides != (x.shape[1], 1)
+    if source.size <= source.base.size or (is_turned and strides != (1, x.shape[0])):
+        return None
+    axes = list(zip(source.shape, source.layout.strides))
+    for cut in range(len(axes)):
+        if math.prod(source.shape[:cut]) == x.shape[is_turned]:
+            found = Windows(*map(_merged, (axes[:cut], axes[cut:])[:: -1 if is_turned else 1]))
+            return found if found.columns[-1][0] in _RUNS else None
+    return None
+
+
+def _merged(axes: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
+    found: list[tuple[int, int]] = []
+    for n, stride in (axis for axis in axes if axis[0] > 1):
+        is_joined = bool(found) and found[-1][1] == n * stride
+        found.append((n * found.pop()[0] if is_joined else n, stride))
+    return tuple(found)
 
 
 def _by_blas(b: Builder, library: DeviceLibrary, left: Value, right: Value) -> Value:
