@@ -238,3 +238,20 @@ def test_a_product_reads_windows_where_they_lie(shape, window, step, outputs, dt
     args = normal(*shape, dtype=dtype), normal(np.prod(window) * shape[-1], outputs, dtype=dtype)
     assert_as_numpy(f, *args, ulps=50)
     assert not any(step.endswith(f"{shape[-1]}]: copy") for step in generated(f, *args).describe())
+
+
+@both_precisions
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((2, 2), (2, 90)), ((5, 4, 4), (4, 9)), ((3, 3), (30, 3, 1)), ((1, 1), (2, 1, 17))],
+)
+def test_a_tiny_matrix_with_many_right_sides(left, right, dtype):
+    a, b = (
+        normal(*left, dtype=dtype) + 4 * np.eye(left[-1], dtype=dtype),
+        normal(*right, dtype=dtype),
+    )
+    triangular = lambda a, b: scipy.linalg.solve_triangular(a, b, check_finite=False)
+    for f in (np.linalg.solve, triangular)[: 2 if a.ndim == b.ndim == 2 else 1]:
+        assert_as_numpy(f, a, b, ulps=20)
+        assert not any("LAPACK" in step for step in generated(f, a, b).describe())
+    assert generated(np.linalg.solve, a, b)((0 * a, b)) is None

@@ -26,12 +26,19 @@ _DOUBLE = np.dtype(np.float64)
 
 
 def is_stack_of_tiny(args: Sequence[Value]) -> bool:
-    are_tiny = all(max(x.shape[-2:]) <= _LARGEST for x in args)
-    return are_tiny and math.prod(args[0].shape[:-2]) >= _FEWEST
+    """Many right sides for one matrix count as a stack."""
+    columns = args[-1].shape[-1]
+    count = max(math.prod(x.shape[:-2]) for x in args) * (columns if columns > _LARGEST else 1)
+    return args[0].shape[-1] <= _LARGEST and count >= _FEWEST
 
 
 def lower(tools: Tools, node: Node, args: Sequence[Value]) -> Lowered:
     b, dtype = tools.builder, np.result_type(*(x.dtype for x in args))
+    shape = node.shape
+    if by_column := args[-1].shape[-1] > _LARGEST:
+        left = b.subscript(args[0], (..., None, slice(None), slice(None)))
+        args = left, b.subscript(b.swap_last_axes(args[1]), (..., None))
+        shape = (*shape[:-2], shape[-1], shape[-2], 1)
     a, *others = (_entries(Term(b, x).cast(_DOUBLE)) for x in args)
     if node.op is det:
         diagonal, sign = _triangularised(a)
@@ -53,11 +60,12 @@ def lower(tools: Tools, node: Node, args: Sequence[Value]) -> Lowered:
         a = [row + more for row, more in zip(a, right)]
         _triangularised(a)
         rows = _substituted(tools, a, [row[n:] for row in a], is_lower=False)
-    stack = node.shape[:-2]
+    stack = shape[:-2]
     entry = lambda x: b.reshape(b.broadcast(x.cast(dtype).value, stack), (*stack, 1, 1))
-    strides = [math.prod(node.shape[axis + 1 :]) * (n != 1) for axis, n in enumerate(stack)]
-    places = (Layout(i, (*strides, 0, 0)) for i in range(math.prod(node.shape[-2:])))
-    return b.join(node.shape, list(zip((entry(x) for row in rows for x in row), places)))
+    strides = [math.prod(shape[axis + 1 :]) * (n != 1) for axis, n in enumerate(stack)]
+    places = (Layout(i, (*strides, 0, 0)) for i in range(math.prod(shape[-2:])))
+    found = b.join(shape, list(zip((entry(x) for row in rows for x in row), places)))
+    return b.swap_last_axes(b.subscript(found, (..., 0))) if by_column else found
 
 
 def _entries(x: Term) -> Rows:
