@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from ...codegen.loops.native import LoopFailed
 from ...codegen.loops.steps import Unsupported
+from ...cpython.callsite import USER, roles
 from ...cpython.source import has_loop
 from ..arguments import SurveyedCall
 from ..errors import Refusal
 from ..purity.coverage import Coverage
-from ..purity.libraries import is_installed
 from ..purity.survey import Survey
 from ..recording import Recording, record
 from ..rehearsal import Rehearsal, first_line
@@ -37,7 +37,7 @@ def has_loops(survey: Survey) -> bool:
 
 
 def _has_users_loop(survey: Survey) -> bool:
-    return any(has_loop(x) and not is_installed(x.co_filename) for x in survey.codes.values())
+    return any(has_loop(x) and roles[x.co_filename] == USER for x in survey.codes.values())
 
 
 class LoopAttempts:

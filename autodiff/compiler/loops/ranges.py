@@ -28,7 +28,7 @@ def _is_comparison(x: ScalarStep) -> bool:
     return _name(x) in _ORDERS and all(y.dtype == INT for y in x.args)
 
 
-class Ranges:
+class IntegerRanges:
     """It is told of each step in order. An index is bounded by its loop's count as a sum, which
     shows that `start + i` stays below `stop`."""
 

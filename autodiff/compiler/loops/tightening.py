@@ -18,7 +18,7 @@ from ...codegen.loops.steps import (
     constant_of,
     prune,
 )
-from .ranges import Ranges, Sum, combined
+from .ranges import IntegerRanges, Sum, combined
 from .tangents import Copier
 
 _USUAL_TURNS = 1024  # the most that a loop is thought to make, unless its count is a number
@@ -36,7 +36,7 @@ class _Tightener(Copier):
 
     def __init__(self, widths: dict[Buffer, int]) -> None:
         super().__init__(StepWriter(), set())
-        self._widths, self._ranges = widths, Ranges()
+        self._widths, self._ranges = widths, IntegerRanges()
         self._loops: dict[StepBlock, ScalarStep] = {}  # by their old bodies
         self._index: ScalarStep | None = None
         self._times = 1  # about how often this point is reached
