@@ -73,9 +73,18 @@ def test_round_results_are_exact(dtype):
 
 
 @both_precisions
-@pytest.mark.parametrize("exponent", [-3, -2, -1, -0.5, 0, 1.5, 3, 4, 7, 12, -31.25, 100])
+@pytest.mark.parametrize(
+    "exponent", [-3, -2.5, -2, -1.5, -1, -0.5, 0, 1.5, 2.5, 3, 4, 7, 12, -31.25, 100]
+)
 def test_constant_powers(exponent, dtype):
     assert_within_4_ulp(lambda x: x**exponent, arguments(dtype, 4_000))
+
+
+@both_precisions
+@pytest.mark.parametrize("exponent", [-2.5, -1.5, -0.5, 1.5, 2.5])
+def test_half_powers_at_the_ends(exponent, dtype):
+    x = np.array([0, -0.0, 1, 4, 16, np.inf, -np.inf], dtype)
+    assert_same_bits(lambda x: x**exponent, x)
 
 
 @both_precisions

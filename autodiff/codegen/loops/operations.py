@@ -51,7 +51,7 @@ SERIES_OPS = (
     "LogAddExp",
     "SechSquared",
 )
-_LONG_ROW = 8  # a product then adds up whole rows, which LLVM can vectorise
+_LONG_ROW = 8  # a product or a sum then adds up whole rows, which LLVM can vectorise
 _MOST_PRODUCTS = 2**18  # in a product of matrices. BLAS is much faster at more
 
 
@@ -170,6 +170,11 @@ class Operations(ArrayWriter):
         inner = tuple(x.shape[axis] for axis in axes)
         kept = [axis for axis in range(len(x.shape)) if node.attrs["keepdims"] or axis not in axes]
 
+        is_along_rows = len(x.shape) - 1 not in axes and x.shape[-1:] >= (_LONG_ROW,)
+        if name == "Sum" and is_along_rows and math.prod(inner) > SMALL:
+            target = lambda place: [0 if axis in axes else place[axis] for axis in kept]
+            return self._added_up(node, x.shape, target, x.at)
+
         def at(place: Place) -> ScalarStep:
             def term(within: Place) -> ScalarStep:
                 found = dict(zip(kept, place)) | dict(zip(axes, within))
@@ -230,11 +235,25 @@ class Operations(ArrayWriter):
         if not has_columns or node.shape[-1] < _LONG_ROW or math.prod(node.shape) <= SMALL:
             at = lambda place: self.fold("Add", dtype, (length,), lambda k: term(place, k))
             return self.settled(computed(node.shape, dtype, at, a, b))
+        target = lambda place: [*place[:-2], place[-1]]
+        shape = *node.shape[:-1], length, node.shape[-1]
+        return self._added_up(node, shape, target, lambda p: term(target(p), p[-2:-1]))
+
+    def _added_up(
+        self,
+        node: Node,
+        shape: Shape,
+        target: Callable[[Place], Place],
+        term: Callable[[Place], ScalarStep],
+    ) -> LazyArray:
+        """The term for each place in `shape`, added to its target."""
+        dtype = held_as(node.dtype)
         sums = self.copied(LazyArray(node.shape, dtype, lambda _: self.cast(0, dtype)))
         assert sums.buffer is not None
-        for *rest, k, j in self.places((*node.shape[:-1], length, node.shape[-1])):
-            total = self.arithmetic("Add", dtype, sums.at([*rest, j]), term([*rest, j], [k]))
-            self.store(sums.buffer, self.position([*rest, j], node.shape), total)
+        for place in self.places(shape):
+            x = self.cast(term(place), dtype)
+            total = self.arithmetic("Add", dtype, sums.at(target(place)), x)
+            self.store(sums.buffer, self.position(target(place), node.shape), total)
         return sums
 
     def _convolution(

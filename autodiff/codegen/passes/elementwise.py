@@ -30,6 +30,7 @@ _LOGICAL = {
     "logical_xor": "bitwise_xor",
     "logical_not": "invert",
 }
+_WITH_A_ROOT = (-2.5, -1.5, -0.5, 1.5, 2.5)
 _PRODUCTS = (-3, -2, -1, 1, 2, 3, 4)  # exponents; a longer product could be over 4 ulp off
 
 
@@ -73,6 +74,13 @@ def _power(b: Builder, x: Value, y: Value) -> Value:
     exponent = y.uniform()
     if exponent == 0.5 and not y.shape:  # NumPy does the same, though pow(-inf, 0.5) differs
         return b.map("sqrt", x)
+    if exponent in _WITH_A_ROOT:
+        base = Term(b, x)
+        base = base.equals(-np.inf).select(np.inf, base + 0)  # pow drops the signs of both ends
+        found = base.map("sqrt") if exponent > 0 else base.like(1) / base.map("sqrt")
+        for _ in range(int(abs(exponent))):
+            found = found * base if exponent > 0 else found / base
+        return found.value
     if exponent not in _PRODUCTS:
         return b.map("power", x, y)
     if exponent < 0:  # dividing step by step neither overflows nor underflows early

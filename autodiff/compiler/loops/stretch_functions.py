@@ -30,6 +30,7 @@ from .stretches import (
     frozen,
     mapped,
     nonzero,
+    reused,
     stored,
     trace_of,
 )
@@ -118,6 +119,8 @@ def _product(a: Any, b: Any) -> Any:
     if not {len(left), len(right)} <= {1, 2}:
         raise Unsupported("it multiplies a stack of slices whose length changes")
     require(left[-1].length == right[0].length)
+    if len(left) != len(right):
+        a, b = (reused(a), b) if len(left) == 1 else (a, reused(b))
 
     def at(place: Position) -> Any:
         row, column = place[: len(left) - 1], place[len(left) - 1 :]

@@ -38,6 +38,8 @@ def axes_of(x: Any) -> list[Axis]:
 class Stretch(NDArrayOperatorsMixin):
     """A view of `source`, or with no source, what `locate` computes."""
 
+    subscript: Any = None  # which has made it, if it is a view
+
     def __init__(
         self, trace: BodyTrace, axes: Sequence[Axis], source: Any, locate: Callable[[Position], Any]
     ) -> None:
@@ -78,7 +80,7 @@ class Stretch(NDArrayOperatorsMixin):
         return view(self.trace, self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        assign(view(self.trace, self, key, is_target=True), value)
+        write(self.trace, self, key, value)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         (out,) = kwargs.pop("out", (None,))
@@ -166,7 +168,18 @@ def mapped(function: Callable[..., Any], *operands: Any) -> Any:
     operands = tuple(frozen(trace, x) for x in operands)
     every = [axes_of(x) for x in operands]
     axes = [_common([x[i] for x in every if len(x) >= -i]) for i in range(-max(map(len, every)), 0)]
+    rank = _rank(axes)
+    operands = tuple(reused(x) if _rank(axes_of(x)) < rank else x for x in operands)
     return computed(trace, axes, lambda place: function(*[entry(x, place) for x in operands]))
+
+
+def _rank(axes: Sequence[Axis]) -> int:
+    return sum(type(x.length) is not int or x.length != 1 for x in axes)
+
+
+def reused(x: Any) -> Any:
+    """For one whose entries are each read many times. The gradient then keeps each only once."""
+    return stored(x) if _rank(axes_of(x)) else x
 
 
 def nonzero(trace: BodyTrace, x: Any) -> Stretch:
@@ -242,7 +255,14 @@ def view(trace: BodyTrace, x: Any, subscript: Any, is_target: bool = False) -> A
         start + step * place[a] if step else start for start, step, a in moves
     )
     found = Stretch(trace, axes, x, locate)
+    found.subscript = subscript
     return found if axes or is_target else found.at(())
+
+
+def write(trace: BodyTrace, x: Any, subscript: Any, value: Any) -> None:
+    """`x[subscript] = value`, which has nothing left to do at the end of `x[:i] += y`."""
+    if not (type(value) is Stretch and value.source is x and value.subscript is subscript):
+        assign(view(trace, x, subscript, is_target=True), value)
 
 
 def assign(target: Stretch, value: Any) -> None:

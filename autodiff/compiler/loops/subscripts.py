@@ -18,7 +18,7 @@ from .assumptions import assumed
 from .body import BodyTrace
 from .integers import as_integer, choose, count, require
 from .lists import NeedsRoom, Packed, layout_of, table_of
-from .stretches import Stretch, assign, is_selection, view
+from .stretches import Stretch, is_selection, view, write
 
 _MOST_CHOICES = 8
 
@@ -49,11 +49,14 @@ class Subscripted:
         found = self._window(x, _parts(key))
         return view(self._trace, x, key) if found is None else found
 
-    def _window(self, x: Tracer, parts: Sequence[Any]) -> Tracer | None:
+    def _window(self, x: Tracer, key: Sequence[Any]) -> Tracer | None:
         """An ordinary view for `x[i : i + 3]`, on the guess that no end of `x` cuts it short."""
-        is_simple = lambda part: not isinstance(part, Stretch | list | type(...) | type(None))
-        if not all(is_simple(part) and not shape_of(part) for part in parts):
+        is_simple = lambda part: not isinstance(part, Stretch | list)
+        if not all(is_simple(part) and not shape_of(part) for part in key):
             return None
+        parts = [part for part in key if part is not None]
+        if (cut := next((i for i, part in enumerate(parts) if part is ...), None)) is not None:
+            parts[cut : cut + 1] = [slice(None)] * (x.ndim - len(parts) + 1)
         lengths = {axis: _fixed_length(part) for axis, part in enumerate(parts) if _slides(part)}
         if not all(0 < n <= x.shape[axis] for axis, n in lengths.items()):
             return None
@@ -66,7 +69,7 @@ class Subscripted:
             require(*(i >= 0 for i in ends), ends[0] < x.shape[axis], ends[2] < x.shape[axis])
             places = self._trace.tracer(np.arange(n), places.link)
             x = view_of(x, ViewStep(index, {"key": (*[slice(None)] * axis, ARRAY)}, (places,)))
-        return x[tuple(slice(None) if i in lengths else part for i, part in enumerate(parts))]
+        return x[tuple(slice(None) if _slides(part) else part for part in key)]
 
     def _item(self, items: Sequence[Any], i: Any) -> Any:
         is_few = len(items) <= _MOST_CHOICES and type(i) is not slice
@@ -95,7 +98,7 @@ class Subscripted:
         elif type(value) is not Stretch and (window := self._window(x, _parts(key))) is not None:
             window[...] = value
         else:
-            assign(view(self._trace, x, key, is_target=True), value)
+            write(self._trace, x, key, value)
 
     def __delitem__(self, key: Any) -> None:
         del self._x[key]

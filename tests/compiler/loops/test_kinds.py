@@ -317,6 +317,31 @@ def with_scan(p, data):
     return last + ys @ data
 
 
+@kind
+def convolution_by_pixels(p, data):
+    images = np.outer(data, TABLE[:18]).reshape(2, 10, 12, 3) * p[0]
+    weights, out = np.sin(np.arange(162.0) * p[1]).reshape(2, 3, 3, 9), np.empty((2, 9, 10, 9))
+    for i in range(9):
+        for j in range(10):
+            patch = (
+                images[:, i : i + 2, j : j + 3, :, None]
+                + images[None, 0, ..., j : j + 3, :1, None][:, :2]
+            )
+            out[:, i, j] = np.sum(patch * weights, axis=(1, 2, 3))
+    return np.sum(np.tanh(out))
+
+
+@kind
+def rank_one_updates(p, data):
+    a = np.eye(N) * 9 * p[0] + np.outer(np.sin(data), np.cos(data * p[1])) * 0.1
+    for k in range(N - 1):
+        a[k + 1 :, k] /= a[k, k]
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+        a[k, k:] += 0.01 * (a[k:, k] @ a[k:, k:])
+        a[k, k:] += a[k, k:][::-1] * (1 + a[k, k:] ** 2) ** -1.5 * 0.01
+    return np.sum(np.sin(a))
+
+
 @pytest.mark.parametrize("f", KINDS)
 def test_one_recording_serves_all_inputs(f):
     compiled = ad.jit(ad.value_and_grad(f), strict=True)
