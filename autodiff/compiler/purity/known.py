@@ -106,6 +106,8 @@ VERDICTS = {
     **_all(Verdict.PURE, "statistics.", "correlation linear_regression StatisticsError"),
     **_all(Verdict.PURE, "numpy.", _ARRAY_FUNCTIONS),
     **_all(Verdict.PURE, "numpy.lib.", "array_utils mixins recfunctions scimath stride_tricks"),
+    # Before NumPy 2.2, the functions of `emath` name a private module of `numpy.lib`.
+    **_all(Verdict.PURE, "numpy.lib.", "sqrt log log2 logn log10 power arccos arcsin arctanh"),
     **_all(Verdict.PURE, "cupy.", _ARRAY_FUNCTIONS + "asnumpy get_array_module"),
     **_all(Verdict.PURE, "cupyx.scipy.", "fft fftpack interpolate linalg ndimage signal spatial"),
     **_all(Verdict.PURE, "cupyx.scipy.", "special stats get_array_module sparse.linalg"),
