@@ -93,17 +93,19 @@ class Operations(ArrayWriter):
     def _entry(self, op: Op, node: Node, args: list[ScalarStep]) -> ScalarStep:
         name, dtype = op.name, held_as(node.dtype)
         attrs = {key: x for key, x in node.attrs.items() if key != "dtype"}
+        is_entry = attrs.pop("is_entry", False)  # of an array whose length is traced
+        is_scalar = not (node.shape or is_entry)
         if name == "Invert" and node.args[0].form is bool:
             raise Unsupported("it applies ~ to a Python bool")
         if any(x.dtype == SINGLE for x in node.args):  # Python's numbers are weak
             is_weak = lambda x: x.form in (int, float) and node.dtype != FLOAT
             args = [self.rounded(y, SINGLE) if is_weak(x) else y for x, y in zip(node.args, args)]
-        if name in SERIES_OPS and math.prod(node.shape) > SMALL:
+        if name in SERIES_OPS and (is_entry or math.prod(node.shape) > SMALL):
             attrs["is_inlined"] = True
         if dtype == INT and name == "Pow":
             self.check(self.apply("GreaterEqual", BOOL, args[1], 0))
         # Which scalars are Python's, and raise, may differ from turn to turn.
-        if name in ("Div", "FloorDivide", "Mod") and (not node.shape or dtype == INT):
+        if name in ("Div", "FloorDivide", "Mod") and (is_scalar or dtype == INT):
             self.check(self.apply("NotEqual", BOOL, args[1], 0))
         if dtype == INT and name in ("Add", "Sub", "Mul", "Neg", "LeftShift", "Pow"):
             attrs["may_overflow"] = True
@@ -118,7 +120,7 @@ class Operations(ArrayWriter):
         elif dtype != node.dtype:
             self.check(self.apply("GreaterEqual", BOOL, y, int(np.iinfo(node.dtype).min)))
             self.check(self.apply("LessEqual", BOOL, y, int(np.iinfo(node.dtype).max)))
-        if self._heeds_warnings or (name == "Pow" and not node.shape):
+        if self._heeds_warnings or (name == "Pow" and is_scalar):
             self._require_silence(y, args)
         return y
 

@@ -17,7 +17,7 @@ from ...frontend.dispatch.operands import array
 from ...storage import converted
 from .assumptions import assumed
 from .body import BodyTrace
-from .integers import Integer, as_integer, body_of, choose, count, require
+from .integers import Integer, as_integer, choose, count, require
 from .stretches import (
     FUNCTIONS,
     Axis,
@@ -29,6 +29,7 @@ from .stretches import (
     entry,
     frozen,
     mapped,
+    mark,
     nonzero,
     reused,
     stored,
@@ -55,9 +56,7 @@ def _sum(x: Stretch) -> Any:
 
     def add(total: Any, term: Any) -> Any:
         """NumPy promises no order, so the terms may be added in vectors."""
-        if (trace := body_of(total := total + term)) is not None:
-            node = trace.node_of(total)
-            node.attrs = node.attrs | {"may_reorder": True}
+        mark(total := total + term, "add", "may_reorder")
         return total
 
     return converted(_fold(x, add, np.float64(0)), dtype)

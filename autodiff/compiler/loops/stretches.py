@@ -19,7 +19,7 @@ from ...codegen.loops.steps import Unsupported
 from ...core.tracer import Tracer, detached, live
 from . import regions
 from .body import BodyTrace, Scope
-from .integers import Integer, as_integer, choose, require, span
+from .integers import Integer, as_integer, body_of, choose, require, span
 
 Position = Sequence[Integer]
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}  # NumPy's, on stretches
@@ -170,7 +170,23 @@ def mapped(function: Callable[..., Any], *operands: Any) -> Any:
     axes = [_common([x[i] for x in every if len(x) >= -i]) for i in range(-max(map(len, every)), 0)]
     rank = _rank(axes)
     operands = tuple(reused(x) if _rank(axes_of(x)) < rank else x for x in operands)
-    return computed(trace, axes, lambda place: function(*[entry(x, place) for x in operands]))
+
+    def at(place: Position) -> Any:
+        y = function(*[entry(x, place) for x in operands])
+        if isinstance(function, np.ufunc):
+            mark(y, function.__name__, "is_entry")
+        return y
+
+    return computed(trace, axes, at)
+
+
+def mark(y: Any, name: str, attr: str) -> None:
+    """Tells the lowering more about a real result of the ufunc with this name."""
+    if (trace := body_of(y)) is not None:
+        node = trace.node_of(y)
+        is_real = all(x.dtype.kind != "c" for x in (node, *node.args))
+        if is_real and getattr(node.op.ufunc, "__name__", None) == name:
+            node.attrs = node.attrs | {attr: True}
 
 
 def _rank(axes: Sequence[Axis]) -> int:

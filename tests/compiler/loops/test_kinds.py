@@ -342,6 +342,16 @@ def rank_one_updates(p, data):
     return np.sum(np.sin(a))
 
 
+@kind
+def memory_kernel(p, data):
+    y, lags = np.zeros(N), np.arange(N) * 1.0
+    for t in range(1, N):
+        with np.errstate(divide="ignore"):
+            weights = np.exp(-1 / lags[:t])  # through an infinity, as arrays may go
+        y[t] = data[t] + p[0] * np.sum(weights[::-1] * np.tanh(p[1] * y[:t])) / t
+    return y @ y
+
+
 @pytest.mark.parametrize("f", KINDS)
 def test_one_recording_serves_all_inputs(f):
     compiled = ad.jit(ad.value_and_grad(f), strict=True)
