@@ -11,6 +11,7 @@ import numpy as np
 
 import autodiff as ad
 
+from .compare import print_head, print_row
 from .loops_programs import PROGRAMS
 from .measuring import timed
 
@@ -43,16 +44,16 @@ def fastest(runs, rounds):
 
 
 def main():
-    print("| small call | microseconds |\n|---|---:|")
+    print_head("small call", "microseconds")
     for name, run in SMALL_CALLS.items():
-        print(f"| {name} | {fastest([run], 1000)[0] * 1e6:.0f} |")
-    print("\n| program | plain, ms | value and gradient, ms | plain runs |\n|---|---:|---:|---:|")
+        print_row(name, f"{fastest([run], 1000)[0] * 1e6:.0f}")
+    print_head("program", "plain, ms", "value and gradient, ms", "plain runs")
     ratios = []
     for name in sys.argv[1:] or PROGRAMS:
         f, _, args, _ = PROGRAMS[name](np.random.default_rng(0), 1)
         plain, eager = fastest([functools.partial(g, *args) for g in (f, ad.value_and_grad(f))], 2)
         ratios.append(eager / plain)
-        print(f"| {name} | {plain * 1e3:.0f} | {eager * 1e3:,.0f} | {ratios[-1]:.0f} |", flush=True)
+        print_row(name, f"{plain * 1e3:.0f}", f"{eager * 1e3:,.0f}", f"{ratios[-1]:.0f}")
     mean = statistics.geometric_mean(ratios)
     print(f"\nAn eager gradient costs {mean:.1f} plain runs (target: at most 30).")
 

@@ -964,13 +964,13 @@ def outcome(f):
     return ("compiled", "") if is_replayed else ("eager", "no recording is used twice")
 
 
-def main(calls=CALLS):
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--why", action="store_true", help="print each error")
     options = parser.parse_args()
     counts = collections.defaultdict(collections.Counter)
-    for library, make in calls:
+    for library, make in CALLS:
         is_chosen = not options.names or {library, make.__name__} & set(options.names)
         if is_chosen and importlib.util.find_spec(library):
             with warnings.catch_warnings(action="ignore"):

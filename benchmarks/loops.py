@@ -16,11 +16,11 @@ import numpy as np
 import autodiff as ad
 from autodiff.codegen.loops import native
 
+from .compare import print_head, print_row
 from .loops_programs import PROGRAMS
 from .measuring import timed
 
 SEEDS, ROUNDS = range(4), 5
-COLUMNS = "program, Python value, Numba value, JAX, ours, first, first at 10x, bytes a turn"
 
 
 def cases(name, scale):
@@ -62,12 +62,21 @@ def measure(name):
 
 def main():
     jax.config.update("jax_enable_x64", True)
-    print(f"| {COLUMNS.replace(', ', ' | ')} |\n{'|---' * (COLUMNS.count(',') + 1)}|")
+    print_head(
+        "program",
+        "Python value",
+        "Numba value",
+        "JAX",
+        "ours",
+        "first",
+        "first at 10x",
+        "bytes a turn",
+    )
     rows = []
     for name in sys.argv[1:] or PROGRAMS:
         rows.append(row := measure(name))
         cells = (f"{x:.2f}" if x < 10 else f"{x:,.0f}" for x in row)
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+        print_row(name, *cells)
     mean = lambda column: statistics.geometric_mean(row[3] / row[column] for row in rows)
     print(f"\nValue and gradient take {mean(1):.2f} times Numba's value (target: at most 3),")
     print(f"and are {1 / mean(2):.1f} times as fast as JAX's (target: at least 2).")

@@ -11,7 +11,7 @@ from .batching import broadcasting
 from .op import Op, elementwise, linear
 
 _TWO_OVER_ROOT_PI = 2 / math.sqrt(math.pi)
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # the even ones
+BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # the even ones
 _ASYMPTOTIC_FROM = 20
 
 
@@ -54,7 +54,7 @@ def _polygamma(x: float, order: int) -> float:
         total, x = total + x ** -(order + 1), x + 1
     total = math.factorial(order) * (total + 0.5 * x ** -(order + 1))
     total += math.factorial(order - 1) * x**-order if order else -math.log(x)
-    for k, number in zip(range(2, 16, 2), _BERNOULLI):
+    for k, number in zip(range(2, 16, 2), BERNOULLI):
         total += number * math.factorial(k + order - 1) / math.factorial(k) * x ** -(k + order)
     return -sign * total
 

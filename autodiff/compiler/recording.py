@@ -198,7 +198,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
         for (container, nest), items in zip(copies, before):
             if list(map(id, contents(container))) != list(map(id, items)):
                 why = f"it changes `{nest.ref.path}`"
-                raise Refusal(Reason(why, first_line(rehearsal.function)))
+                raise Refusal(Reason(why, line))
         _refuse_escapes(recorder, call)
         if (objection := rehearsal.objection_to(listener.alerts)) is not None:
             raise Refusal(objection)
@@ -221,7 +221,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
     written = [call.inputs[i] for i in results.written]
     if not {id(x) for x, _, _ in rehearsal.writes} <= {id(ref.value) for ref in written}:
         why = "it writes to an array that shares memory with another, or in compiled code"
-        raise Refusal(Reason(why, first_line(rehearsal.function)))
+        raise Refusal(Reason(why, line))
     guards = call.survey.guards
     guard_aliases(call.survey, call.inputs, [nest.ref for nest in call.nests], written)
     caches.guard_entries(call.survey)
@@ -232,7 +232,7 @@ def _record_with(rehearsal: Rehearsal, call: SurveyedCall) -> Recording:
             path = guards.subjects[failed].path
             raise Unfollowable(f"it changes `{path}`, or an array that shares memory with it")
         why = "it writes to or compares arguments that share memory"
-        raise Refusal(Reason(why, first_line(rehearsal.function)))
+        raise Refusal(Reason(why, line))
     subjects, summary = [ref.path for ref in guards.subjects], _summary(recorder.graph)
     with _compiling(rehearsal):
         rehearsal.fit(recorder.graph)

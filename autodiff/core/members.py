@@ -99,7 +99,7 @@ def is_object(x: Any) -> bool:
     layout = layouts[type(x)]
     if layout is None or layout.kind is Kind.CONTAINER:
         return False
-    return "__dlpack__" not in _dictionary(x)
+    return "__dlpack__" not in dictionary_of(x)
 
 
 _attribute = functools.lru_cache(maxsize=4096)(Attribute)
@@ -111,7 +111,7 @@ def _layout(x: Any) -> ClassLayout:
     return layout
 
 
-def _dictionary(x: Any) -> dict[str, Any]:
+def dictionary_of(x: Any) -> dict[str, Any]:
     return object.__getattribute__(x, "__dict__") if type(x).__dictoffset__ else {}
 
 
@@ -121,7 +121,7 @@ def members_of(x: Any) -> Members:
     found: Members = {}
     if base in _CONTAINERS:
         found = dict(base.items(x) if base in MAPPINGS else enumerate(base.__iter__(x)))
-    if (attributes := _dictionary(x)) and attributes is not x:  # as after `self.__dict__ = self`
+    if (attributes := dictionary_of(x)) and attributes is not x:  # as after `self.__dict__ = self`
         found.update(zip(map(_attribute, attributes), attributes.values()))
     for name in slots:
         try:
@@ -139,7 +139,7 @@ def empty_like(x: Any) -> Any:
         base.__init__(other, (), x.maxlen)
     elif base is collections.defaultdict:
         base.__init__(other, x.default_factory)
-    if _dictionary(x) is x:
+    if dictionary_of(x) is x:
         object.__setattr__(other, "__dict__", other)
     return other
 
@@ -151,7 +151,7 @@ def put(x: Any, key: Key, value: Any) -> None:
         if key.name in slots:
             object.__setattr__(x, key.name, value)
         else:
-            _dictionary(x)[key.name] = value
+            dictionary_of(x)[key.name] = value
     elif base in MAPPINGS or key < base.__len__(x):
         base.__setitem__(x, key, value)
     else:
@@ -165,7 +165,7 @@ def remove(x: Any, key: Key) -> None:
     elif key.name in slots:
         object.__delattr__(x, key.name)
     else:
-        del _dictionary(x)[key.name]
+        del dictionary_of(x)[key.name]
 
 
 def fill(x: Any, members: Members) -> None:

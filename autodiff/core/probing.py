@@ -20,7 +20,7 @@ from .registry import GradientRegistry
 from .steep import irregular
 from .ties import Tie, least_slope, noise_level
 from .trace import Trace
-from .tracer import Tracer, for_any_example
+from .tracer import Tracer, for_any_example, numbers
 
 
 class _TieProbe(BackwardPass):
@@ -72,10 +72,6 @@ def _break_ties(record: ForwardOperation) -> None:
     record.saved, record.result = (ranks,), record.op(ranks, **record.attrs)
 
 
-def _numbers(x: Array) -> Array:
-    return x.concrete() if isinstance(x, Tracer) else x
-
-
 def _weights(tie: Tie, side: Tracer, number: int) -> Array:
     """Large for small values, which a move changes sooner."""
     size = np.abs(side.held)
@@ -112,7 +108,7 @@ def _moves_apart(
         for side, sign in ((tie.left, 1), (tie.right, -1)):
             if isinstance(side, Tracer) and side.owner is tape:
                 weights = _weights(tie, side, number) if weights is None else weights
-                is_zero = tie.is_test and np.any(_numbers(tie.where) & (_numbers(side.held) == 0))
+                is_zero = tie.is_test and np.any(numbers(tie.where) & (numbers(side.held) == 0))
                 seeds.append((side, sign * weights, tie.where, bool(is_zero)))
     coarsest = max((side.dtype for side, *_ in seeds), key=noise_level)
 

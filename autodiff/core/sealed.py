@@ -13,7 +13,7 @@ from gradients import Op
 from . import trees
 from .errors import TracingError
 from .trace import opaque, state
-from .tracer import Tracer, bind, detached, for_any_example, is_differentiated, is_live
+from .tracer import Tracer, bind, detached, for_any_example, is_differentiated, is_live, numbers
 from .values import as_array
 
 SEALED: weakref.WeakSet[CodeType] = weakref.WeakSet()  # filled by the survey
@@ -73,4 +73,4 @@ def kept(ticket: Any) -> Any:
 
 
 def _first(x: Any) -> int:
-    return int(np.ravel(x.concrete() if isinstance(x, Tracer) else x)[0])
+    return int(np.ravel(numbers(x))[0])

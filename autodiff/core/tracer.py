@@ -193,6 +193,11 @@ def detached(x: Any) -> Any:
     return x.copy("K") if not isinstance(x, generic) and holds_numbers(x) else x
 
 
+def numbers(x: Any) -> Any:
+    """The plain numbers in `x`, without asking any trace."""
+    return x.concrete() if isinstance(x, Tracer) else x
+
+
 def released(x: Any, purpose: str) -> Array:
     """The plain numbers in `x`, if every trace that follows it lets them go."""
     for layer in layers(live(x)):

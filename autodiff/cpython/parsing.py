@@ -11,6 +11,7 @@ from types import CodeType, FrameType, FunctionType
 from typing import NamedTuple
 
 from .bytecode import ATTRIBUTE_LOADS, called_name, instructions, running, span
+from .caches import CACHE_TYPE
 from .callsite import USER, roles
 
 _FLOATS = {"float", "complex", "float16", "float32", "float64", "double", "complex128", "f4", "f8"}
@@ -48,9 +49,9 @@ def _with_helpers(
     code: CodeType, start: int | str, namespace: dict[str, object], depth: int
 ) -> TextFlow:
     inner, cached = {}, set()
-    for name, position in _flow(code, start).given_to if depth else ():
+    for name, position in _flow(code, start, frozenset()).given_to if depth else ():
         helper = namespace.get(name)
-        if type(helper) is type(_flow):
+        if type(helper) is CACHE_TYPE:
             cached.add((name, position))
         elif type(helper) is FunctionType and roles[(its := helper.__code__).co_filename] == USER:
             for parameter in its.co_varnames[: its.co_argcount][position : position + 1]:
@@ -116,9 +117,7 @@ def _names(x: dis.Instruction) -> tuple[str, ...]:
 
 
 @functools.lru_cache(maxsize=256)
-def _flow(
-    function: CodeType, start: int | str, ends: frozenset[Argument] = frozenset()
-) -> TextFlow:
+def _flow(function: CodeType, start: int | str, ends: frozenset[Argument]) -> TextFlow:
     """Of the text that is made at an offset, or is in a parameter. `ends` do not hand it back."""
     code, variables = _separate(function), set[object]([start])
     found = [i for i, x in enumerate(code) if x.offset == start][:1]  # those that may give it

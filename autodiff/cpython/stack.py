@@ -73,7 +73,7 @@ def _depths(code: CodeType) -> dict[int, int]:
 
 
 def _find_sites(code: CodeType) -> dict[int, CallLayout]:
-    variables = len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
+    variables = _variable_count(code)
     listed, depths, sites = instructions(code), _depths(code), {}
     keywords: tuple[str, ...] = ()
     for x, following in itertools.pairwise(listed):
@@ -146,7 +146,7 @@ class Access(NamedTuple):
 @functools.lru_cache(maxsize=4096)
 def accesses_in(code: CodeType) -> dict[int, Access]:
     """By the offset at which a stepping frame stops before each."""
-    variables = len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)
+    variables = _variable_count(code)
     depths, found, start = _depths(code), {}, None
     for x in map(general, dis.get_instructions(code)):
         start = x.offset if start is None else start
@@ -185,3 +185,7 @@ def replace_result(frame: FrameType, site: CallLayout, value: Any) -> None:
     old, entry.value = entry.value, _own(ctypes.py_object(value))
     if not old & _BORROWED:
         _drop(old)
+
+
+def _variable_count(code: CodeType) -> int:
+    return len({*code.co_varnames, *code.co_cellvars}) + len(code.co_freevars)

@@ -14,12 +14,11 @@ from gradients.arrays import Array, Spec
 
 from ..core.errors import TracingError
 from ..core.trace import opaque
-from ..core.tracer import is_differentiated
+from ..core.tracer import is_differentiated, numbers
 from ..core.values import as_array
 from ..cpython.callsite import user_line
 from ..transforms.callbacks.callback import Unrecorded
 from ..transforms.callbacks.recording import Captures
-from ..transforms.callbacks.surroundings import numbers
 from ..transforms.packing import packed, unpacked
 from ..transforms.reverse import stop_gradient
 

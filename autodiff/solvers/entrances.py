@@ -15,6 +15,7 @@ from typing import Any
 from ..core.trace import state
 from ..core.tracer import differentiating
 from ..cpython.callsite import LIBRARY, is_internal, roles
+from ..cpython.source import with_code
 from ..frontend.standins import intercept, original, stand_in_for, when_imported
 from ..frontend.standins.callers import thread
 from ..frontend.standins.reach import Reach
@@ -40,18 +41,11 @@ def _forwarding_code(cells: int) -> CodeType:
     return inner(inner(compile(source, __file__, "exec")))
 
 
-def _twin(function: FunctionType) -> FunctionType:
-    parts = function.__globals__, None, function.__defaults__, function.__closure__
-    twin = FunctionType(function.__code__, *parts)
-    twin.__kwdefaults__ = function.__kwdefaults__
-    return twin
-
-
 def _catch(module: str, name: str) -> None:
     function = original(vars(sys.modules[module]).get(name))
     if type(function) is not FunctionType or roles[function.__code__.co_filename] != LIBRARY:
         return  # `jit` guards the code of one that SciPy has made with `exec`
-    twin = _twin(function)
+    twin = with_code(function, function.__code__, {})
     vars(function).setdefault("__signature__", inspect.signature(function))
 
     def entered(*args: Any, **kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ from scipy import integrate
 from gradients.arrays import Array
 
 from ..core.errors import NoGradientError
-from ..core.tracer import differentiating, is_differentiated
+from ..core.tracer import differentiating, is_differentiated, numbers
 from ..core.values import as_array
 from ..cpython.callsite import user_line
 from ..frontend.dispatch.operands import array
@@ -18,7 +18,7 @@ from ..frontend.standins import original
 from ..frontend.standins.callers import contains
 from ..transforms.callbacks.callback import Callback
 from ..transforms.callbacks.recording import Captures
-from ..transforms.callbacks.surroundings import differentiators, numbers, order_of
+from ..transforms.callbacks.surroundings import differentiators, order_of
 from ..transforms.forward import jvp
 from ..transforms.packing import packed, unpacked
 from ..transforms.reverse import stop_gradient, vjp

@@ -20,7 +20,7 @@ from ..core.blueprints import Blueprint, Selector, steps
 from ..core.errors import ArgumentError, TracingError
 from ..core.members import Key, is_object, layouts, members_of
 from ..core.trace import Trace
-from ..core.tracer import Tracer, bind, detached, layers, live
+from ..core.tracer import Tracer, bind, detached, layers, live, numbers
 from ..core.values import as_array
 from ..frontend.standins import stand_in_for
 from .wrapping import Transformed
@@ -203,7 +203,7 @@ def _looped(trace: BatchTrace, run: Callable[[Callable[[Array], Array]], Outputs
         rows.append([detached(as_array(y)) for y in outputs])
     if len(set(map(len, rows))) > 1:
         raise TracingError("Under vmap the result is nested differently for each example.")
-    is_shared = lambda column: all(np.array_equal(_numbers(x), _numbers(column[0])) for x in column)
+    is_shared = lambda column: all(np.array_equal(numbers(x), numbers(column[0])) for x in column)
     outputs = [
         column[0]
         if axis is None and is_shared(column)
@@ -211,10 +211,6 @@ def _looped(trace: BatchTrace, run: Callable[[Callable[[Array], Array]], Outputs
         for column, axis in zip(zip(*rows), axes)
     ]
     return outputs, nesting, axes
-
-
-def _numbers(x: Array) -> Array:
-    return x.concrete() if isinstance(x, Tracer) else x
 
 
 def _output(trace: BatchTrace, y: Any, axis: int | None) -> Array:

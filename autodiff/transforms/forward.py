@@ -74,10 +74,10 @@ class ForwardTrace(DifferentiatingTrace):
         return self._paired(y, link)
 
     def note_tie(self, tie: Tie, line: str) -> None:
-        if self._broken is None and self._breaks(tie):
-            self._broken = (
-                line if tie.results is None or any(map(self._breaks, tie.results)) else None
-            )
+        if self._broken is not None or not self._breaks(tie):
+            return
+        if tie.results is None or any(map(self._breaks, tie.results)):
+            self._broken = line
 
     def _breaks(self, tie: Tie) -> bool:
         sides = [x for x in (tie.left, tie.right) if isinstance(x, Tracer) and x.owner is self]

@@ -11,10 +11,10 @@ from gradients import Op
 from gradients.arrays import Array, namespace
 
 from ..core.errors import ArgumentError
-from ..core.tracer import for_any_example, is_batched
+from ..core.tracer import for_any_example, is_batched, numbers
 from .callbacks.callback import Callback
 from .callbacks.recording import Captures
-from .callbacks.surroundings import is_recorded, numbers
+from .callbacks.surroundings import is_recorded
 from .jacobians import jacobian
 from .krylov import gmres
 from .reverse import stop_gradient, vjp

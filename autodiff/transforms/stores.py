@@ -84,9 +84,9 @@ def hand_back(copy: Copy, is_connected: Sequence[bool]) -> None:
             blueprint.leaves[i][...] = detached(copy.leaves[i])
 
     def original(x: Any) -> Any:
-        return (
-            originals.get(id(x), x) if id(x) in originals or type(x) is not Tracer else detached(x)
-        )
+        if id(x) in originals:
+            return originals[id(x)]
+        return detached(x) if type(x) is Tracer else x
 
     for node in changed:
         given, own = copy.given[node], members.members_of(node.original)

@@ -7,6 +7,7 @@ import time
 import numpy as np
 import optree
 
+from ..measuring import timed
 from .engines import programs, runner
 
 ROUNDS, SECONDS = 3, 0.06  # the engines take turns
@@ -26,9 +27,7 @@ def _median_time(*case):
     run, times = _runner(*case), []
     time.sleep(PAUSE)
     while sum(times) < SECONDS or len(times) < 3:
-        start = time.perf_counter()
-        run()
-        times.append(time.perf_counter() - start)
+        times.append(timed(run))
     return statistics.median(times)
 
 

@@ -20,6 +20,11 @@ _WORD, _BYTE = np.dtype(np.int64), np.dtype(np.uint8)
 _HEADER = 4
 
 
+def chunk_count(*limits: int) -> int:
+    """It does not depend on the number of threads, so neither does the order of a sum."""
+    return 1 << max(1, min(MOST_CHUNKS, *limits)).bit_length() - 1
+
+
 def row(
     code: int, chunks: range, operands: Sequence[Address], numbers: Sequence[Value]
 ) -> list[int]:

@@ -83,7 +83,7 @@ class _Lines:
         code, job, groups = self.code, self.job, -(-self.lines // self.width)
         jobs = self.outer * groups
         work = jobs * self.n * (20 + 3 * sum(job.radices))
-        chunks = 1 << max(1, min(arguments.MOST_CHUNKS, work // _CHUNK, jobs)).bit_length() - 1
+        chunks = arguments.chunk_count(work // _CHUNK, jobs)
         with code.loop(*arguments.share(code, jobs, chunks)) as number:
             at = (
                 code.integer("udiv", number, groups),

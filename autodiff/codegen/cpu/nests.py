@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ..expressions import Loops, Segment, in_order
 from ..fusion import cost_of
 from ..kernels import Kernel, Store
-from .arguments import MOST_CHUNKS
+from .arguments import chunk_count
 from .ir import SHUFFLED_STRIDE
 from .machine import processor
 
@@ -38,12 +38,11 @@ def plan(kernel: Kernel) -> LoopNest:
     axes = _order(loops, inner, options[inner])
 
     across = {s: _result_size(kernel, s) for s in kernel.stores if not s.strides[axes[0]]}
-    most = min(MOST_CHUNKS, works[inner] // _CHUNK, loops.extents[axes[0]])
+    most = min(works[inner] // _CHUNK, loops.extents[axes[0]])
     most = min([most, *(math.prod(kernel.domain) // (8 * size) for size in across.values())])
     if kernel.scatters:  # two chunks could meet at one entry
         most = 1
-    # The count does not depend on the number of threads, so neither does the order of a sum.
-    chunks = 1 << max(most, 1).bit_length() - 1
+    chunks = chunk_count(most)
     pitches = {s: -(-size // 32) * 32 for s, size in across.items() if chunks > 1}
     return LoopNest(
         kernel, axes, loops.extents, options[inner], 2 * lanes, chunks, works[inner], pitches

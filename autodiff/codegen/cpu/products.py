@@ -21,9 +21,7 @@ _LINE = 64  # bytes
 _CACHED = 2**19  # bytes of the left factor and the result, past which they are fetched ahead
 _CHUNK = 20_000  # vector multiplications
 Sums = dict[tuple[int, int], Vector]
-Columns = Iterator[
-    tuple[Integer, list[str]]
-]  # in a loop over the depth, where a tile's factors are
+Columns = Iterator[tuple[Integer, list[str]]]  # a depth, and where a tile's factors are there
 
 
 class Tiling:
@@ -39,7 +37,7 @@ class Tiling:
         blocks = max(-(-tiles // _TILES), min(tiles // 4, min(most, 8) // others))
         self.rows = _ROWS * -(-tiles // blocks)
         self.blocks = -(-self.m // self.rows)
-        self.chunks = 1 << min(most, others * self.blocks).bit_length() - 1
+        self.chunks = arguments.chunk_count(most, others * self.blocks)
         self.run = run = product.windows.columns[-1][0] if product.windows else 1
         self.passes = -(-product.depth // run // max(_DEPTH // run, 1))
         self.depth = run * -(-product.depth // run // self.passes)
@@ -53,22 +51,21 @@ class Tiling:
         jobs = math.prod(self.stack) * self.blocks * self.panels
         with code.loop(*arguments.share(code, jobs, self.chunks)) as job:
             job, panel = self._divmod(job, self.panels)
-            job, block = self._divmod(job, self.blocks)
+            job, self.block = self._divmod(job, self.blocks)
             result = code.advance(result, dtype, job, self.m * self.n)
             for axis in reversed(range(len(self.stack))):
                 job, position = self._divmod(job, self.stack[axis])
                 left = code.advance(left, dtype, position, product.left[axis])
                 right = code.advance(right, dtype, position, product.right[axis])
-            self.block = block
-            self.left = code.advance(left, dtype, block, self.rows * product.left[-2])
+            self.left = code.advance(left, dtype, self.block, self.rows * product.left[-2])
             self.right = code.advance(right, dtype, panel, self.columns * product.right[-1])
-            result = code.advance(result, dtype, block, self.rows * self.n)
+            result = code.advance(result, dtype, self.block, self.rows * self.n)
             self.result = code.advance(result, dtype, panel, self.columns)
             full, rest = divmod(self.n, self.columns)
             for columns, test in ((self.columns * bool(full), "ne"), (rest, "eq")):
                 if columns:
                     with code.when(code.integer(f"icmp {test}", panel, full)):
-                        self._panel(block, columns)
+                        self._panel(columns)
         return code.module(arguments.PARAMETERS)
 
     def _divmod(self, number: Integer, by: int) -> tuple[str, str]:
@@ -81,9 +78,9 @@ class Tiling:
         code = self.code
         return code.smaller(code.integer("sub", total, code.integer("mul", position, each)), each)
 
-    def _panel(self, block: str, columns: int) -> None:
+    def _panel(self, columns: int) -> None:
         code, product, dtype = self.code, self.product, self.product.dtype
-        tiles = code.integer("udiv", self._left_of(self.m, block, self.rows), _ROWS)
+        tiles = code.integer("udiv", self._left_of(self.m, self.block, self.rows), _ROWS)
         with code.loop(0, self.passes) as turn:
             depth = self._left_of(product.depth, turn, self.depth)
             left = code.advance(self.left, dtype, turn, self.depth * product.left[-1])
@@ -95,7 +92,7 @@ class Tiling:
                 with code.loop(0, tiles) as tile:
                     self._tile(left, right, tile, _ROWS, columns, depth, turn)
             if self.m % _ROWS:
-                with code.when(code.integer("icmp eq", block, self.blocks - 1)):
+                with code.when(code.integer("icmp eq", self.block, self.blocks - 1)):
                     self._tile(left, right, tiles, self.m % _ROWS, columns, depth, turn)
 
     def _pack(self, right: str, columns: int, depth: Integer) -> None:

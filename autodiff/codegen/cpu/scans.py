@@ -19,7 +19,7 @@ def source(kernel: NativeKernel, job: Scan) -> tuple[str, int, int]:
     width = min(result.shape[across], 128 // dtype.itemsize if across else _ROWS)
     groups, rest = divmod(result.shape[across], width)
     jobs = result.shape[other] * (groups + bool(rest))
-    chunks = 1 << max(1, min(arguments.MOST_CHUNKS, work // _CHUNK, jobs)).bit_length() - 1
+    chunks = arguments.chunk_count(work // _CHUNK, jobs)
 
     def run(line: Integer, group: Integer, lanes: int) -> None:
         starts = []

@@ -14,7 +14,7 @@ from .ir import Function, Integer, Vector
 
 _WORD, _BYTE = np.dtype(np.int64), np.dtype(np.uint8)
 _CHUNK = 40_000  # instructions
-_contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
@@ -42,7 +42,7 @@ def _call(
     lengths: Sequence[Integer],
     steps: Sequence[int],
 ) -> None:
-    info = _contents(_call_info(ufunc, dtypes), b"numpy_1.24_ufunc_call_info")
+    info = capsule_pointer(_call_info(ufunc, dtypes), b"numpy_1.24_ufunc_call_info")
     loop, context, data = (
         f"inttoptr (i64 {x} to ptr)" for x in (ctypes.c_int64 * 3).from_address(info)
     )
@@ -65,8 +65,7 @@ def core_loop(kernel: NativeKernel, job: CoreLoop) -> tuple[str, int, int]:
     arrays = (*kernel.operands[:-1], *job.results)
     work, stack = math.prod(job.stack) * job.work, job.stack or (1,)
     inner = max(reversed(range(len(stack))), key=stack.__getitem__)
-    most = min(arguments.MOST_CHUNKS, work // _CHUNK, stack[inner] // 8) if job.is_parallel else 1
-    chunks = 1 << max(most, 1).bit_length() - 1
+    chunks = arguments.chunk_count(work // _CHUNK, stack[inner] // 8) if job.is_parallel else 1
     first, last = arguments.share(code, stack[inner], chunks)
     steps = [[s * x.dtype.itemsize for s in x.layout.strides[:rank]] or [0] for x in arrays]
     core_steps = [s * x.dtype.itemsize for x in arrays for s in x.layout.strides[rank:]]

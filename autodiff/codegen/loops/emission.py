@@ -14,6 +14,7 @@ DONE, FAILED, FULL, INTERRUPTED = range(4)
 ON_STACK = 64  # a buffer with no more entries needs no memory from the caller
 _STEPS_PER_POLL = 4_000_000
 _LONG_ROW = 2**12  # steps. A loop over an array whose turn is that long looks for signals too
+_LIKELY = '!0 = !{!"branch_weights", i32 2000, i32 1}'
 
 # Python's lock is released while a routine runs, and is taken back to look for signals.
 PREAMBLE = """
@@ -30,15 +31,13 @@ define internal i32 @poll(ptr %thread) noinline cold nounwind {
 
 
 class RoutineSource(Instructions):
-    """`i32 name(list)`. The list has the stack's height and capacity, the stack, and the buffers.
+    """`i32 main(list)`. The list has the stack's height and capacity, the stack, and the buffers.
 
     The stack must have room for `margin` numbers past its end, since only a turn looks at that.
     """
 
-    def __init__(
-        self, name: str, body: StepBlock, given: Sequence[Buffer], declarations: dict[str, None]
-    ) -> None:
-        super().__init__(declarations)
+    def __init__(self, body: StepBlock, given: Sequence[Buffer]) -> None:
+        super().__init__()
         used = dict.fromkeys(x.attr for x in walk(body) if x.kind in ("load", "store"))
         others = [x for x in used if x not in given]
         self.scratch = [x for x in others if x.size > ON_STACK]
@@ -57,24 +56,24 @@ class RoutineSource(Instructions):
         self.lines += ["%top = alloca ptr", "store ptr %base, ptr %top", "%fuel = alloca i64"]
         self.lines.append(f"store i64 {_STEPS_PER_POLL}, ptr %fuel")
         self._block(body)
-        self.source = self._source(name, parameters)
+        self.source = "\n".join([PREAMBLE, *self._declarations, self._source(parameters), _LIKELY])
 
-    def _source(self, name: str, parameters: Sequence[str]) -> str:
+    def _source(self, parameters: Sequence[str]) -> str:
         own = ", ".join(f"ptr noalias {x}" for x in parameters)
-        lines = [f"define internal i32 @{name}_body(ptr %marks, ptr %thread, {own}) nounwind {{"]
+        lines = [f"define internal i32 @main_body(ptr %marks, ptr %thread, {own}) nounwind {{"]
         lines += [*self.lines, "%last = load ptr, ptr %top", "%at = ptrtoint ptr %last to i64"]
         lines += ["%zero = ptrtoint ptr %bottom to i64", "%bytes = sub i64 %at, %zero"]
         lines += ["%height = lshr i64 %bytes, 3", "store i64 %height, ptr %marks"]
         lines += [f"ret i32 {DONE}", f"failed: ret i32 {FAILED}", f"full: ret i32 {FULL}"]
         lines += [f"interrupted: ret i32 {INTERRUPTED}", "}"]
-        lines.append(f"define i32 @{name}(ptr %list) nounwind {{")
+        lines.append("define i32 @main(ptr %list) nounwind {")
         lines += _field("%items", "%list", LIST_ITEMS)
         for i, x in enumerate(["%marks", *parameters]):
             lines += _field(f"%a{i}", "%items", i * ctypes.sizeof(ctypes.c_void_p))
             lines += _field(x, f"%a{i}", ARRAY_DATA)
         lines.append("%thread = call ptr @PyEval_SaveThread()")
         passed = ", ".join(f"ptr {x}" for x in ("%marks", "%thread", *parameters))
-        lines.append(f"%status = call i32 @{name}_body({passed}) noinline")
+        lines.append(f"%status = call i32 @main_body({passed}) noinline")
         lines += ["call void @PyEval_RestoreThread(ptr %thread)", "ret i32 %status", "}"]
         return "\n".join(lines)
 
@@ -134,7 +133,7 @@ class RoutineSource(Instructions):
     def _loop(self, step: ScalarStep, count: Register) -> Register:
         (body,), one = step.blocks, self.number(1, INT)
         head, start, end = (self.fresh() for _ in range(3))
-        is_brief = _is_brief(step)
+        is_brief = _is_brief(step) if step.attr.is_users else total_of(body) <= _LONG_ROW
         if step.attr.is_users and is_brief:
             self._before_turns(body, self.map("maximum", count, one))
         self.lines.insert(0, f"%{head}.made = alloca i64")
@@ -150,7 +149,7 @@ class RoutineSource(Instructions):
             # Else LLVM tests for overlap once for all rows, and one such row makes them all slow.
             index = self.assign(f'call i64 asm "", "=r,0"({index}) nounwind memory(none)', INT)
         self._values[body.index] = index
-        if not is_brief if step.attr.is_users else total_of(body) > _LONG_ROW:
+        if not is_brief:
             self._before_turns(body, one)
         self._block(body)
         goes_on = self._value(body.goes_on) if body.goes_on else self.cast(one, BOOL)
@@ -199,8 +198,3 @@ def _field(name: str, holder: str, offset: int) -> list[str]:
 
 def _in_memory(dtype: np.dtype) -> str:
     return "i8" if dtype == BOOL else TYPES[dtype]
-
-
-def module(functions: Sequence[RoutineSource], declarations: dict[str, None]) -> str:
-    likely = '!0 = !{!"branch_weights", i32 2000, i32 1}'
-    return "\n".join([PREAMBLE, *declarations, *(f.source for f in functions), likely])

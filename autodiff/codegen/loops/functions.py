@@ -1,6 +1,5 @@
 """Functions that are no instruction: series that LLVM can vectorise, and SciPy's compiled ones."""
 
-import ctypes
 import functools
 import importlib
 import math
@@ -9,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from gradients.scalars import BERNOULLI
+
 from ..cpu import transcendental
 from ..cpu.ir import Function, Vector, scalar_type
+from ..cpu.ufuncs import capsule_pointer
 
 SERIES = {name: getattr(transcendental, name) for name in ("exp", "expm1", "tanh", "log", "log1p")}
-_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)  # the even ones
 _ASYMPTOTIC_FROM = 12
 
 
@@ -51,7 +52,7 @@ def _polygamma(x: Vector, order: int) -> Vector:
     total = (total + power(x, order + 1) * 0.5) * math.factorial(order)
     total += power(x, order) * math.factorial(order - 1) if order else -x.intrinsic("log")
     term, step = power(x, order), power(x, 2)
-    for k, number in zip(range(2, 16, 2), _BERNOULLI):
+    for k, number in zip(range(2, 16, 2), BERNOULLI):
         term = term * step
         total += term * (number * math.factorial(k + order - 1) / math.factorial(k))
     return total * -((-1) ** order)
@@ -66,11 +67,6 @@ def definition(name: str, order: int = 0) -> tuple[str, list[str]]:
     return "\n".join([head, *code.lines, f"ret {y}", "}"]), list(code.declarations)
 
 
-_pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
-
 @functools.cache
 def address_in_scipy(ufunc: np.ufunc) -> int | None:
     """Of a special function on doubles, which takes a last argument of 0."""
@@ -82,5 +78,5 @@ def address_in_scipy(ufunc: np.ufunc) -> int | None:
     ).__pyx_capi__.items():
         is_named = name.removeprefix("__pyx_fuse_").lstrip("0123456789_") == ufunc.__name__
         if is_named and f'"{signature}"' in repr(capsule):
-            return _pointer_in(capsule, signature.encode())
+            return capsule_pointer(capsule, signature.encode())
     return None

@@ -40,9 +40,10 @@ class Register(NamedTuple):
 class Instructions:
     """Arithmetic on single numbers. `map`, `cast` and `number` are those that `as_map` asks for."""
 
-    def __init__(self, declarations: dict[str, None]) -> None:
+    def __init__(self) -> None:
         self.lines: list[str] = []
-        self._declarations, self._count = declarations, itertools.count()
+        self._declarations: dict[str, None] = {}
+        self._count = itertools.count()
         self._is_inlined = False  # whether the present step is in a loop that LLVM may vectorise
 
     def fresh(self) -> str:

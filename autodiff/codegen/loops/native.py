@@ -79,15 +79,10 @@ class NativeRoutine:
     def __init__(self, routine: LoopRoutine) -> None:
         self._inputs = [x.dtype for x in routine.inputs]
         self._constants = list(routine.constants.values())
-        declarations: dict[str, None] = {}
         given = [*routine.inputs, *routine.constants, *routine.outputs]
-        function = emission.RoutineSource("main", routine.body, given, declarations)
-        self._source = emission.module([function], declarations)
-        self._outputs, self._scratch, self.margin = (
-            routine.outputs,
-            function.scratch,
-            function.margin,
-        )
+        function = emission.RoutineSource(routine.body, given)
+        self._source, self.margin = function.source, function.margin
+        self._outputs, self._scratch = routine.outputs, function.scratch
 
     @functools.cached_property
     def _code(self) -> tuple["Code", Callable[..., int]]:

@@ -19,7 +19,7 @@ pop                    the step whose value it brings back
 """
 
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -101,6 +101,24 @@ def walk(block: StepBlock) -> Iterator[ScalarStep]:
         yield step
         for inner in step.blocks:
             yield from walk(inner)
+
+
+def with_sources(
+    body: StepBlock,
+    ends: Iterable[ScalarStep | Buffer],
+    passes: Callable[[ScalarStep, int], bool],
+) -> set[ScalarStep | Buffer]:
+    """The `ends`, and all that reaches them through buffers and through arguments that `passes`."""
+    found, steps, size = set(ends), list(walk(body))[::-1], -1
+    while size < (size := len(found)):
+        for step in steps:
+            if step.kind == "store" and step.attr in found:
+                found.add(step.args[1])
+            elif step.kind == "load" and step in found:
+                found.add(step.attr)
+            elif step.kind == "apply" and step in found:
+                found.update(x for i, x in enumerate(step.args) if passes(step, i))
+    return found
 
 
 def constant_of(x: Operand) -> Any:

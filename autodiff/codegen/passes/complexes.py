@@ -5,7 +5,7 @@ part of 0 that is multiplied out, as in NumPy, since the sign of a zero picks th
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -78,6 +78,11 @@ def _divide(z: Pair, w: Pair) -> Pair:
     scale = 1 / is_zero.select(0, large + small * ratio)
     p, q = is_flat.select(1, ratio), is_flat.select(ratio, 1)
     return Pair((z.real * p + z.imag * q) * scale, (z.imag * p - z.real * q) * scale)
+
+
+def parts_of(b: Builder, x: Value) -> Sequence[Term]:
+    """Two, or one if `x` is real."""
+    return split(b, x) if x.dtype.kind == "c" else [Term(b, x)]
 
 
 def _one(z: Pair) -> Pair:

@@ -22,7 +22,6 @@ from . import complexes
 from .checks import Checks
 from .device_factorisations import DeviceFactoriser
 from .target import Target
-from .terms import Term
 
 OPS = (solve, inv, det, slogdet, cholesky, solve_triangular, qr)
 COMPLEX_OPS = (solve, inv, solve_triangular)
@@ -165,7 +164,7 @@ class Factoriser:
         b, (n, k) = self.builder, right.shape[-2:]
         rows = [self._rows(right, 1), self._rows(a, 1)]
         diagonal = self._part(rows[1], 0, (n,), step=n + 1)
-        parts = complexes.split(b, diagonal) if a.dtype.kind == "c" else [Term(b, diagonal)]
+        parts = complexes.parts_of(b, diagonal)
         self.checks.require((~(parts[0].equals(0) & parts[-1].equals(0))).value)
         side = b"U" if lower else b"L"
         solved = self._run("trsm", rows, b"R", side, b"N", b"N", k, n, 1.0, (1, 0), n, (0, 0), k)

@@ -15,7 +15,7 @@ from gradients.linalg import inv, slogdet, solve
 from gradients.triangular import cholesky, solve_triangular
 
 from ...graph.nodes import Node
-from ..layouts import Layout
+from ..layouts import Layout, dense
 from ..values import Value
 from .terms import Term
 from .tools import Lowered, Tools
@@ -62,7 +62,7 @@ def lower(tools: Tools, node: Node, args: Sequence[Value]) -> Lowered:
         rows = _substituted(tools, a, [row[n:] for row in a], is_lower=False)
     stack = shape[:-2]
     entry = lambda x: b.reshape(b.broadcast(x.cast(dtype).value, stack), (*stack, 1, 1))
-    strides = [math.prod(shape[axis + 1 :]) * (n != 1) for axis, n in enumerate(stack)]
+    strides = dense(shape).strides[:-2]
     places = (Layout(i, (*strides, 0, 0)) for i in range(math.prod(shape[-2:])))
     found = b.join(shape, list(zip((entry(x) for row in rows for x in row), places)))
     return b.swap_last_axes(b.subscript(found, (..., 0))) if by_column else found

@@ -14,7 +14,7 @@ from gradients.singular import pinv, svd
 from ...graph.nodes import Node
 from ..layouts import Layout, dense
 from ..values import BOOL, CoreLoop, Strided, Value
-from .complexes import converted, split
+from .complexes import converted, parts_of
 from .products import product
 from .terms import Term
 from .tools import Lowered, Lowerings, Tools
@@ -46,13 +46,9 @@ def _decomposed(
         converted(b, b.view(block, *x), np.result_type(real, 1j if x.dtype.kind == "c" else 1))
         for x in results
     ]
-    values = _parts(tools, min(found, key=lambda x: len(x.shape)))[0]
+    values = parts_of(tools.builder, min(found, key=lambda x: len(x.shape)))[0]
     tools.checks.require(values.equals(values).value)
     return found
-
-
-def _parts(tools: Tools, x: Value) -> Sequence[Term]:
-    return split(tools.builder, x) if x.dtype.kind == "c" else [Term(tools.builder, x)]
 
 
 def _size(first: Term, *second: Term) -> Term:
@@ -60,7 +56,7 @@ def _size(first: Term, *second: Term) -> Term:
 
 
 def _close_pairs(tools: Tools, values: Value) -> Value:
-    b, parts = tools.builder, _parts(tools, values)
+    b, parts = tools.builder, parts_of(tools.builder, values)
     largest = Term(b, b.reduce("maximum", _size(*parts).value, [len(values.shape) - 1]))
     gaps = _size(*(x[..., None, :] - x[..., None] for x in parts))
     return (gaps <= largest[..., None] * resolution(values)).value
@@ -82,7 +78,7 @@ def _eig(tools: Tools, node: Node, a: Value) -> Lowered:
     if not _is_small(a):
         return None
     b, n = tools.builder, a.shape[-1]
-    for part in _parts(tools, a):
+    for part in parts_of(tools.builder, a):
         tools.checks.require(part.test("isfinite").value)
     tools.checks.verify()  # LAPACK would print its complaint
     w, v = _decomposed(tools, "eig", a, (n,), [((n,), True), ((n, n), True)])

@@ -9,14 +9,12 @@ from ..values import Builder, Value
 from .checks import Checks
 from .reductions import Reducer
 from .target import Target
-from .writes import SliceWriter
 
 
 class Tools(NamedTuple):
     builder: Builder
     checks: Checks
     reducer: Reducer
-    writer: SliceWriter
     target: Target
 
 

@@ -70,7 +70,7 @@ class _Translator:
         self.reducer, self.writer = Reducer(self.builder), SliceWriter(self.builder)
         self.checks = Checks(self.builder, target)
         self.factoriser = factorisations.factoriser(self.checks, target)
-        self.tools = Tools(self.builder, self.checks, self.reducer, self.writer, target)
+        self.tools = Tools(self.builder, self.checks, self.reducer, target)
         self.complexes = ComplexLowerer(self)
         self.found: dict[Node, Value] = {}
         self.several: dict[Node, tuple[Value, ...]] = {}

@@ -22,6 +22,7 @@ from ...codegen.loops.steps import (
     prune,
     total_of,
     walk,
+    with_sources,
 )
 from .partials import UNREACHED, Partials, has_slope
 from .segments import state_of
@@ -33,21 +34,6 @@ _CHEAP = named(
     *("Less", "LessEqual", "Greater", "GreaterEqual", "Equal", "NotEqual", "Isnan", "Invert"),
     *("LogicalNot", "LogicalAnd", "LogicalOr", "Pos", "StopGradient", "Fragile"),
 )
-
-
-def _useful(body: StepBlock, moving: Varied, seeded: Sequence[Buffer]) -> Varied:
-    """Those of `moving` on which a seeded output depends."""
-    found: Varied = set(seeded)
-    steps, size = list(walk(body))[::-1], -1
-    while size < (size := len(found)):
-        for step in steps:
-            if step.kind == "store" and step.attr in found:
-                found.add(step.args[1])
-            elif step.kind == "load" and step in found:
-                found.add(step.attr)
-            elif step.kind == "apply" and step in found:
-                found.update(x for i, x in enumerate(step.args) if has_slope(step, i))
-    return found & moving
 
 
 def _saving(buffers: Sequence[Buffer], home: StepBlock) -> list[ScalarStep]:
@@ -281,7 +267,7 @@ def with_adjoints(
     copier.block(routine.body)
     forward = LoopRoutine(copier.w.open[0], routine.inputs, routine.outputs, routine.constants)
     seeds = {x: Buffer(x.size, FLOAT, True) for x, has in zip(routine.outputs, seeded) if has}
-    active = _useful(forward.body, varied(forward, wanted), list(seeds))
+    active = with_sources(forward.body, seeds, has_slope) & varied(forward, wanted)
     reverser = _Reverser(forward.body, active, is_careful)
     reverser.undone, reverser.olds = undone, copier.olds
     w, adjoints = reverser.w, reverser.adjoints

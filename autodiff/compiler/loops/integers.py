@@ -1,6 +1,5 @@
 """Indices and counts that may be traced, handled without a branch."""
 
-import collections
 import operator
 from typing import Any, TypeAlias
 
@@ -12,6 +11,7 @@ from ...graph.nodes import CONSTANT, Node
 from ...storage import is_scalar
 from .body import BodyTrace
 from .merging import VariableSlot, joined
+from .ranges import combined
 
 Integer: TypeAlias = Any  # an int, or a traced one
 Terms = dict[Node | None, int]  # a factor for each node, and the constant term
@@ -99,6 +99,4 @@ def _terms(trace: BodyTrace, node: Node, depth: int = 12) -> Terms:
     if name == "Mul":
         a, b = (a, b) if b.keys() <= {None} else (b, a)
         return {x: n * b.get(None, 0) for x, n in a.items()} if b.keys() <= {None} else {node: 1}
-    total = collections.Counter(a)
-    (total.update if name == "Add" else total.subtract)(b)
-    return {x: n for x, n in total.items() if n}
+    return combined(a, b, 1 if name == "Add" else -1)

@@ -17,7 +17,7 @@ from ...storage import is_scalar
 from ..purity.descriptions import is_pandas
 from .body import BodyTrace, open_body
 from .integers import Integer, as_form, as_integer, choose, count
-from .lists import Packed
+from .lists import Packed, length_of
 from .stretches import Stretch
 from .subscripts import Subscripted
 
@@ -89,8 +89,7 @@ def known_count(x: Any) -> float | None:
     if type(x) in (range, list, tuple, collections.deque) or hasattr(type(x), "_fields"):
         return len(x)
     if type(x) in (Stretch, Packed) or (isinstance(x, Tracer | np.ndarray) and x.shape):
-        length = x.length if type(x) is Packed else x.shape[0]
-        return length if type(length) is int else math.inf
+        return length if type(length := length_of(x)) is int else math.inf
     if type(x) is not Lazy:
         return None
     if x.maker is itertools.count:
@@ -122,8 +121,7 @@ def indexed(trace: BodyTrace, x: Any) -> Indexed:
     if type(x) is range:
         return _range(x.start, x.stop, x.step)
     if type(x) is not Lazy:
-        length = x.length if type(x) is Packed else x.shape[0] if type(x) is Stretch else len(x)
-        return Indexed(length, lambda i: Subscripted(trace, x)[i])
+        return Indexed(length_of(x), lambda i: Subscripted(trace, x)[i])
     if x.maker is range:
         return _range(*([0] if len(x.args) == 1 else []), *map(as_integer, x.args))
     if x.maker is itertools.count:
@@ -146,7 +144,7 @@ def list_lengths(x: Any) -> list[Integer]:
     """Python would notice if one changed while it ran over the list."""
     if type(x) is Lazy:
         return [n for part in x.args for n in list_lengths(part)]
-    return [x.length] if type(x) is Packed else [len(x)] if type(x) is list else []
+    return [length_of(x)] if type(x) in (Packed, list) else []
 
 
 def _range(start: Integer, stop: Integer, step: Integer = 1) -> Indexed:

@@ -271,6 +271,11 @@ class Packed:
     __eq__ = __repr__ = __reduce_ex__ = __array__
 
 
+def length_of(x: Any) -> Integer:
+    """As `len` gives it, but traced if it is."""
+    return x.length if type(x) is Packed else x.shape[0] if type(x) is Stretch else len(x)
+
+
 def as_whole(x: Any) -> Any:
     return x.whole() if type(x) is Packed else x
 

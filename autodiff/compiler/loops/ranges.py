@@ -4,9 +4,11 @@ import collections
 import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from ...codegen.loops.steps import BOOL, INT, ScalarStep, constant_of
 
+Key = TypeVar("Key")
 Sum = dict[ScalarStep | None, int]  # a factor for each step, and the constant term
 Range = tuple[int, int]
 WHOLE: Range = -(2**63), 2**63 - 1
@@ -14,7 +16,7 @@ WHOLE: Range = -(2**63), 2**63 - 1
 _ORDERS = {"Greater": (1, 1), "GreaterEqual": (1, 0), "Less": (-1, 1), "LessEqual": (-1, 0)}
 
 
-def combined(a: Sum, b: Sum, times: int = 1) -> Sum:
+def combined(a: dict[Key, int], b: dict[Key, int], times: int = 1) -> dict[Key, int]:
     total = collections.Counter(a)
     total.update({x: n * times for x, n in b.items()})
     return {x: n for x, n in total.items() if n}

@@ -35,7 +35,7 @@ from ...storage.views import point
 from ...transforms.wrapping import Transformed
 from ..purity.guards import equal_bits
 from ..purity.libraries import is_python_class
-from ..state.draws import is_stand_in
+from ..state.draws import FAMILIES, is_stand_in
 from ..state.logs import Log
 from .assumptions import assumed
 from .body import BodyTrace
@@ -261,7 +261,7 @@ class Snapshot:
         if is_stand_in(x) or kind is Log:  # which a loop's body may not use
             return ()
         if kind in _GENERATORS:
-            self._generators.append((x, pickle.dumps(_state_of(x))))
+            self._generators.append((x, _state_of(x)))
             return ()
         is_constant = kind.__module__.startswith(
             ("numpy.lib._index_tricks", "typing", "dataclasses")
@@ -306,7 +306,7 @@ class Snapshot:
         return not is_same or any(held.changed_keys() for held in self._held.values())
 
     def _has_drawn(self) -> bool:
-        return any(pickle.dumps(_state_of(x)) != old for x, old in self._generators)
+        return any(_state_of(x) != old for x, old in self._generators)
 
     def changed_places(self, may_grow: bool = False) -> list[Place]:
         if not all(equal_bits(x, copy) for x, copy in self._arrays):
@@ -331,7 +331,7 @@ class Snapshot:
     def restore(self) -> None:
         self.restore_arrays()
         for x, old in self._generators:
-            _set_state(x, pickle.loads(old))
+            FAMILIES[type(x)].load(x, pickle.loads(old))
         for held in self._held.values():
             if not (keys := held.changed_keys()):
                 continue
@@ -365,16 +365,8 @@ def _items(held: _Held, may_grow: bool) -> list[Any]:
     return keys
 
 
-def _state_of(generator: Any) -> dict[str, Any]:
-    is_old = type(generator) is np.random.RandomState
-    return generator.get_state(legacy=False) if is_old else generator.bit_generator.state
-
-
-def _set_state(generator: Any, state: dict[str, Any]) -> None:
-    if type(generator) is np.random.RandomState:
-        generator.set_state(state)
-    else:
-        generator.bit_generator.state = state
+def _state_of(generator: Any) -> bytes:
+    return pickle.dumps(FAMILIES[type(generator)].save(generator))
 
 
 @functools.lru_cache(maxsize=1024)

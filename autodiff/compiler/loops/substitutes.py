@@ -22,7 +22,7 @@ from . import stretch_functions
 from .body import BodyTrace, open_body
 from .capture import as_number
 from .integers import as_form, body_of, choose, require
-from .lists import ItemLayout, Packed, as_whole, layout_of
+from .lists import ItemLayout, Packed, as_whole, layout_of, length_of
 from .merging import VariableSlot, slot_for
 from .packing import SHORT_LIST
 from .session import body_trace, current
@@ -98,7 +98,7 @@ def _is_vector(x: Any) -> bool:
 
 
 def _is_long(x: Any) -> bool:
-    length = x.length if type(x) is Packed else x.shape[0]
+    length = length_of(x)
     return type(length) is not int or length > 8
 
 
@@ -133,7 +133,7 @@ def _quantifier(f: Named, x: Any, /) -> Any:
 
 @substitutes(len)
 def _length(f: Named, x: Any, /) -> Any:
-    return x.length if type(x) is Packed else x.shape[0] if type(x) is Stretch else f.direct(x)
+    return length_of(x) if type(x) in (Packed, Stretch) else f.direct(x)
 
 
 @substitutes(list)

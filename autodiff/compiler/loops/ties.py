@@ -16,6 +16,7 @@ from ...codegen.loops.steps import (
     StepWriter,
     prune,
     walk,
+    with_sources,
 )
 from .partials import has_slope
 from .tangents import Copier, Varied, varied
@@ -23,21 +24,12 @@ from .tangents import Copier, Varied, varied
 
 def _deciding(routine: LoopRoutine) -> set[ScalarStep | Buffer]:
     """The truths and integers on which a branch may hang, in the routine or after it."""
-    steps = list(walk(routine.body))[::-1]
-    found: set[ScalarStep | Buffer] = {x for x in routine.outputs if x.dtype != FLOAT}
-    found.update(x.args[0] for x in steps if x.blocks)
-    found.update(block.goes_on for x in steps for block in x.blocks if block.goes_on)
+    steps = list(walk(routine.body))
+    ends: list[ScalarStep | Buffer] = [x for x in routine.outputs if x.dtype != FLOAT]
+    ends += [x.args[0] for x in steps if x.blocks]
+    ends += [block.goes_on for x in steps for block in x.blocks if block.goes_on]
     is_exact = lambda x: x.dtype != FLOAT or (x.kind == "apply" and x.attr[0].name == "Sign")
-    size = -1
-    while size < (size := len(found)):
-        for step in steps:
-            if step.kind == "store" and step.attr in found:
-                found.add(step.args[1])
-            elif step.kind == "load" and step in found:
-                found.add(step.attr)
-            elif step.kind == "apply" and step in found:
-                found.update(filter(is_exact, step.args))
-    return found
+    return with_sources(routine.body, ends, lambda step, i: is_exact(step.args[i]))
 
 
 class _Flagger(Copier):

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ...core.members import dictionary_of
 from ...cpython.mentions import Site
 from ..recorder import is_dynamic
 from . import libraries
@@ -167,11 +168,11 @@ def _own_attributes(survey: Survey, ref: Ref, skipped: frozenset[str] = frozense
         for name, member in vars(base).items()
         if type(member) is types.MemberDescriptorType
     ]
-    own = [name for name in (*_dictionary(x), *slots) if name not in skipped]
+    own = [name for name in (*dictionary_of(x), *slots) if name not in skipped]
     read = functools.partial(read_attribute, survey, ref)
     # A library's objects may add attributes, as caches.
     if kind.__dictoffset__ and (is_users_class(kind) or not is_driven_by_library(kind)):
-        survey.guards.require(ref, "[*{0}.__dict__] == {1}", [*_dictionary(x)])
+        survey.guards.require(ref, "[*{0}.__dict__] == {1}", [*dictionary_of(x)])
     if not is_driven_by_library(kind):
         survey.attributes.expose(x, own, functools.partial(read, is_loose=True))
         if isinstance(x, types.SimpleNamespace):
@@ -181,7 +182,7 @@ def _own_attributes(survey: Survey, ref: Ref, skipped: frozenset[str] = frozense
         return
     shared = getattr(sys.modules.get("numpy.random.mtrand"), "_rand", None)
     for name in own:  # draws from NumPy's global generator show in a watched run
-        value = _dictionary(x).get(name)
+        value = dictionary_of(x).get(name)
         if (shared is None or value is not shared) and type(value) not in libraries.LOCKS:
             read(name, None)
 
@@ -199,10 +200,6 @@ def _may_be_compared(survey: Survey, x: types.SimpleNamespace) -> bool:
     return id(types.SimpleNamespace) in survey.seen or any(other is not x for other in twins)
 
 
-def _dictionary(x: Any) -> dict[str, Any]:
-    return object.__getattribute__(x, "__dict__") if type(x).__dictoffset__ else {}
-
-
 def read_attribute(
     survey: Survey, ref: Ref, name: str, site: Site | None, is_loose: bool = False
 ) -> None:
@@ -213,8 +210,8 @@ def read_attribute(
 def _attribute(survey: Survey, ref: Ref, name: str, site: Site | None) -> Ref | None:
     """An attribute that the object holds itself. Reading it runs none of the user's code."""
     ref, path = ref._replace(site=site or ref.site), f"{ref.path}.{name}"
-    if name in _dictionary(ref.value):
-        value = _dictionary(ref.value)[name]
+    if name in dictionary_of(ref.value):
+        value = dictionary_of(ref.value)[name]
         return survey.guards.fetch(ref, value, path, "{0}.__dict__[{1}]", name)
     value = _slot(ref.value, name)
     if value is _slot:

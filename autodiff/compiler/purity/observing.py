@@ -77,10 +77,9 @@ class Observer:
 
     def before(self, frame: FrameType, access: stack.Access) -> None:
         self.before_use(frame, access)
-        addresses = stack.operand_ids(frame, access)
         if access.kind == "attribute":
             self._attribute(frame, stack.operands(frame, access)[0], access.name)
-        elif LOOKUPS.isdisjoint(addresses):
+        elif LOOKUPS.isdisjoint(addresses := stack.operand_ids(frame, access)):
             pass
         elif access.kind == "item" or addresses[0] == _MODULE_GETTER:
             self._modules(frame, stack.operands(frame, access))

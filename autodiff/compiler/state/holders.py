@@ -1,6 +1,5 @@
 """The places that a call can store into: variables, items and attributes."""
 
-import operator
 from collections.abc import Iterable
 from types import CellType, FunctionType, MethodType
 from typing import Any, NamedTuple
@@ -38,7 +37,7 @@ def is_same(a: Any, b: Any) -> bool:
 
 def differences(old: Members, new: Members) -> list[Key]:
     """The keys with other values. One that has only moved counts too."""
-    if list(old) == list(new) and all(map(operator.is_, old.values(), new.values())):
+    if members.are_same(old, new):
         return []
     pairs = zip((key for key in old if key in new), (key for key in new if key in old))
     moved = {a for a, b in pairs if a != b}

@@ -16,10 +16,10 @@ from gradients.products import matmul
 from gradients.reductions import sum_
 
 from ...core.tracer import Tracer, detached
-from ...storage import converted, layout
+from ...storage import converted
 from ..dispatch.functions import constant, implements, independent
 from ..dispatch.operands import array
-from .building_blocks import shaped
+from .building_blocks import layout, shaped
 from .products import regrouped
 
 LETTERS = string.ascii_uppercase + string.ascii_lowercase  # the labels 0 to 51 of a sublist
@@ -147,7 +147,7 @@ def _contracted(a: Factor, b: Factor, wanted: str) -> Factor:
 
 def _in_memory_order(labels: str, x: Factor) -> str:
     """Merging the axes in this order takes no copy of `x`, or a plain one."""
-    strides = (layout(x.value) if isinstance(x.value, Tracer) else x.value).strides
+    strides = layout(x.value).strides
     return "".join(sorted(labels, key=lambda c: -abs(strides[x.labels.index(c)])))
 
 

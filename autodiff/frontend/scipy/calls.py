@@ -1,21 +1,19 @@
 """Registering a composite in place of one of SciPy's functions, and refusing what it cannot do."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
-import optree
 
 from gradients.arrays import Array
 
 from ...core.errors import NoGradientError
 from ...core.labelled import unlabelled
 from ...core.tracer import is_differentiated, is_live
-from ..dispatch.functions import independent, refuse
-from ..dispatch.operands import array, exposed
-from ..standins import intercept, when_imported
+from ..dispatch.functions import independent
+from ..dispatch.operands import array
+from ..standins import intercept
 from ..standins.callers import contains
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -52,25 +50,6 @@ def replaces(
         return composite
 
     return register
-
-
-def refuses(module: str, names: str, reason: str, fix: str) -> None:
-    """Say why these functions take no traced values, where SciPy's own error would not."""
-
-    def replacement(original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        if any(map(is_differentiated, optree.tree_leaves((args, kwargs)))):
-            name = f"{module}.{original.__name__}"
-            raise NoGradientError(f"{name} cannot be differentiated: {reason}.", fix)
-        args, kwargs = optree.tree_map(exposed, (args, kwargs))
-        return original(*args, **kwargs)
-
-    def register() -> None:
-        members = vars(sys.modules[module])
-        refuse(reason, *(members[name] for name in names.split() if name in members))
-
-    when_imported(module, register)
-    for name in names.split():
-        intercept(module, name, replacement)
 
 
 def unsupported(function: str, what: str, fix: str = "leave it out.") -> NoReturn:

@@ -8,7 +8,6 @@ import builtins
 import inspect
 import math
 import sys
-from collections.abc import Iterator
 from types import BuiltinFunctionType, CodeType, FrameType, FunctionType, NoneType
 from typing import Any
 
@@ -19,6 +18,7 @@ from ...core.trace import Trace
 from ...core.tracer import Tracer
 from ...cpython.callsite import USER, roles
 from ...cpython.lookups import globals_passed_on, has_import
+from ...cpython.source import codes_in
 from .reach import contents
 
 _MOST_VALUES = 400
@@ -76,7 +76,7 @@ def is_confined_frame(frame: FrameType) -> bool:
 
 def _read(code: CodeType) -> tuple[CodeType, tuple[str, ...] | None]:
     """With the names that it uses, or None if they may lead anywhere."""
-    codes = list(_nested(code))
+    codes = list(codes_in(code))
     names = {name for x in codes for name in x.co_names}
     is_plain = (
         roles[code.co_filename] == USER
@@ -89,10 +89,3 @@ def _read(code: CodeType) -> tuple[CodeType, tuple[str, ...] | None]:
         _names.clear()
     found = _names[id(code)] = code, tuple(names) if is_plain else None
     return found
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for x in code.co_consts:
-        if type(x) is CodeType:
-            yield from _nested(x)

@@ -9,11 +9,11 @@ from gradients.arrays import Array, is_complex
 
 from ...core import trees
 from ...core.errors import NoGradientError
-from ...core.tracer import differentiating, is_differentiated
+from ...core.tracer import differentiating, is_differentiated, numbers
 from ...frontend.dispatch.operands import array
 from ...transforms.callbacks.callback import Callback
 from ...transforms.callbacks.recording import Captures
-from ...transforms.callbacks.surroundings import differentiators, numbers, order_of, paused
+from ...transforms.callbacks.surroundings import differentiators, order_of, paused
 from ...transforms.packing import packed
 from ...transforms.reverse import grad, stop_gradient
 from ...transforms.underivable import underivable

@@ -8,12 +8,12 @@ import numpy as np
 from gradients.arrays import Array
 
 from ...codegen.passes.checks import OffPath
+from ...core.tracer import numbers
 from ...core.values import as_array
 from ..batching import unbatched
 from .paths import LeftPath, Path
 from .recording import Captures, record
 from .source import written
-from .surroundings import numbers
 
 
 class Unrecorded(OffPath):

@@ -16,12 +16,12 @@ from ...core.errors import TracingError
 from ...core.snapshots import Snapshots
 from ...core.ties import TESTS, DifferentiatingTrace, Tie
 from ...core.trace import Trace, state
-from ...core.tracer import NO_ATTRS, Tracer, detached, is_differentiated, live
+from ...core.tracer import NO_ATTRS, Tracer, detached, is_differentiated, live, numbers
 from ...core.values import as_array
 from ...graph.nodes import CONSTANT, INPUT, PICK, Node
 from ..batching import unbatched
 from .paths import SAME_FORM, SAME_VALUE, Path
-from .surroundings import Process, differentiators, is_recorded, numbers, order_of, witnessed
+from .surroundings import Process, differentiators, is_recorded, order_of, witnessed
 
 # The ops with a derivative that jump, or make x / abs(x) jump, with the step that tells where.
 _JUMPS = {

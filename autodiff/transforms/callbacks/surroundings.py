@@ -8,7 +8,7 @@ from typing import Any
 from gradients import Op
 
 from ...core.trace import Trace, state
-from ...core.tracer import Tracer, differentiating
+from ...core.tracer import differentiating
 
 Process = Callable[[Op, Sequence[Any], dict[str, Any]], Any]
 Witness = Callable[[Process, Op, Sequence[Any], dict[str, Any]], Any]
@@ -27,10 +27,6 @@ def order_of(traces: Iterable[Trace]) -> int:
 def is_recorded() -> bool:
     """Whether the ops made now will be run again on other numbers, without the Python."""
     return any(not (t.differentiates or t.batches or t is state.debugger) for t in state.open)
-
-
-def numbers(x: Any) -> Any:
-    return x.concrete() if isinstance(x, Tracer) else x
 
 
 @contextmanager

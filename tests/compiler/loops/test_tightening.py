@@ -68,7 +68,6 @@ def check(path, seed):
         else:
             np.testing.assert_allclose(got[0], want, rtol=1e-9)
             np.testing.assert_allclose(got[1], ad.grad(f)(*args), rtol=1e-7, atol=1e-9)
-    return compiled
 
 
 @settings(max_examples=6)

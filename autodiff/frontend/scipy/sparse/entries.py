@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.sparse
 
 from gradients.arrays import Array, Shape, filled
 from gradients.indexing import ARRAY, index, scatter_add
@@ -221,9 +220,3 @@ def plain(entries: SparseEntries, values: np.ndarray) -> Sparse:
         matrix.data = matrix.data.copy()
         matrix.eliminate_zeros()
     return matrix
-
-
-def standard_class(matrix: Sparse, format: str | None = None) -> Any:
-    """SciPy's class of this one's kind, array or matrix."""
-    kind = "array" if isinstance(matrix, scipy.sparse.sparray) else "matrix"
-    return getattr(scipy.sparse, f"{format or matrix.format}_{kind}")
