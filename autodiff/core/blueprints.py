@@ -326,7 +326,7 @@ def _links(x: Any) -> tuple[Iterable[Any], Callable[[list[Any]], Any] | None]:
         return list(x), kind
     if kind is dict and not _NUMBERS_OR_PLAIN.issuperset(map(type, x.values())):
         return list(x.values()), lambda parts: dict(zip(x, parts))
-    if hasattr(kind, "with_function"):  # a transform
+    if hasattr(kind, "with_function") and kind.__module__.startswith("autodiff."):  # a transform
         return (x.function,), lambda parts: x.with_function(*parts)
     return (), None
 

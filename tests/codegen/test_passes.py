@@ -255,3 +255,16 @@ def test_a_tiny_matrix_with_many_right_sides(left, right, dtype):
         assert_as_numpy(f, a, b, ulps=20)
         assert not any("LAPACK" in step for step in generated(f, a, b).describe())
     assert generated(np.linalg.solve, a, b)((0 * a, b)) is None
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+@pytest.mark.parametrize("f", [np.exp, np.sin, np.cos, np.sinh, np.cosh])
+def test_complex_functions_overflow_only_where_numpys_do(f, dtype):
+    sizes = np.log(np.finfo(dtype).max) + np.array([-3, -0.1, 0.2, 0.8, 2, 9, 2000])
+    z = np.add.outer([*sizes, *-sizes], 1j * np.array([0, 1e-6, 0.8, 1.5, -2.5])).ravel()
+    z = np.concatenate([z, 1j * z]).astype(dtype)
+    with np.errstate(all="ignore"):
+        want = f(z)
+    (got,) = generated(f, z)([z])
+    for part in np.real, np.imag:
+        np.testing.assert_allclose(part(got), part(want), rtol=20 * np.finfo(dtype).eps)

@@ -343,3 +343,12 @@ def test_a_result_of_size_one_is_a_scalar(shape):
     assert np.shape(value) == () and value == 14
     assert_allclose(gradient, 2 * X)
     assert_allclose(ad.hvp(lambda x: x[:1] ** 3, X, X), [6, 0, 0])
+
+
+def test_a_method_that_is_named_like_a_transforms():
+    class Builder:
+        def with_function(self, f):
+            raise AssertionError
+
+    model = types.SimpleNamespace(w=W, builder=Builder())
+    assert_array_equal(ad.vmap(lambda m: m.w * 2)(model), 2 * W)

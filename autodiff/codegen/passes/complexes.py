@@ -93,10 +93,20 @@ def _size(z: Pair) -> Term:
     return z.real.map("hypot", z.imag)
 
 
+def _is_near_overflow(exponent: Term) -> Term:
+    """A product with `exp` of it may still be finite, so that comes as two factors."""
+    return exponent > int(math.log(np.finfo(exponent.value.dtype).max))
+
+
 def _exp(z: Pair) -> Pair:
     x, y = z
-    size, angle = x.map("exp"), (x.equals(-math.inf) & ~y.test("isfinite")).select(0, y)
-    return Pair(size * angle.map("cos"), angle.equals(0).select(angle, size * angle.map("sin")))
+    is_halved, angle = (
+        _is_near_overflow(x),
+        (x.equals(-math.inf) & ~y.test("isfinite")).select(0, y),
+    )
+    size = is_halved.select(0.5 * x, x).map("exp")
+    real, imag = (size * angle.map(wave) * is_halved.select(size, 1) for wave in ("cos", "sin"))
+    return Pair(real, angle.equals(0).select(angle, imag))
 
 
 def _log(z: Pair) -> Pair:
@@ -121,14 +131,21 @@ def _times(x: Term, y: Term) -> Term:
     return x.equals(0).select(x * y.map("sign"), x * y)
 
 
+def _hyperbolic(y: Term) -> tuple[Term, Term, Term]:
+    """`cosh(y)` and `sinh(y)` are the first two, each times the third."""
+    is_halved = _is_near_overflow(abs(y))
+    cosh, sinh = (is_halved.select(0.5 * y, y).map(name) for name in ("cosh", "sinh"))
+    return cosh, sinh, is_halved.select(2 * cosh, 1)
+
+
 def _sin(z: Pair) -> Pair:
-    x, y = z
-    return Pair(_times(x.map("sin"), y.map("cosh")), x.map("cos") * y.map("sinh"))
+    x, (cosh, sinh, rest) = z.real, _hyperbolic(z.imag)
+    return Pair(_times(_times(x.map("sin"), cosh), rest), x.map("cos") * sinh * rest)
 
 
 def _cos(z: Pair) -> Pair:
-    x, y = z
-    return Pair(x.map("cos") * y.map("cosh"), -_times(x.map("sin"), y.map("sinh")))
+    x, (cosh, sinh, rest) = z.real, _hyperbolic(z.imag)
+    return Pair(x.map("cos") * cosh * rest, -_times(_times(x.map("sin"), sinh), rest))
 
 
 def _exchanged(z: Pair) -> Pair:

@@ -129,11 +129,14 @@ def _least_squares(
     k: int = 3,
     w: Any = None,
     axis: int = 0,
+    check_finite: bool = True,
     **_: Any,
 ) -> Any:
     require_constant(f"{INTERPOLATE}.make_lsq_spline", "the knots", t)
     t, y = np.asarray(exposed(t), float), double(y)
     axis, w = axis % y.ndim, double(np.ones(y.shape[axis]) if w is None else w)[:, None]
+    for part in (double(x), y, t, w) if check_finite else ():
+        require_finite(part)
     design, y = _de_boor(t, np.eye(len(t) - k - 1), k, double(x), 0), np.moveaxis(y, axis, 0)
     c = np.linalg.lstsq(w * design, w * y.reshape(len(y), -1))[0].reshape(-1, *y.shape[1:])
     return interpolate.BSpline.construct_fast(t, independent(c), k, axis=axis)

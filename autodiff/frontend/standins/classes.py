@@ -105,7 +105,10 @@ def _vectorized(call: Callable[..., Any], self: Any, /, *args: Any, **kwargs: An
         positional = [given[i] for i in range(len(args))]
         results.append(function(*positional, **{key: given[key] for key in kwargs}))
     if not results:
-        return call(self, *(np.empty(shape) for _ in args))
+        given |= {key: np.empty(x.shape, x.dtype) for key, x in mapped.items()}
+        return call(
+            self, *(given[i] for i in range(len(args))), **{key: given[key] for key in kwargs}
+        )
     columns = list(zip(*results)) if isinstance(results[0], tuple) else [results]
     # As in NumPy, the first result decides the dtype.
     dtypes = self.otypes or [array(column[0]).dtype for column in columns]

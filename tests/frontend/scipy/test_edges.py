@@ -6,7 +6,7 @@ import sys
 import mpmath as mp
 import numpy as np
 import pytest
-from scipy import linalg, ndimage, optimize, sparse, stats
+from scipy import interpolate, linalg, ndimage, optimize, sparse, stats
 from scipy import special as sc
 from scipy.spatial import distance
 
@@ -248,3 +248,11 @@ def test_pearson3_at_one_point():
     ad.check_gradients(lambda p: stats.pearson3.logpdf(0.3, *p), np.array([0.5, 0.1, 1.2]))
     with pytest.raises(ad.AutodiffError, match="skew of 0"):
         ad.grad(lambda skew: stats.pearson3.logpdf(0.3, skew))(0.0)
+
+
+def test_a_least_squares_spline_checks_that_its_data_are_finite():
+    x, knots = np.linspace(0, 1, 9), np.repeat([0.0, 1.0], 4)
+    f = lambda y: np.sum(interpolate.make_lsq_spline(x, y, knots)(x))
+    for function in f, ad.grad(f):
+        with pytest.raises(ValueError, match="infs or"):
+            function(np.where(x == 0.5, np.nan, x))

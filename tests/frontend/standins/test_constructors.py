@@ -159,3 +159,9 @@ def test_classes_are_themselves_unless_called_or_tested():
             np.zeros(1, np.float64).dtype.type,
         )
     assert seen == (ndarray, float64, ndarray, float64) and Mine.__bases__ == (ndarray,)
+
+
+def test_vectorize_keeps_the_core_axes_of_an_empty_batch():
+    total = np.vectorize(lambda row: np.sum(row) + 1.0, signature="(n)->()", otypes=[float])
+    f, x = lambda x: np.sum(total(x[:0])) + np.sum(x), np.ones((2, 3))
+    assert ad.value_and_grad(f)(x)[0] == f(x) == 6
